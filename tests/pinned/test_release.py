@@ -1,0 +1,32 @@
+"""Batches stay what the first release delivered.
+
+Commit 8258e47 packed `data/` and recorded its batches with `cases.delivered`. Never record them again.
+"""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.pinned.cases import CLOSE, DATA, EXACT, delivered
+
+RECORDS = json.loads((DATA / "batches.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_lossless_batches_are_the_same_bit_for_bit(name):
+    assert delivered(EXACT[name], exact=True)[0] == RECORDS[name]
+
+
+@pytest.mark.parametrize("name", CLOSE)
+def test_resampled_and_lossy_batches_stay_within_the_documented_error(name):
+    records, probes = delivered(CLOSE[name], exact=False)
+    assert records == RECORDS[name]
+    with np.load(DATA / "probes.npz") as recorded:
+        np.testing.assert_allclose(probes, recorded[name], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("worker_type", ["thread", "process"])
+def test_workers_deliver_the_pinned_batches(worker_type):
+    records, _ = delivered(EXACT["stereo"], exact=True, num_workers=2, worker_type=worker_type)
+    assert records == RECORDS["stereo"]
