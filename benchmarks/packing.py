@@ -26,7 +26,7 @@ import soundfile
 
 import wdsaudio
 from wdsaudio._audio import decode_bytes
-from wdsaudio._threads import worker_count
+from wdsaudio._base.threads import worker_count
 
 
 def measure_time(manifest: Path, copies: int, rounds: int, folder: Path) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import wdsaudio
-from wdsaudio._shards import Index, open_index, write_index, write_segments
+from wdsaudio._format import Index, open_index, write_index, write_segments
 from wdsaudio._storage import open_store
 
 from .corpora import CACHE, cached

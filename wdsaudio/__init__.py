@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._errors import (
+from ._base.errors import (
     DataError,
     Error,
     ManifestError,
@@ -16,13 +16,14 @@ from ._errors import (
 
 if TYPE_CHECKING:
     from . import transforms
-    from ._dataset import Dataset
-    from ._foreign import index
-    from ._loading.collate import Collate
-    from ._loading.decode_step import Decode
-    from ._loading.fields import Field
-    from ._loading.loader import Loader
-    from ._packing import merge, pack
+    from ._batch.collate import Collate
+    from ._batch.decode_step import Decode
+    from ._batch.fields import Field
+    from ._dataset.dataset import Dataset
+    from ._editing.packer import pack
+    from ._ingest.foreign import index
+    from ._ingest.packing.parts import merge
+    from ._loader.loader import Loader
 
 __version__ = "0.1.0"
 
@@ -48,14 +49,14 @@ __all__ = [
 
 # Names load on first use, so that packing and the commands start without torch.
 _HOMES = {
-    "Collate": "._loading.collate",
-    "Dataset": "._dataset",
-    "Decode": "._loading.decode_step",
-    "Field": "._loading.fields",
-    "Loader": "._loading.loader",
-    "index": "._foreign",
-    "merge": "._packing",
-    "pack": "._packing",
+    "Collate": "._batch.collate",
+    "Dataset": "._dataset.dataset",
+    "Decode": "._batch.decode_step",
+    "Field": "._batch.fields",
+    "Loader": "._loader.loader",
+    "index": "._ingest.foreign",
+    "merge": "._ingest.packing.parts",
+    "pack": "._editing.packer",
 }
 
 

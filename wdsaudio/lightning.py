@@ -4,8 +4,8 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from ._errors import SettingsError
-from ._loading.loader import Loader
+from ._base.errors import SettingsError
+from ._loader.loader import Loader
 
 __all__ = ["ExactResume"]
 

@@ -6,8 +6,8 @@ from typing import Any
 import transformers
 from transformers.trainer_callback import ExportableState
 
-from ._errors import SettingsError, StateError
-from ._loading.loader import Loader
+from ._base.errors import SettingsError, StateError
+from ._loader.loader import Loader
 
 __all__ = ["Trainer"]
 

@@ -10,7 +10,7 @@ import soxr
 
 from tests.audio.files import by_libsndfile, example, reference, sound
 from wdsaudio._audio import cut, decode_bytes, encode_array, probe, transcode
-from wdsaudio._errors import DataError, SettingsError
+from wdsaudio._base.errors import DataError, SettingsError
 
 
 def stored_as(data):

@@ -13,7 +13,7 @@ import pytest
 
 from tests.audio.files import BY_LIBSNDFILE, KINDS, Clip, by_ffmpeg, by_libsndfile, example, reference, sound
 from wdsaudio._audio import decode, decode_bytes, probe
-from wdsaudio._errors import DataError, StorageError
+from wdsaudio._base.errors import DataError, StorageError
 
 FORMATS = Path(__file__).parents[3] / "shared/audio/formats"
 

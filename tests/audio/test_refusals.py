@@ -11,7 +11,7 @@ import pytest
 
 from tests.audio.files import KINDS, by_libsndfile, example, sound
 from wdsaudio._audio import decode_bytes, probe, render
-from wdsaudio._errors import DataError
+from wdsaudio._base.errors import DataError
 
 # ADTS and MP2 are bare runs of frames, so a shorter run is a valid file.
 STATE_THEIR_LENGTH = [kind for kind in KINDS if kind not in ("aac", "mp2")]
@@ -145,7 +145,7 @@ CAPPED = """
 import pathlib, resource, sys
 import av, numpy as np, soundfile
 from wdsaudio._audio import *
-from wdsaudio._errors import DataError
+from wdsaudio._base.errors import DataError
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
 path = sys.argv[1]

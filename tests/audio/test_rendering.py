@@ -8,7 +8,8 @@ import pytest
 import soxr
 
 from tests.audio.files import Clip, by_libsndfile, example, sound
-from wdsaudio._audio import crop_start, decode, output_frames, render
+from wdsaudio._audio import crop_start, decode, render
+from wdsaudio._base.frames import output_frames
 
 
 def rendered(clip, length, start=0, channels=1, rates=None, repeat=False):

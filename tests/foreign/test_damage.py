@@ -15,7 +15,7 @@ import pytest
 
 import wdsaudio
 from tests.foreign.tars import numbered_tars, sound, write_tar
-from wdsaudio._foreign.tar import TarReader
+from wdsaudio._ingest.foreign.tar import TarReader
 
 MEMBERS = [
     ("a.wav", sound(1)),

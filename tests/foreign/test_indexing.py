@@ -9,7 +9,7 @@ import pytest
 import wdsaudio
 from tests.foreign.tars import command, fields, is_sound, numbered_tars, sound, write_tar
 from tests.storage.servers import S3Server, WebServer
-from wdsaudio._foreign import sources
+from wdsaudio._ingest.foreign import sources
 from wdsaudio._storage import Store
 
 

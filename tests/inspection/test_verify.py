@@ -5,8 +5,8 @@ import pytest
 
 import wdsaudio
 from tests.foreign.tars import command, encoded, samples, sound, write_tar
-from wdsaudio._foreign import members
-from wdsaudio._shards import pages
+from wdsaudio._format import pages
+from wdsaudio._ingest.foreign import members
 from wdsaudio._storage import Store
 
 

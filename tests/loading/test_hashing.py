@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wdsaudio._plan import hashing
+from wdsaudio._base import hashing
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 255, 256, 257, 70_000])

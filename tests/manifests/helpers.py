@@ -1,6 +1,6 @@
 """Readers only check that audio exists, so these tests use empty files."""
 
-from wdsaudio._manifests import BadRow, Row, read_manifest
+from wdsaudio._ingest.manifests import BadRow, Row, read_manifest
 
 
 def touch(folder, *names):

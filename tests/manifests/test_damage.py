@@ -11,7 +11,7 @@ import pytest
 
 import wdsaudio
 from tests.manifests.helpers import rows, touch, write
-from wdsaudio._manifests import FORMATS, BadRow, read_manifest
+from wdsaudio._ingest.manifests import FORMATS, BadRow, read_manifest
 
 CUT = {
     "id": "c",

@@ -11,7 +11,7 @@ import pytest
 from tests.manifests.helpers import column, paths, rows
 from tests.storage.servers import WebServer
 from wdsaudio import ManifestError, NotFoundError
-from wdsaudio._manifests import Row, read_manifest
+from wdsaudio._ingest.manifests import Row, read_manifest
 
 
 @pytest.mark.parametrize(("encoding", "line"), [("gbk", 9001), ("utf-16", 1), ("utf-16-le", 1)])
@@ -72,7 +72,7 @@ def test_memory_does_not_grow_with_the_rows(manifest, row):
 UNDER_A_CAP = """
 import resource, sys
 from wdsaudio import ManifestError
-from wdsaudio._manifests import read_manifest
+from wdsaudio._ingest.manifests import read_manifest
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 200 * 2**20,) * 2)
 for path in sys.argv[1:]:

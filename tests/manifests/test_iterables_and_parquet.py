@@ -7,7 +7,7 @@ import pytest
 
 from tests.manifests.helpers import faults, fields, paths, rows, spans, write
 from wdsaudio import ManifestError, SettingsError
-from wdsaudio._manifests import Span, read_manifest
+from wdsaudio._ingest.manifests import Span, read_manifest
 
 TONE = np.linspace(-1, 1, 16, dtype=np.float32)
 

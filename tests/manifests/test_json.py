@@ -5,7 +5,7 @@ import pytest
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans
 from wdsaudio import ManifestError
-from wdsaudio._manifests import Span, json_lines, nemo_fields
+from wdsaudio._ingest.manifests import Span, json_lines, nemo_fields
 
 
 def lines(*records):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans, touch
 from wdsaudio import ManifestError
-from wdsaudio._manifests import Span
+from wdsaudio._ingest.manifests import Span
 
 
 def test_kaldi_joins_by_id_not_by_order(manifest, data):

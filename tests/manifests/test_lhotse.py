@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from tests.manifests.helpers import faults, fields, rows
-from wdsaudio._manifests import cut_fields
+from wdsaudio._ingest.manifests import cut_fields
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

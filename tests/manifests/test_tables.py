@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans, touch, write
 from wdsaudio import ManifestError, SettingsError
-from wdsaudio._manifests import Span
+from wdsaudio._ingest.manifests import Span
 
 CLEAN = "path,label,speaker id,snr\na.wav,dog,007,1.5\nb.wav,狗,12,-3\n"
 SAVED = {

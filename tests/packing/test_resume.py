@@ -9,14 +9,14 @@ import pytest
 
 import wdsaudio
 from tests.packing.helpers import encoded, keys, make_set, snapshot
-from wdsaudio._packing import clips
+from wdsaudio._ingest.packing import clips
 from wdsaudio._storage import Store
 
 # The real command, which says so and waits when it has begun to write its third shard.
 PAUSING = """
 import signal, sys, time
 from wdsaudio._cli.app import main
-from wdsaudio._shards import SidecarWriter
+from wdsaudio._format import SidecarWriter
 add, count = SidecarWriter.add, iter(range(1000))
 def pausing(*arguments):
     if next(count) == 9:

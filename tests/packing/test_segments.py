@@ -6,7 +6,7 @@ import pytest
 
 import wdsaudio
 from tests.packing.helpers import by_key, encoded, keys, noise, rejected, snapshot
-from wdsaudio._packing import cuts
+from wdsaudio._ingest.packing import cuts
 
 
 @pytest.fixture

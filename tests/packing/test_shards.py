@@ -18,7 +18,7 @@ import xxhash
 import wdsaudio
 from tests.doc_examples import code_blocks
 from tests.packing.helpers import by_key, encoded, keys, make_set, members, noise, rows, snapshot
-from wdsaudio._packing.tars import tar_header
+from wdsaudio._ingest.packing.tars import tar_header
 
 
 def test_files_and_summary(manifest, out):

@@ -44,7 +44,7 @@ def ranges(proxy):
 
 @pytest.mark.parametrize("shuffle_buffer", [30, None])
 def test_no_byte_goes_to_two_ranks(url, proxy, monkeypatch, shuffle_buffer):
-    monkeypatch.setattr("wdsaudio._loading.fetch._NEXT_EPOCH_SHARE", 0)
+    monkeypatch.setattr("wdsaudio._runtime.fetch._NEXT_EPOCH_SHARE", 0)
     ranks = loaders(url, 4, batch_size=10, shuffle_buffer=shuffle_buffer)
     assert sorted(number_of(key) for loader in ranks for key in keys_of(loader)) == list(range(CLIPS))
     found = ranges(proxy)
@@ -52,7 +52,7 @@ def test_no_byte_goes_to_two_ranks(url, proxy, monkeypatch, shuffle_buffer):
 
 
 def test_a_read_goes_past_small_clips_that_a_filter_left_out(url, proxy, folder, monkeypatch):
-    monkeypatch.setattr("wdsaudio._loading.fetch._NEXT_EPOCH_SHARE", 0)
+    monkeypatch.setattr("wdsaudio._runtime.fetch._NEXT_EPOCH_SHARE", 0)
     remote, local = (wdsaudio.Dataset(source).filter(max_seconds=0.08) for source in (url, folder))
     assert 0.6 * CLIPS < len(remote) < 0.9 * CLIPS
     assert_same(wdsaudio.Loader(remote, 10), wdsaudio.Loader(local, 10))

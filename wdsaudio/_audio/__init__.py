@@ -7,7 +7,6 @@ from .decoding import decode, decode_bytes, probe
 from .encoding import encode_array, transcode
 from .layout import Layout, Probe, Read
 from .rendering import crop_start, render
-from .resampling import output_frames
 from .segments import cut
 from .short_clips import ShortClips
 
@@ -21,7 +20,6 @@ __all__ = [
     "decode",
     "decode_bytes",
     "encode_array",
-    "output_frames",
     "probe",
     "render",
     "transcode",

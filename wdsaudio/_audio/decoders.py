@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._errors import DataError
+from .._base.errors import DataError
 from . import ffmpeg, flac, mp3, ogg, wav
 from .layout import FFMPEG, FLAC, MP3, PCM, VORBIS, Layout, Read, damaged
 from .samples import Floats, Samples, Stream

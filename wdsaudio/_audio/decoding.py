@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import xxhash
 
-from .._errors import DataError
+from .._base.errors import DataError
 from . import flac_frames, mp3, wav
 from .decoders import open_stream, stream_of_windows, window
 from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size

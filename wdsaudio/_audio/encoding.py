@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import DataError, SettingsError
+from .._base.errors import DataError, SettingsError
+from .._base.frames import output_frames
 from . import wav
 from .decoding import decode_whole, describe
 from .layout import MAX_CHANNELS, check_fits_memory, check_format, check_length
-from .resampling import output_frames, resample
+from .resampling import resample
 from .samples import Samples, as_floats, checked_peak, signed
 
 _CODECS = ("keep", "flac", "wav", "opus")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._errors import DataError
+from .._base.errors import DataError
 from .file import File
 from .layout import Read, check_format, check_length, damaged
 from .samples import Samples, Stream, signed

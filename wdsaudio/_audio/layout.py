@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .._errors import DataError
+from .._base.errors import DataError
 
 # Indexes store these numbers: never reuse or change one.
 FFMPEG, PCM, FLAC, MP3, VORBIS = range(5)

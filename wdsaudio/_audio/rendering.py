@@ -8,9 +8,10 @@ from functools import reduce
 
 import numpy as np
 
+from .._base.frames import output_frames
 from .decoders import WRITERS, window
 from .layout import Layout, Read
-from .resampling import output_frames, resample, source_span
+from .resampling import resample, source_span
 from .samples import Floats, Samples, as_floats, write_floats
 
 

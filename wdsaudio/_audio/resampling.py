@@ -2,15 +2,11 @@
 
 from functools import lru_cache
 from math import gcd
-from typing import Any, overload
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
 
 from .samples import Floats
-
-Counts = NDArray[np.int64]
 
 # soxr's HQ filter falls below 1e-7 within this many samples of the lower of the two rates.
 _FILTER_REACH = 128
@@ -18,16 +14,6 @@ _MAX_EXACT_PHASES = 2048
 _SHORT_PERIOD = 441
 _NEVER = 2**62
 _SILENCE_FRAMES = 1 << 16
-
-
-@overload
-def output_frames(frames: int, rate: int, out_rate: int) -> int: ...
-@overload
-def output_frames(frames: Counts, rate: Counts | int, out_rate: Counts | int) -> Counts: ...
-def output_frames(frames: Any, rate: Any, out_rate: Any) -> Any:
-    """The length of a whole clip after resampling: to the nearest frame, and at least one."""
-    rounded = (2 * frames * out_rate + rate) // (2 * rate)
-    return rounded + (rounded == 0)
 
 
 @lru_cache(maxsize=256)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import DataError
+from .._base.errors import DataError
 from .native import convert_int16
 
 Samples = NDArray[Any]

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .._errors import DataError
+from .._base.errors import DataError
 from . import wav
 from .decoders import open_stream, stream_of_windows
 from .encoding import encode

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from .. import __version__
-from .._errors import Error
+from .._base.errors import Error
 from .bench import bench
 from .index import index
 from .info import info

@@ -27,8 +27,8 @@ def bench(
     storage_options: StorageOptions = None,
 ) -> None:
     """Time loading a dataset, and say whether storage or decoding limits it."""
-    from .._dataset import Dataset
-    from .._loading.diagnosis import diagnose
+    from .._dataset.dataset import Dataset
+    from .._loader.diagnosis import diagnose
 
     crops = batch_seconds is None
     diagnosis = diagnose(

@@ -20,8 +20,8 @@ def info(
     storage_options: StorageOptions = None,
 ) -> None:
     """Count a dataset's clips, hours, rates and labels, without reading its audio."""
+    from .._dataset.sources import open_indexes
     from .._inspection import describe, info_text
-    from .._sources import open_indexes
 
     document = describe(open_indexes(sources, parse_storage_options(storage_options)))
     say(json.dumps(document, indent=2) if as_json else info_text(document))

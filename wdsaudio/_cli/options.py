@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 
 StorageOptions = Annotated[
     list[str] | None,

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from .options import StorageOptions, parse_storage_options
 from .terminal import say
 

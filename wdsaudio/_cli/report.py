@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import SettingsError
-from .._progress import progress_bar
+from .._base.errors import SettingsError
+from .._base.progress import progress_bar
 from .info import Sources
 from .options import StorageOptions, parse_storage_options
 from .terminal import say
@@ -19,8 +19,8 @@ def report(
     storage_options: StorageOptions = None,
 ) -> None:
     """Write one self-contained HTML page: plots, suspect clips, and samples to listen to."""
+    from .._dataset.sources import open_indexes
     from .._inspection import write_report
-    from .._sources import open_indexes
     from .._storage import open_store, split
 
     options = parse_storage_options(storage_options)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .._errors import DataError
-from .._progress import progress_bar
+from .._base.errors import DataError
+from .._base.progress import progress_bar
 from .info import Sources
 from .options import StorageOptions, parse_storage_options
 from .terminal import say
@@ -24,8 +24,8 @@ def verify(
     storage_options: StorageOptions = None,
 ) -> None:
     """Check every checksum, and list all damage by shard and key. Exits with 1 if there is any."""
+    from .._dataset.sources import open_indexes
     from .._inspection import find_damage, find_overlap
-    from .._sources import open_indexes
 
     options = parse_storage_options(storage_options)
     indexes = open_indexes(sources, options)

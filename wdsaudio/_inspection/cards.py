@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._audio import decode
-from .._errors import DataError
+from .._base.errors import DataError
 from . import media, units
 from .clips import Clips
 from .suspects import FULL_SCALE

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._shards import Index, read_column
+from .._format import Index, read_column
 
 
 def parts(indexes: Iterable[Index]) -> Iterator[Index]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._shards import ClipReader, Index, Page, read_pages
-from .._shards.checks import read_checked
+from .._format import ClipReader, Index, Page, read_pages
+from .._format.checks import read_checked
 from .threads import in_order
 
 Table = NDArray[Any]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._columns import Columns
-from .._shards import Index
+from .._dataset.columns import Columns
+from .._format import Index
 from . import units
 from .census import Census, parts
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._progress import Show
-from .._shards import Index
+from .._base.progress import Show
+from .._format import Index
 from .clips import Clips
 
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import jinja2
 import numpy as np
 
-from .._progress import Show
-from .._shards import INDEX_NAME, Index
+from .._base.progress import Show
+from .._format import INDEX_NAME, Index
 from .._storage import Store
 from . import units
 from .cards import PREVIEW_SECONDS, Card, make_card

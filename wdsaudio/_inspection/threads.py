@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from .._threads import map_in_order, worker_count
+from .._base.threads import map_in_order, worker_count
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import xxhash
 
 from .._audio import probe
-from .._errors import DataError, Error, StorageError
-from .._progress import Show
-from .._shards import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array, read_column
-from .._shards.checks import read_checked
+from .._base.errors import DataError, Error, StorageError
+from .._base.progress import Show
+from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array, read_column
+from .._format.checks import read_checked
 from .census import parts
 from .threads import in_order
 

@@ -1,12 +1,10 @@
 """Pure functions from index, settings and position to the clips of each batch on each rank."""
 
 from .epoch import EpochPlan, PlannedBatch
-from .hashing import Ints, hashed, seed_of
 from .lengths import Lengths, Speeds
 from .mixture import Mixture, Share, apportion
 from .planner import Planner
 from .position import Hardware, Phase, Position
-from .schedule import round_up
 from .sources import CLIP_MASK, SOURCE_SHIFT, block_bounds, default_buffer
 
 __all__ = [
@@ -14,7 +12,6 @@ __all__ = [
     "SOURCE_SHIFT",
     "EpochPlan",
     "Hardware",
-    "Ints",
     "Lengths",
     "Mixture",
     "Phase",
@@ -26,7 +23,4 @@ __all__ = [
     "apportion",
     "block_bounds",
     "default_buffer",
-    "hashed",
-    "round_up",
-    "seed_of",
 ]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .hashing import Ints
+from .._base.frames import round_up
+from .._base.hashing import Ints
 from .position import Hardware
-from .schedule import round_up
 
 
 class Counts:

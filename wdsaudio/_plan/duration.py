@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .hashing import Ints, seed_of
-from .schedule import Left, round_up
+from .._base.frames import round_up
+from .._base.hashing import Ints, seed_of
+from .schedule import Left
 from .windows import Measure, WindowSchedule
 
 _BATCH = 1 << 24  # The cost of a full batch. Costs are whole numbers, so their sums are exact.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .hashing import Ints, hashed, seed_of
+from .._base.hashing import Ints, hashed, seed_of
 from .planner import Planner
 from .position import Position
 

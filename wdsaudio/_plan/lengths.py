@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._audio import output_frames
-from .hashing import Ints, hashed, seed_of
+from .._base.frames import output_frames
+from .._base.hashing import Ints, hashed, seed_of
 from .sources import CLIP_MASK, SOURCE_SHIFT
 
 

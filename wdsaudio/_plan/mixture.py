@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .hashing import Ints, fractions, permutation, seed_of
+from .._base.hashing import Ints, fractions, permutation, seed_of
 
 _CHUNK = 1 << 20
 

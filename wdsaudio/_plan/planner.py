@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from .._errors import SettingsError, StateError
+from .._base.errors import SettingsError, StateError
+from .._base.hashing import Ints, seed_of
 from .counts import Counts
 from .duration import Budget, DurationSchedule
-from .hashing import Ints, seed_of
 from .lengths import Lengths
 from .mixture import Line, Mixture, costs_along
 from .position import Hardware, Position

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .hashing import Ints
+from .._base.hashing import Ints
 
 
 class Hardware(NamedTuple):

@@ -7,7 +7,7 @@ steps. Each stretch (a rank, or a virtual rank) gets neighbouring clips, so it r
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from .hashing import Ints
+from .._base.hashing import Ints
 
 
 class Left(NamedTuple):
@@ -40,7 +40,3 @@ class Schedule(Protocol):
         """The steps in which the stretch has clips of its own."""
 
     def left_after(self, steps_by_stretch: Ints) -> Left: ...
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

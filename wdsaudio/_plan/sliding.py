@@ -6,8 +6,8 @@ Order is that of the times, so any part of it follows from the clips nearby, wit
 
 import numpy as np
 
+from .._base.hashing import Ints, hashed
 from .counts import Counts
-from .hashing import Ints, hashed
 from .schedule import Left, Stride
 
 _TIME_BITS = 20  # Fractions of a place, so that equal times are rare.

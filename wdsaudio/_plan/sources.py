@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._shards import BLOCK_BYTES, Index
-from .hashing import Ints
+from .._base.hashing import Ints
+from .._format import BLOCK_BYTES, Index
 
 # A clip's id is its dataset's place in the list, shifted, plus its number there: an append changes none.
 SOURCE_SHIFT = 40

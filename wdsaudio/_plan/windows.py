@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._base.hashing import Ints, fractions, hashed, permutation, seed_of
 from .counts import Counts
-from .hashing import Ints, fractions, hashed, permutation, seed_of
 from .schedule import Left, Stride
 
 Measure = Callable[[Ints], Ints]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from .client import Fault, Transient
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from .._errors import StorageError
+from .._base.errors import StorageError
 
 # A blocked thread looks at its event this often, in seconds.
 POLL = 0.1

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, HTTPStore, S3Store
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from .aws import Keys
 from .locations import WEB, Url
 from .options import Options

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from .client import Answer, Fault, Missing, PastEnd, Transient, status_fault
 from .locations import Url
 from .options import Options

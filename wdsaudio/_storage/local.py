@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, BinaryIO
 
-from .._errors import NotFoundError, StorageError
+from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
 
 # For the whole process, however many datasets it opens: a quarter of the usual limit at most.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 
 
 def _seconds(name: str, value: Any) -> float:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, TypeVar
 
-from .._errors import NotFoundError, StorageError
+from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
 from .cancel import check_cancelled, pause
 from .client import Answer, Client, Fault, Missing, PastEnd, Transient

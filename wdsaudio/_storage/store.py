@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._errors import NotFoundError
+from .._base.errors import NotFoundError
 from .backend import Backend, Bytes, Writer
 from .client import Client
 from .local import LocalDisk

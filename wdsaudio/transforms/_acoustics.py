@@ -12,7 +12,7 @@ from ._clips import FFT_NORM, Array, ArrayTransform, Clips
 from ._pool import Pool, Wave
 
 if TYPE_CHECKING:
-    from .._dataset import Dataset
+    from .._dataset.dataset import Dataset
 
 
 class _Pooled(ArrayTransform):

@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Any
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 
 Span = float | tuple[float, float]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any, Self
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 
 Sample = dict[str, Any]
 

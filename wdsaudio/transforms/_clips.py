@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from ._base import Sample, Transform, is_audio, is_batch, subject
 
 Array = Any  # An ndarray on the CPU, a tensor elsewhere.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from ._base import Sample, Transform, require, subject
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .._arguments import one_of, whole
-from .._errors import SettingsError
+from .._base.arguments import one_of, whole
+from .._base.errors import SettingsError
 from . import _arguments as check
 from ._base import Sample, is_batch, require
 from ._clips import FFT_NORM, Array, ArrayTransform, Clips, as_tensor, zeros

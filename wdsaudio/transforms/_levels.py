@@ -1,7 +1,7 @@
 """Transforms that change the level of audio or of any other array."""
 
-from .._arguments import one_of
-from .._errors import SettingsError
+from .._base.arguments import one_of
+from .._base.errors import SettingsError
 from . import _arguments as check
 from ._clips import SILENCE, Array, ArrayTransform, Clips
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arguments import whole
+from .._base.arguments import whole
 from . import _arguments as check
 from ._clips import Array, ArrayTransform, Clips
 

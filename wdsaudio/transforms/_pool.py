@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 import wdsaudio
 
-from .._arguments import whole
-from .._errors import DataError, SettingsError
+from .._base.arguments import whole
+from .._base.errors import DataError, SettingsError
 from . import _arguments as check
 
 if TYPE_CHECKING:
-    from .._dataset import Dataset
+    from .._dataset.dataset import Dataset
 
 Wave = NDArray[np.float32]
 

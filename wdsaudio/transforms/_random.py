@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._errors import SettingsError
+from .._base.errors import SettingsError
 from . import _arguments as check
 from ._base import Sample, Transform, is_audio, is_batch, subject
 from ._clips import real_frames

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from .._arguments import whole
-from .._errors import SettingsError
+from .._base.arguments import whole
+from .._base.errors import SettingsError
 from . import _arguments as check
 from ._base import Sample, Transform, is_batch, subject
 

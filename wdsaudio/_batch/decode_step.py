@@ -1,0 +1,119 @@
+"""`Decode`: the decode-and-fit step, for a WebDataset pipeline of the user's own."""
+
+import json
+import random
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from .._audio import crop_start, probe, render
+from .._base.arguments import refuse
+from .._base.errors import DataError
+from .._base.frames import output_frames
+from .._base.hashing import seed_of
+from .._dataset.columns import OWN_KEYS
+from .._format import load_array
+from .fitting import Fitting
+
+_AUDIO = {"aac", "aif", "aifc", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp2", "mp3", "mp4", "oga"}
+_AUDIO |= {"ogg", "opus", "sph", "spx", "w64", "wav", "webm", "wma"}
+
+
+class Decode:
+    """Turns an undecoded WebDataset sample into one for `Collate`: `.map(Decode(seconds=3))`.
+
+    With no `seed`, crops come from Python's `random`, which DataLoader seeds anew for each worker and epoch.
+    With one, they follow from the seed, the epoch given to `set_epoch`, and the key.
+    """
+
+    def __init__(
+        self,
+        *,
+        seconds: float | None = None,
+        sample_rate: int = 16_000,
+        channels: int = 1,
+        crop: Literal["random", "center", "start"] = "random",
+        short: Literal["repeat", "pad"] = "repeat",
+        seed: int | None = None,
+    ) -> None:
+        self._fitting = fitting = Fitting.checked(seconds, sample_rate, channels, crop, short)
+        refuse(
+            fitting.frames and len(set(fitting.frames)) > 1,
+            "Decode takes one length in seconds, not a range.",
+        )
+        self._seed, self._epoch = seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        key = raw.get("__key__", "")
+        try:
+            return self._sample(key, {name: data for name, data in raw.items() if not name.startswith("__")})
+        except (DataError, ValueError) as error:
+            raise DataError(f"{raw.get('__url__', 'A shard')}, clip {key!r}: {error}") from None
+
+    def _sample(self, key: str, members: dict[str, Any]) -> dict[str, Any]:
+        draw = random.getrandbits(64) if self._seed is None else seed_of(self._seed, self._epoch, key)
+        sounds = sorted(
+            (name for name in members if name.rpartition(".")[2].lower() in _AUDIO), key=lambda n: "." in n
+        )
+        if not sounds or not isinstance(members[sounds[0]], bytes):
+            raise DataError(f"none of {list(members)} is undecoded audio. Put Decode before any .decode().")
+        fields = self._fields({name: data for name, data in members.items() if name not in sounds})
+        sample = {
+            (f"meta_{name}" if name in OWN_KEYS or name == "audio" else name): value
+            for name, value in fields.items()
+        }
+        audio = {"audio": members[sounds[0]]} | {
+            name.rpartition(".")[0] or name: members[name] for name in sounds[1:]
+        }
+        return sample | self._fitted(audio, draw) | {
+            "key": key,
+            "filler": False,
+            "rng": np.random.default_rng(draw),
+            "sample_rate": self._fitting.sample_rate,
+            "epoch_seed": seed_of(self._seed or 0, self._epoch) >> 1,
+            "audio_fields": tuple(audio),
+        }  # fmt: skip
+
+    def _fitted(self, audio: dict[str, bytes], draw: int) -> dict[str, Any]:
+        fitting = self._fitting
+        layouts = {name: probe(data).layout for name, data in audio.items()}
+        total = output_frames(layouts["audio"].frames, layouts["audio"].rate, fitting.sample_rate)
+        width = fitting.frames[0] if fitting.frames else total
+        start = crop_start(fitting.crop, total - width, draw)
+        fitted: dict[str, Any] = {
+            "lengths": width if fitting.repeat else min(width, total),
+            "start": start,
+            "source_lengths": total,
+        }
+        for name, layout in layouts.items():
+            out = np.empty((fitting.channels, width), np.float32)
+            read = partial(_part, memoryview(audio[name]))
+            render(layout, read, out, start, layout.rate, fitting.sample_rate, fitting.repeat)
+            fitted[name] = torch.from_numpy(out)
+        return fitted
+
+    @staticmethod
+    def _fields(members: dict[str, Any]) -> dict[str, Any]:
+        """Members of other kinds, pickles among them, stay bytes."""
+        document = json.loads(members.pop("json", b"{}"))
+        fields = document if isinstance(document, dict) else {"json": document}
+        for name, data in members.items():
+            if name == "cls":
+                fields["label"] = int(data)
+            elif name == "txt":
+                fields["text"] = data.decode()
+            elif name.rpartition(".")[2] == "npy":
+                fields[name.removesuffix(".npy")] = load_array(data)
+            else:
+                fields[name] = data
+        return fields
+
+
+def _part(data: memoryview, start: int, stop: int) -> memoryview:
+    return data[start:stop]

@@ -1,0 +1,167 @@
+"""Which columns a loader delivers, and what the user declared about them."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.arguments import names, positive, refuse
+from .._base.errors import DataError, SettingsError
+from .._dataset.columns import Columns
+from .._format import Index, Page
+
+_TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
+_EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a column must hold. None in `shape` is an axis of any size.
+
+    `rate` declares that the first axis is time, at this many frames a second: the column is then cropped
+    and repeated with the audio.
+    """
+
+    shape: Sequence[int | None] | None = None
+    dtype: Any = None
+    rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None:
+            positive("A Field's rate", self.rate)
+        try:
+            if self.shape is not None:
+                object.__setattr__(self, "shape", tuple(self.shape))
+            if self.dtype is not None:
+                object.__setattr__(self, "dtype", np.dtype(_dtype_name(self.dtype)))
+        except TypeError as error:
+            raise SettingsError(
+                f'A Field takes a shape such as (None, 80) and a dtype such as "float32" ({error}).'
+            ) from None
+
+
+def _dtype_name(dtype: Any) -> Any:
+    return str(dtype).removeprefix("torch.") if str(dtype).startswith("torch.") else dtype
+
+
+class Fields:
+    def __init__(
+        self,
+        columns: Columns,
+        indexes: Sequence[Index],
+        wanted: Collection[str] | None,
+        declared: Mapping[str, Field],
+        sample_rate: int,
+    ) -> None:
+        self._columns = columns
+        stored = [*columns.audio, *columns.arrays, *columns.kinds]
+        by_name = columns.by_name(stored)
+        chosen = stored if wanted is None else [name for name in names(wanted) if name != "key"]
+        for name in [*chosen, *declared]:
+            refuse(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
+        self._declared = {by_name[name]: field for name, field in declared.items()}
+        chosen = ["audio", *(by_name[name] for name in chosen)]
+        self.audio = [name for name in columns.audio if name in chosen]
+        self.arrays = [name for name in columns.arrays if name in chosen]
+        self.values = [name for name in columns.kinds if name in chosen]
+        self.names = {name: columns.output_name(name) for name in [*self.audio, *self.arrays, *self.values]}
+        self.members = [self._members(index) for index in indexes]
+        for name, field in self._declared.items():
+            refuse(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
+            refuse(name in columns.audio, f"{name!r} is audio, which needs no Field: it is always fitted.")
+        self._hops = {
+            name: Fraction(sample_rate / field.rate).limit_denominator(1000)
+            for name, field in self._declared.items()
+            if field.rate and name in chosen
+        }
+        step = math.lcm(*(hop.numerator for hop in self._hops.values()))
+        # Crops start on a frame of every aligned column, unless that leaves too few starts.
+        self.crop_step = step if step <= max([Fraction(sample_rate, 4), *self._hops.values()]) else 1
+
+    def _members(self, index: Index) -> dict[str, int]:
+        members = index.schema.members
+        for name in [*self.audio, *self.arrays]:
+            refuse(name not in members, f"{index.location} has no {name!r}. Leave it out of columns=.")
+        return {name: members.index(name) for name in [*self.audio, *self.arrays]}
+
+    @property
+    def has_text(self) -> bool:
+        return any(name.lower() in _TEXT_COLUMNS for name in self.names)
+
+    @property
+    def aligned(self) -> bool:
+        return bool(self._hops)
+
+    def regular(self) -> frozenset[str]:
+        """Columns with one shape in the whole dataset, which need no `_lengths`."""
+        shapes = {name: self._columns.shapes.get(name) for name in self.names if name not in self._hops}
+        return frozenset(self.names[name] for name, shape in shapes.items() if shape and None not in shape)
+
+    def plain(self) -> frozenset[str]:
+        """Columns that stay lists in every batch."""
+        loose = [name for name in self.values if name not in self._declared]
+        return frozenset(self.names[name] for name in loose if self._columns.is_plain_list(name))
+
+    def widths(self, frames: int | None) -> dict[str, int]:
+        """How many frames of each aligned column go with this much audio."""
+        return (
+            {self.names[name]: math.ceil(frames / hop) for name, hop in self._hops.items()} if frames else {}
+        )
+
+    def column(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+        if name in self._declared and not self._columns.is_class(name):
+            return self._columns.stored_values(name, places)
+        return self._columns.values(name, places)
+
+    def is_declared(self, name: str) -> bool:
+        return name in self._declared
+
+    def fit(self, name: str, value: Any, start: int, length: int, total: int, whole: bool) -> Any:
+        """Check a declared column, and cut it as the audio was: `length` frames from `start` of `total`."""
+        field = self._declared[name]
+        array = value if isinstance(value, np.ndarray) else _from_json(name, value, field.dtype)
+        if field.dtype is not None and array.dtype != field.dtype:
+            raise _broken(name, f"has dtype {array.dtype}, not the declared {field.dtype}")
+        if field.shape is not None and (
+            len(field.shape) != array.ndim
+            or any(size not in (None, found) for size, found in zip(field.shape, array.shape, strict=True))
+        ):
+            raise _broken(name, f"has shape {array.shape}, not the declared {field.shape}")
+        if name not in self._hops:
+            return array
+        hop = self._hops[name]
+        if not array.ndim or not len(array) or abs(len(array) - total / hop) > _EDGE_FRAMES:
+            raise _broken(
+                name,
+                f"has shape {array.shape}, but at rate={field.rate:g} the audio has "
+                f"{round(total / hop)} frames",
+            )
+        if whole:
+            return array
+        count = math.ceil(length / hop)
+        if start + length <= total:
+            return array[round(start / hop) :][:count]
+        rows = np.arange(count) * hop.numerator % (total * hop.denominator) // hop.numerator
+        return array[np.minimum(rows, len(array) - 1)]
+
+
+def _from_json(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    """Numbers in JSON have no width, so they take the declared one if they keep their value."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise _broken(name, "is a list of lists of differing lengths") from None
+    if array.dtype.kind not in "biuf":
+        raise _broken(name, f"holds {str(value)[:40]!r}, which is not numbers")
+    dtype = dtype or (np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype)
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    return cast if dtype.kind == "f" or (cast == array).all() else array
+
+
+def _broken(name: str, problem: str) -> DataError:
+    return DataError(f"the field {name!r} {problem}. Correct the data, or the declaration in fields=.")

@@ -1,0 +1,59 @@
+"""The shape that clips are given: rate, channels and length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._base.arguments import one_of, positive, refuse, whole
+from .._base.frames import round_up
+
+MAX_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Fitting:
+    sample_rate: int
+    channels: int
+    crop: str
+    repeat: bool
+    frames: tuple[int, int] | None  # The least and most that a step's clips are fitted to.
+    max_frames: int | None
+    multiple: int
+
+    @classmethod
+    def checked(
+        cls,
+        seconds: float | Sequence[float] | None,
+        sample_rate: int,
+        channels: int,
+        crop: str,
+        short: str,
+        max_seconds: float | None = None,
+        pad_to_multiple: int = 1,
+    ) -> "Fitting":
+        rate = whole("sample_rate", sample_rate, 1_000, 768_000)
+        multiple = whole("pad_to_multiple", pad_to_multiple)
+        frames = None
+        if seconds is not None:
+            pair = seconds if isinstance(seconds, Sequence) and len(seconds) == 2 else (seconds, seconds)
+            low, high = (to_frames("seconds", value, rate) for value in pair)
+            refuse(low > high, f"seconds=(shortest, longest) needs the shorter first; got {seconds!r}.")
+            frames = round_up(low, multiple), high - high % multiple
+            refuse(
+                frames[0] > frames[1],
+                f"seconds={seconds!r} at {rate} Hz holds no multiple of pad_to_multiple={multiple} frames. "
+                "Change one of them.",
+            )
+        return cls(
+            sample_rate=rate,
+            channels=whole("channels", channels, 1, 256),
+            crop=one_of("crop", crop, ("random", "center", "start")),
+            repeat=one_of("short", short, ("repeat", "pad")) == "repeat" and frames is not None,
+            frames=frames,
+            max_frames=None if max_seconds is None else to_frames("max_seconds", max_seconds, rate),
+            multiple=multiple,
+        )
+
+
+def to_frames(name: str, seconds: Any, rate: int) -> int:
+    return max(1, round(positive(name, seconds, MAX_SECONDS) * rate))

@@ -1,0 +1,1 @@
+"""Opening stored datasets, and choosing clips from them."""

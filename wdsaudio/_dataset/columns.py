@@ -1,0 +1,95 @@
+"""The columns of one or several datasets, as samples show them."""
+
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import SettingsError
+from .._format import Index, Page, common_shape
+
+CONTEXT_KEYS = ("rng", "sample_rate", "epoch_seed", "audio_fields")
+OWN_KEYS = frozenset({"lengths", "start", "source_lengths", "key", "filler", "source_index", *CONTEXT_KEYS})
+
+
+class Columns:
+    """Merges label maps by name, and settles one type for each field over all clips."""
+
+    def __init__(self, indexes: Sequence[Index]) -> None:
+        schemas = [index.schema for index in indexes]
+        segments = [segment for index in indexes for segment in index.segments]
+        self.audio = list(dict.fromkeys(name for schema in schemas for name in schema.audio))
+        self.arrays = list(dict.fromkeys(name for schema in schemas for name in schema.arrays))
+        names = dict.fromkeys(name for schema in schemas for name in schema.labels)
+        self.label_ids = {name: number for number, name in enumerate(names)}
+        self.kinds = {
+            name: {kind for segment in segments for kind in segment.fields.get(name, ["missing"])}
+            for name in dict.fromkeys(name for segment in segments for name in segment.fields)
+        }
+        self.shapes = {
+            name: common_shape(segment.shapes.get(name) for segment in segments)
+            for name in [*self.arrays, *self.kinds]
+        }
+        self._label_kinds = {schema.label_kind for schema in schemas}
+        if self.multi_hot:
+            self.shapes["label"] = [len(self.label_ids)]
+
+    @property
+    def multi_hot(self) -> bool:
+        return "classes" in self._label_kinds
+
+    def output_name(self, name: str) -> str:
+        """A column named like one of the batch's own keys gets a prefix."""
+        stem = name.removesuffix("_lengths")
+        taken = name in OWN_KEYS or (stem != name and (stem in self.arrays or self.is_number_list(stem)))
+        if not taken and not (name == "audio" and name in self.kinds):
+            return name
+        name = f"meta_{name}"
+        while name in self.kinds:
+            name = f"meta_{name}"
+        return name
+
+    def by_name(self, stored: Collection[str]) -> dict[str, str]:
+        """These columns under each name that a user may give: as stored, or as a batch shows it."""
+        return {self.output_name(name): name for name in stored} | {name: name for name in stored}
+
+    def is_number_list(self, name: str) -> bool:
+        return name in self.kinds and self.kinds[name] <= {"ints", "floats"} and not self.is_class(name)
+
+    def is_plain_list(self, name: str) -> bool:
+        """Whether some value of the field cannot go in a tensor, so that no batch should try."""
+        kinds = self.kinds[name]
+        numeric = kinds <= {"int", "float"} or kinds == {"bool"}
+        return not (numeric or self.is_number_list(name) or self.is_class(name))
+
+    def is_class(self, name: str) -> bool:
+        return name == "label" and self._label_kinds != {"none"}
+
+    def stored_values(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+        return [page.fields[name][row] if name in page.fields else None for page, row in places]
+
+    def values(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+        """The field's value for each (page, row), as objects that the caller may change."""
+        values = self.stored_values(name, places)
+        kinds = self.kinds[name]
+        if self.is_class(name):
+            return self._labels(values)
+        if self.is_number_list(name):
+            return [np.array(value, np.int64 if kinds == {"ints"} else np.float32) for value in values]
+        if kinds == {"int", "float"}:
+            return [float(value) for value in values]
+        return deepcopy(values) if kinds & {"other", "ints", "floats"} else values
+
+    def _labels(self, values: list[Any]) -> list[Any]:
+        if "none" in self._label_kinds:
+            raise SettingsError(
+                "Some of these datasets have class labels and some do not. "
+                'Leave "label" out of columns=, or load them apart.'
+            )
+        if not self.multi_hot:
+            return [self.label_ids[name] for name in values]
+        rows = np.zeros((len(values), len(self.label_ids)), np.float32)
+        for row, names in zip(rows, values, strict=True):
+            row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names)]] = 1
+        return list(rows)

@@ -1,0 +1,40 @@
+"""Turning what a user names (folders, URLs, patterns, lists) into indexes."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._base.errors import SettingsError
+from .._format import Index, open_index
+from .._format.locations import Location, expand
+from .._storage import open_store, split
+
+_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+
+
+def open_indexes(locations: Sequence[Location], options: Mapping[str, Any] | None) -> list[Index]:
+    """One index for each dataset. Bare tars, together, are one dataset."""
+    for location in locations:
+        if not isinstance(location, str | os.PathLike):
+            raise SettingsError(
+                f"A source is a folder, index.json, URL, brace pattern or Dataset; got {location!r}."
+            )
+    texts = [os.fspath(location) for location in locations]
+    if all(map(_names_tars, texts)):
+        from .._ingest.foreign import open_unindexed
+
+        return [open_unindexed(texts, options)]
+    if len(texts) > 1:
+        return [index for text in texts for index in open_indexes([text], options)]
+    return [_open(text, options) for text in expand(texts[0])]
+
+
+def _names_tars(text: str) -> bool:
+    return split(text)[1].lower().endswith(_TAR_ENDINGS) and not os.path.isdir(text)
+
+
+def _open(location: str, options: Mapping[str, Any] | None) -> Index:
+    folder, name = split(location)
+    if name.endswith(".json") and not os.path.isdir(location):
+        return open_index(open_store(folder, options), name)
+    return open_index(open_store(location, options))

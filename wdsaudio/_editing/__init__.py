@@ -1,0 +1,1 @@
+"""The public functions that make or change a stored dataset."""

@@ -1,0 +1,134 @@
+"""`index.json`: the one file that is read to open a dataset."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import xxhash
+
+from .._base.errors import DataError, NotFoundError
+from .._storage import Store
+from .checks import read_checked
+from .entries import Schema, Segment, Shard
+
+INDEX_NAME = "index.json"
+FORMAT_VERSION = 1
+MAX_INDEX_BYTES = 1 << 29
+MAX_PAGE_BYTES = 1 << 28
+MAX_CLIPS = 1 << 32
+
+
+@dataclass(frozen=True)
+class Index:
+    store: Store
+    name: str
+    schema: Schema
+    shards: tuple[Shard, ...]
+    segments: tuple[Segment, ...]
+
+    @property
+    def location(self) -> str:
+        return self.store.locate(self.name)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The number of each shard's first clip, then the total."""
+        return list(accumulate((shard.clips for shard in self.shards), initial=0))
+
+    @property
+    def clips(self) -> int:
+        return self.starts[-1]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    @cached_property
+    def remote(self) -> bool:
+        return not self.store.local or any("://" in shard.name for shard in self.shards)
+
+    @cached_property
+    def content_id(self) -> str:
+        """Names the clips and their order, wherever the files lie."""
+        return xxhash.xxh3_64_hexdigest("".join(shard.id for shard in self.shards).encode())
+
+    def before_append(self, shards: int) -> "Index":
+        """The index as it was when it had this many shards."""
+        ends = accumulate(segment.shards for segment in self.segments)
+        segments = tuple(segment for segment, end in zip(self.segments, ends, strict=True) if end <= shards)
+        return replace(self, shards=self.shards[:shards], segments=segments)
+
+
+def write_index(
+    store: Store, schema: Schema, shards: Sequence[Shard], segments: Sequence[Segment], name: str = INDEX_NAME
+) -> Index:
+    """Publish a dataset. Call it last: the folder opens as a dataset from this moment."""
+    document: dict[str, Any] = {
+        "format": "wdsaudio",
+        "version": FORMAT_VERSION,
+        "schema": schema._asdict(),
+        "segments": [segment._asdict() for segment in segments],
+        "shards": [shard._asdict() for shard in shards],
+    }
+    document["fingerprint"] = _fingerprint(schema, shards, segments)
+    store.write(name, json.dumps(document, ensure_ascii=False).encode() + b"\n")
+    return Index(store, name, schema, tuple(shards), tuple(segments))
+
+
+def open_index(store: Store, name: str = INDEX_NAME) -> Index:
+    return _read_index(store, name) if store.local else read_checked(lambda _: _read_index(store, name))
+
+
+def _read_index(store: Store, name: str) -> Index:
+    location = store.locate(name)
+    try:
+        if store.local and store.size(name) > MAX_INDEX_BYTES:
+            raise DataError(f"{location} is over the limit of {MAX_INDEX_BYTES:,} bytes for an index.")
+        data = store.read(name)
+    except NotFoundError:
+        raise NotFoundError(
+            f"{location} does not exist, so this is not a finished dataset. Check the path. If a pack was "
+            "stopped, run it again; if it wrote parts, run `wdsaudio merge`. Else make a dataset "
+            "with `wdsaudio pack MANIFEST OUT`, or from existing tars with `wdsaudio index PATTERN OUT`."
+        ) from None
+    try:
+        return _parse(store, name, json.loads(bytes(data)))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise DataError(
+            f"{location} is damaged or is not a wdsaudio index ({type(error).__name__}: {error}). "
+            "Restore it from a copy, or index the shards again with `wdsaudio index`."
+        ) from None
+
+
+def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
+    if document["format"] != "wdsaudio":
+        raise ValueError(f"its format is {document['format']!r}")
+    if document["version"] > FORMAT_VERSION:
+        raise DataError(
+            f"{store.locate(name)} has format version {document['version']}, and this wdsaudio reads up to "
+            f"version {FORMAT_VERSION}. Upgrade wdsaudio."
+        )
+    stored = Schema(**document["schema"])
+    schema = Schema(tuple(stored.audio), tuple(stored.arrays), stored.label_kind, tuple(stored.labels))
+    shards = tuple(Shard(**entry) for entry in document["shards"])
+    segments = tuple(Segment(**entry) for entry in document["segments"])
+    if document["fingerprint"] != _fingerprint(schema, shards, segments):
+        raise ValueError("its content does not match its fingerprint")
+    for shard in shards:
+        if b"\0" in str.encode(shard.name) + str.encode(shard.sidecar):
+            raise ValueError(f"{shard.name!r} or {shard.sidecar!r} is not a file name")
+        if not (0 < shard.page_clips <= shard.clips <= shard.size and 0 < shard.page_size <= MAX_PAGE_BYTES):
+            raise ValueError(f"the sizes claimed for {shard.name} are impossible or past the limits")
+    index = Index(store, name, schema, shards, segments)
+    if not 0 < index.clips <= MAX_CLIPS or index.clips != sum(segment.clips for segment in segments):
+        raise ValueError(f"it claims {index.clips:,} clips")
+    return index
+
+
+def _fingerprint(schema: Schema, shards: Sequence[Shard], segments: Sequence[Segment]) -> str:
+    # The shards' file names are left out, so that users can edit them after moving the tars.
+    content = [schema, [shard[2:] for shard in shards], segments]
+    return xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())

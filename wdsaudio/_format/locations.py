@@ -1,0 +1,31 @@
+"""The names that a user gives for stored data: paths, URLs and brace patterns."""
+
+import os
+
+from braceexpand import braceexpand
+
+from .._base.errors import SettingsError
+from .._storage import is_url, split
+
+Location = str | os.PathLike[str]
+_MAX_EXPANSIONS = 1_000_000
+
+
+def expand(pattern: str) -> list[str]:
+    """The names in a brace pattern. A local path that exists is taken as it is spelt."""
+    if not is_url(pattern) and os.path.exists(pattern):
+        return [pattern]
+    if "*" in split(pattern)[1]:
+        raise SettingsError("A * in a name is not expanded. Use braces, as in 'shard-{000..099}.tar'.")
+    names = []
+    try:
+        # Backslashes are separators on Windows, not escapes.
+        for name in braceexpand(pattern, escape=False):
+            names.append(name)
+            if len(names) > _MAX_EXPANSIONS:
+                raise SettingsError(f"A brace pattern may name at most {_MAX_EXPANSIONS:,} files.")
+    except SettingsError:
+        raise
+    except ValueError:
+        return [pattern]  # Unbalanced braces are part of a name.
+    return names

@@ -1,0 +1,212 @@
+"""Sidecars: what is known of each clip, in pages that one small ranged read fetches.
+
+A sidecar is `Shard.pages` pages of `Shard.page_size` bytes, each describing `Shard.page_clips` clips
+(about 4 MB of the tar), so a page's place follows from `index.json` alone. A page, little-endian:
+
+    u64  xxh3_64 of the rest of the page, seeded with the shard's id XOR the page's number
+    u32  count of records (clips x members), of chunk hashes, of seek words; bytes of JSON
+         records (RECORD), clip by clip, members in the schema's order
+    u64  xxh3_64 of every CHUNK bytes of every member
+    u32  the codecs' seek tables
+         JSON: {"keys": [...], "fields": {name: [a value a clip]}, "shapes": {name: [a shape a clip]}}
+         zeros up to the page size
+"""
+
+import io
+import json
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from .._audio import Layout, Probe
+from .._base.errors import DataError
+from .._storage import Store
+from .entries import Shard
+from .index import MAX_PAGE_BYTES
+
+BLOCK_BYTES = 4 << 20
+CHUNK = 1 << 14
+RECORD = np.dtype(
+    [
+        ("offset", "<u8"),
+        ("size", "<u4"),
+        ("codec", "<u2"),
+        ("frames", "<u4"),
+        ("rate", "<u4"),
+        ("channels", "<u2"),
+        ("detail", "<u8"),
+        ("first_hash", "<u4"),
+        ("first_seek", "<u4"),
+        ("seek_words", "<u4"),
+        ("peak", "<f4"),
+        ("digest", "<u8"),
+    ]
+)
+_COUNTS = struct.Struct("<4I")
+_HEADER_BYTES = 8 + _COUNTS.size
+
+
+class Member(NamedTuple):
+    """An audio file or array inside a tar, described without its bytes."""
+
+    size: int
+    hashes: bytes
+    probe: Probe | None = None
+    shape: tuple[int, ...] | None = None
+
+
+def audio_member(data: bytes, probe: Probe) -> Member:
+    return Member(len(data), _chunk_hashes(data), probe=probe)
+
+
+def array_member(data: bytes) -> Member:
+    """Describe a `.npy` file, refusing one that cannot become a tensor."""
+    return Member(len(data), _chunk_hashes(data), shape=load_array(data).shape)
+
+
+def load_array(data: bytes | memoryview) -> NDArray[Any]:
+    try:
+        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # NumPy's header parser lets errors of many kinds through.
+        raise DataError(f"not a readable .npy array ({error}). Save it again with numpy.save.") from None
+    if array.dtype.kind not in "biufc":
+        raise DataError(f"an array of {array.dtype} cannot become a tensor. Save numbers or booleans.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _chunk_hashes(data: bytes) -> bytes:
+    view = memoryview(data)
+    hashes = [xxhash.xxh3_64_intdigest(view[at : at + CHUNK]) for at in range(0, len(view), CHUNK)]
+    return np.array(hashes, "<u8").tobytes()
+
+
+class _Entry(NamedTuple):
+    key: str
+    fields: Mapping[str, Any]
+    members: Mapping[str, tuple[int, Member]]
+
+
+class SidecarWriter:
+    """Collects a shard's clips, in the order of the tar."""
+
+    def __init__(self, members: Sequence[str]) -> None:
+        self._members = members
+        self._entries: list[_Entry] = []
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, key: str, fields: Mapping[str, Any], members: Mapping[str, tuple[int, Member]]) -> None:
+        """`members` maps each of the schema's members to the offset of its bytes and its description."""
+        self._entries.append(_Entry(key, fields, members))
+
+    def write(self, store: Store, sidecar: str, *, name: str, size: int, checksum: str) -> Shard:
+        """Write the sidecar of the tar that has this name, size and checksum."""
+        clips = len(self._entries)
+        page_clips = -(-clips // max(1, round(size / BLOCK_BYTES)))
+        bodies = [self._body(self._entries[at : at + page_clips]) for at in range(0, clips, page_clips)]
+        longest = max(map(len, bodies))
+        if longest + 8 > MAX_PAGE_BYTES:
+            raise DataError(
+                f"{name}: the fields of {page_clips} clips take {longest:,} bytes, over the limit of "
+                f"{MAX_PAGE_BYTES:,}. Store large values as .npy arrays."
+            )
+        content = xxhash.xxh3_64()
+        for body in bodies:
+            content.update(body)
+        with store.writer(sidecar) as file:
+            for number, body in enumerate(bodies):
+                padded = body.ljust(longest, b"\0")
+                digest = xxhash.xxh3_64_intdigest(padded, seed=content.intdigest() ^ number)
+                file.write(digest.to_bytes(8, "little") + padded)
+        return Shard(name, sidecar, size, checksum, content.hexdigest(), clips, page_clips, longest + 8)
+
+    def _body(self, entries: Sequence[_Entry]) -> bytes:
+        records: list[tuple[float, ...]] = []
+        hashes, seeks = bytearray(), bytearray()
+        shapes: dict[str, list[tuple[int, ...]]] = {}
+        for entry in entries:
+            for name in self._members:
+                offset, member = entry.members[name]
+                layout, _, peak, digest = member.probe or (Layout(0, 0, 0, 0, 0, 0, ()), "", 0.0, 0)
+                audio = (layout.codec, layout.frames, layout.rate, layout.channels, layout.detail)
+                tables = (len(hashes) // 8, len(seeks) // 4, len(layout.seek))
+                records.append((offset, member.size, *audio, *tables, peak, digest))
+                hashes += member.hashes
+                seeks += np.asarray(layout.seek, "<u4").tobytes()
+                if member.shape is not None:
+                    shapes.setdefault(name, []).append(member.shape)
+        names = dict.fromkeys(name for entry in entries for name in entry.fields)
+        document = {
+            "keys": [entry.key for entry in entries],
+            "fields": {name: [entry.fields.get(name) for entry in entries] for name in names},
+            "shapes": shapes,
+        }
+        # Lone surrogates come from file names that are not UTF-8; json.loads accepts them back.
+        text = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
+        counts = _COUNTS.pack(len(records), len(hashes) // 8, len(seeks) // 4, len(text))
+        return b"".join([counts, np.array(records, RECORD).tobytes(), hashes, seeks, text])
+
+
+class Page:
+    """One checked page. Clip `row`'s member `m` is record `row * width + m`."""
+
+    def __init__(self, shard: Shard, number: int, data: bytes) -> None:
+        self.shard = shard
+        self.number = number
+        self._data = data
+        records, hashes, seeks, text = _COUNTS.unpack_from(data, 8)
+        self.table = np.frombuffer(data, RECORD, records, _HEADER_BYTES)
+        # Tuples, because reading a field of a NumPy record costs more than checking a chunk.
+        self.records: list[tuple[Any, ...]] = self.table.tolist()
+        at = _HEADER_BYTES + self.table.nbytes
+        self.hashes = np.frombuffer(data, "<u8", hashes, at).astype(np.uint64).data
+        at += 8 * hashes
+        self.seeks = np.frombuffer(data, "<u4", seeks, at).astype(np.uint32).data
+        at += 4 * seeks
+        document = json.loads(data[at : at + text])
+        self.keys: list[str] = document["keys"]
+        self.fields: dict[str, list[Any]] = document["fields"]
+        self.shapes: dict[str, list[list[int]]] = document["shapes"]
+        self.width = records // len(self.keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Page, (self.shard, self.number, self._data)
+
+    def length(self, row: int) -> tuple[int, int]:
+        """The frames and the sample rate of the clip's main audio."""
+        record = self.records[row * self.width]
+        return record[3], record[4]
+
+    def extent(self, row: int, members: Iterable[int]) -> tuple[int, int]:
+        """The bytes of the tar that hold these members of the clip."""
+        records = [self.records[row * self.width + member] for member in members]
+        return min(record[0] for record in records), max(record[0] + record[1] for record in records)
+
+    def span(self) -> tuple[int, int]:
+        """The bytes of the tar that hold all of the page's members."""
+        offsets = self.table["offset"]
+        return int(offsets.min()), int((offsets + self.table["size"]).max())
+
+
+def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview) -> Page:
+    view = memoryview(data)
+    seed = int(shard.id, 16) ^ number
+    if xxhash.xxh3_64_intdigest(view[8:], seed=seed) != int.from_bytes(view[:8], "little"):
+        raise DataError(
+            f"{store.locate(shard.sidecar)}: page {number} does not match its checksum, so the sidecar of "
+            f"{shard.name} is damaged or from another dataset. Restore it, or run `wdsaudio index` again."
+        )
+    return Page(shard, number, bytes(data))
+
+
+def read_pages(store: Store, shard: Shard) -> Iterator[Page]:
+    """All pages of a shard, from one read."""
+    size = shard.page_size
+    data = memoryview(store.read(shard.sidecar, 0, shard.pages * size))
+    for number in range(shard.pages):
+        yield parse_page(store, shard, number, data[number * size : (number + 1) * size])

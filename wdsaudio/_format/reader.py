@@ -1,0 +1,156 @@
+"""Checked reads of one dataset's clips."""
+
+import threading
+from bisect import bisect_right
+from collections import OrderedDict
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from .._audio import Layout, Read
+from .._base.errors import DataError
+from .._storage import Cache
+from .checks import read_checked, reread
+from .index import Index
+from .pages import BLOCK_BYTES, CHUNK, Page, load_array, parse_page
+
+Bytes = bytes | memoryview
+# A page's bytes are one cache entry, whichever of its clips a rank wants; a large page is several.
+_CACHE_PIECE = 2 * BLOCK_BYTES
+
+
+class Held(NamedTuple):
+    """Bytes of a shard that were fetched ahead and are not checked yet."""
+
+    offset: int
+    data: Bytes
+
+
+class ClipReader:
+    """Safe to share between threads."""
+
+    def __init__(self, index: Index, cache: Cache | None = None, page_capacity: int = 256) -> None:
+        self.index = index
+        self.cached = cache is not None
+        self.bytes_read = 0
+        self.rereads = 0
+        self._store = index.store
+        self._cache = cache
+        self._page_capacity = page_capacity
+        self._pages: OrderedDict[tuple[int, int], Page] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ClipReader, (self.index, self._cache, self._page_capacity)
+
+    def place(self, clip: int) -> tuple[int, int, int]:
+        """The clip's shard, page and row."""
+        starts = self.index.starts
+        shard = bisect_right(starts, clip) - 1
+        page, row = divmod(clip - starts[shard], self.index.shards[shard].page_clips)
+        return shard, page, row
+
+    def page(self, shard: int, number: int) -> Page:
+        page = self._pages.get((shard, number))
+        if page is None:
+            page = read_checked(lambda again: self._read_page(shard, number, again))
+            with self._lock:
+                self._pages[shard, number] = page
+                if len(self._pages) > self._page_capacity:
+                    self._pages.popitem(last=False)  # The oldest: the plan passes over each page once.
+        return page
+
+    def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[Layout, Read]:
+        record = page.records[row * page.width + member]
+        offset, size, codec, frames, rate, channels, detail, first_hash, first_seek, words, _, _ = record
+        seek = page.seeks[first_seek : first_seek + words] if words else ()
+        layout = tuple.__new__(Layout, (codec, size, frames, rate, channels, detail, seek))
+
+        def read(start: int, stop: int) -> Bytes:
+            chunk = start // CHUNK
+            low = offset + chunk * CHUNK
+            high = offset + min(size, -(-stop // CHUNK) * CHUNK)
+            if held is None:
+                data = self.fetch(page, low, high)
+            else:
+                data = memoryview(held.data)[low - held.offset : high - held.offset]
+            try:
+                view = _checked(data, high - low, page, first_hash + chunk)
+            except DataError as error:
+                view = reread(
+                    lambda _: _checked(
+                        self.fetch(page, low, high, True), high - low, page, first_hash + chunk
+                    ),
+                    error,
+                )
+            return view[offset + start - low : offset + stop - low]
+
+        return layout, read
+
+    def encoded(self, page: Page, row: int, member: int, held: Held | None = None) -> Bytes:
+        layout, read = self.audio(page, row, member, held)
+        return read(0, layout.size)
+
+    def array(self, page: Page, row: int, member: int, held: Held | None = None) -> NDArray[Any]:
+        return load_array(self.encoded(page, row, member, held))
+
+    def blame(self, page: Page, row: int, error: DataError) -> DataError:
+        """The error, with the shard and key that it concerns."""
+        return DataError(f"{self._store.locate(page.shard.name)}, clip {page.keys[row]!r}: {error}")
+
+    def fetch(self, page: Page, start: int, stop: int, again: bool = False) -> Bytes:
+        """Unchecked bytes of the page's shard, within the page's span."""
+        shard = page.shard
+        self.rereads += again
+        if self._cache is None:
+            return self._read(shard.name, start, stop, shard.size)
+        first, last = page.span()
+        pieces = []
+        for low in range(start - (start - first) % _CACHE_PIECE, stop, _CACHE_PIECE):
+            high = min(low + _CACHE_PIECE, last)
+            data = self._cached(f"{shard.id}{low:x}0", shard.name, low, high, shard.size, again)
+            pieces.append(memoryview(data)[max(start - low, 0) : stop - low])
+        whole = len(pieces) == 1 and 2 * len(pieces[0]) > len(data)
+        return pieces[0] if whole else b"".join(pieces)  # A small view would keep the whole piece alive.
+
+    def _read_page(self, shard_number: int, number: int, again: bool) -> Page:
+        shard = self.index.shards[shard_number]
+        self.rereads += again
+        start, total = number * shard.page_size, shard.pages * shard.page_size
+        data = self._cached(
+            f"{shard.id}{start:x}1", shard.sidecar, start, start + shard.page_size, total, again
+        )
+        return parse_page(self._store, shard, number, data)
+
+    def _cached(self, key: str, name: str, start: int, stop: int, size: int, again: bool) -> Bytes:
+        if self._cache is None:
+            return self._read(name, start, stop, size)
+        if again:
+            self._cache.discard(key)
+        return self._cache.fetch(key, lambda: self._read(name, start, stop, size))
+
+    def _read(self, name: str, start: int, stop: int, size: int) -> Bytes:
+        data = self._store.read(name, start, stop, size=size)
+        count = len(data)
+        self.bytes_read += count
+        return data
+
+
+def _checked(data: Bytes, size: int, page: Page, hash_number: int) -> memoryview:
+    view = memoryview(data)
+    if len(view) != size:
+        raise DataError("the shard ends before this clip does. Copy the shard again, or pack again.")
+    found = list(map(xxh3_64_intdigest, map(view.__getitem__, _chunks(-(-size // CHUNK)))))
+    if found != page.hashes[hash_number : hash_number + len(found)].tolist():
+        raise DataError(
+            "its bytes do not match their checksum: the shard is damaged or was replaced. "
+            "Restore the shard or pack again; `wdsaudio verify` lists all damage."
+        )
+    return view
+
+
+@lru_cache(maxsize=64)
+def _chunks(count: int) -> list[slice]:
+    return [slice(number * CHUNK, (number + 1) * CHUNK) for number in range(count)]

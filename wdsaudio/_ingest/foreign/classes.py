@@ -1,0 +1,64 @@
+"""The labels of foreign samples: as for a manifest, unless the tars already give each class an id."""
+
+from contextlib import suppress
+from typing import Any
+
+from ..._base.errors import Error, ManifestError
+from ..._format import Index, open_index
+from ..._storage import open_store, split
+from ..labels import MAX_INTEGER_LABEL, LabelError, Labels, LabelSurvey
+from .scan import Options, Scanned
+
+
+class Classes:
+    def __init__(self, options: Options) -> None:
+        self._survey = LabelSurvey(options.label_type, options.labels)
+        self._chosen = bool(options.label_column or options.label_type or options.labels)
+        self._pairs: set[tuple[str, str]] = set()  # The text of a .cls member, and the label beside it.
+        self._own = True
+        self._lists = False
+        self._checksums: set[str] = set()
+
+    def add(self, tar: Scanned) -> None:
+        self._own &= tar.own or not tar.samples
+        self._checksums |= {tar.checksum} - {""}
+        for sample in tar.samples:
+            label = sample.fields.get("label")
+            with suppress(LabelError):  # It comes again when the label is stored.
+                self._survey.add(label)
+            self._lists |= isinstance(label, list) and any(isinstance(name, str) for name in label)
+            if sample.class_id is not None:
+                self._pairs.add((sample.class_id, "" if isinstance(label, list) else str(label)))
+
+    def settle(self, first_tar: str, storage_options: Any) -> Labels:
+        if self._chosen:
+            return self._survey.settle()
+        if self._own and (packed := self._index_beside(first_tar, storage_options)):
+            kind = packed.schema.label_kind
+            return Labels(None if kind == "none" else kind, packed.schema.labels)
+        if self._pairs and not self._lists:
+            return Labels("class", self._names_by_id())
+        # `pack` writes a .cls for a class, so its other single labels are numbers or text.
+        return Labels(None) if self._own and not self._lists else self._survey.settle()
+
+    def _index_beside(self, tar: str, storage_options: Any) -> Index | None:
+        """Only the index knows the classes that these tars lack, and the ids of classes in lists."""
+        with suppress(Error):
+            index = open_index(open_store(split(tar)[0], storage_options))
+            if self._checksums <= {shard.checksum for shard in index.shards}:
+                return index
+        return None
+
+    def _names_by_id(self) -> list[str]:
+        digits = len(str(MAX_INTEGER_LABEL))
+        names = {int(text): name for text, name in self._pairs if text.isdecimal() and len(text) <= digits}
+        used = set(names.values())
+        if not len(self._pairs) == len(names) == len(used):
+            raise ManifestError(
+                f"The .cls members and the labels beside them do not pair up as ids and names: "
+                f"{sorted(self._pairs)!r:.200}. Choose one with --label-column cls or --label-column label."
+            )
+        gaps = (
+            f"unused {number}" if str(number) in used else str(number) for number in range(max(names) + 1)
+        )
+        return [names.get(number, gap) for number, gap in enumerate(gaps)]

@@ -1,0 +1,75 @@
+"""What one member of a tar is, judged by its extension, and what is kept of it once its bytes are gone."""
+
+import json
+import posixpath
+from typing import Any, Literal, NamedTuple
+
+from ..._audio import probe
+from ..._base.errors import DataError
+from ..._format import array_member, audio_member
+from .tar import TarMember
+
+Kind = Literal["audio", "array", "json", "text", "pickle", "other"]
+
+MAX_TEXT_BYTES = 1 << 24
+_EXTENSIONS: dict[Kind, str] = {
+    # Lhotse writes "original" for audio that it keeps in its source's format.
+    "audio": "3gp aac ac3 aif aifc aiff amr ape au audio caf eac3 flac m4a mka mp2 mp3 mp4 oga ogg opus "
+    "original rf64 sph spx tta w64 wav wave webm wma wv",
+    "array": "npy",
+    "json": "json",
+    "text": "cls text transcript txt",
+    "pickle": "pickle pkl pt pth pyd",
+}
+_KINDS = {extension: kind for kind, extensions in _EXTENSIONS.items() for extension in extensions.split()}
+_APPLE_DOUBLE = b"\0\5\x16\7"  # The tar of macOS puts a "._NAME.wav" of attributes beside each file.
+
+
+class Described(NamedTuple):
+    name: str
+    stem: str  # The name up to its last dot.
+    extension: str
+    kind: Kind
+    offset: int
+    owner: str
+    value: Any = None  # A Member for audio and arrays, else the parsed content.
+    fault: str | None = None
+
+    @property
+    def ignored(self) -> bool:
+        return self.kind in ("pickle", "other")
+
+
+def describe(member: TarMember, label_column: str | None) -> Described:
+    """A member whose extension is `label_column` is read as text."""
+    stem, extension = posixpath.splitext(member.name)
+    extension = extension[1:].lower()
+    if member.data and member.data.startswith(_APPLE_DOUBLE):
+        return Described(member.name, member.name, "AppleDouble", "other", member.offset, member.owner)
+    kind = _KINDS.get(extension, "text" if extension == (label_column or ".").lower() else "other")
+    described = Described(member.name, stem, extension, kind, member.offset, member.owner)
+    try:
+        return described if described.ignored else described._replace(value=_value(kind, member.data))
+    except DataError as error:
+        return described._replace(fault=f"{member.name}: {error}")
+
+
+def _value(kind: Kind, data: bytes | None) -> Any:
+    if data is None:
+        raise DataError(
+            "it is a link or a sparse file, so its bytes are not in place. "
+            "Make the tar with --dereference and --hard-dereference, and without --sparse."
+        )
+    if kind == "audio":
+        return audio_member(data, probe(data))
+    if kind == "array":
+        return array_member(data)
+    if len(data) > MAX_TEXT_BYTES:
+        raise DataError(
+            f"its {len(data):,} bytes are over the limit of {MAX_TEXT_BYTES:,} for text. Shorten it."
+        )
+    try:
+        text = data.decode("utf-8-sig")
+        return json.loads(text) if kind == "json" else text.strip()
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"it is not valid UTF-8 {kind} ({error}). Correct it.") from None

@@ -1,0 +1,223 @@
+"""What a column of labels means, and which id each class gets.
+
+Show every label to `LabelSurvey.add`, then `settle()`; the `Labels` that it returns turn each label into
+the value to store. Both raise LabelError, to which the caller adds the file and the line or key.
+"""
+
+import logging
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+from .._base.errors import ManifestError, SettingsError
+
+logger = logging.getLogger("wdsaudio")
+
+LABEL_TYPES = ("class", "classes", "number", "text")
+MAX_INTEGER_LABEL = 999_999  # Every smaller integer becomes a name in index.json.
+MAX_CLASSES_A_CLIP = 65_535
+
+_DIGITS = re.compile(r"[0-9]{1,30}")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+_NUMERAL = re.compile(r"[-+\u2212]?\d[\d.,\s]*")  # A number as people and spreadsheets write it.
+_UNDECODED = re.compile("[\ud800-\udfff]")  # How Python spells a folder's name that is not UTF-8.
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+
+class LabelError(ManifestError):
+    """One label cannot be used."""
+
+
+class Labels:
+    """A settled label type (None: there are no labels) and the class names in the order of their ids."""
+
+    def __init__(self, type: str | None, names: Sequence[str] = ()) -> None:
+        self.type = type
+        self.names = tuple(names)
+
+    @property
+    def kind(self) -> Literal["none", "class", "classes"]:
+        """For `Schema.label_kind`."""
+        return "class" if self.type == "class" else "classes" if self.type == "classes" else "none"
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def integers(self) -> bool:
+        """Whether each class is the integer of its id."""
+        return bool(self.names) and all(name == str(number) for number, name in enumerate(self.names))
+
+    def stored(self, label: Any) -> Any:
+        """What the field "label" holds for this label: a name, a list of names, a float or text."""
+        if self.type is None:
+            return label
+        if label is None or (label == "" and self.type in ("class", "number")):
+            raise LabelError("it has no label, and others have. Give it one, or leave it out.")
+        if self.type == "classes":
+            names = list(dict.fromkeys(map(self._known, _several(label))))
+            if self.integers and isinstance(label, list) and len(names) < len(label):
+                raise LabelError(
+                    f"its label {label!r:.80} repeats a class id. If the list is a vector, such as a "
+                    "multi-hot one, use --label-type number."
+                )
+            if len(names) > MAX_CLASSES_A_CLIP:
+                raise LabelError(f"it has {len(names):,} classes, over the limit of {MAX_CLASSES_A_CLIP:,}.")
+            return names
+        if self.type == "number":
+            return [_number(item) for item in label] if isinstance(label, list) else _number(label)
+        if isinstance(label, list):
+            if self.type == "text":
+                return [_name(item) for item in label]
+            raise LabelError(
+                f"its label {label!r:.80} is a list. Use --label-type classes for several a clip."
+            )
+        return _name(label) if self.type == "text" else self._known(label)
+
+    def _known(self, label: Any) -> str:
+        name = _name(label)
+        if self.integers and _DIGITS.fullmatch(name):
+            name = str(int(name))
+        if name not in self.ids:
+            listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
+            raise LabelError(
+                f"its label {name!r:.80} is not among the classes ({listed}). Fix one or the other."
+            )
+        return name
+
+
+class LabelSurvey:
+    """`names` fixes the classes. `earlier` are the labels of a dataset that grows: its ids are kept."""
+
+    def __init__(
+        self,
+        label_type: str | None = None,
+        names: str | Sequence[str | int] | None = None,
+        earlier: Labels | None = None,
+    ) -> None:
+        if label_type is not None and label_type not in LABEL_TYPES:
+            raise SettingsError(f"label_type must be one of {', '.join(LABEL_TYPES)}; got {label_type!r}.")
+        self._fixed = None if names is None else _parse_names(names)
+        self._earlier = earlier or Labels(None)
+        self._type = label_type or self._earlier.type
+        if self._fixed and self._type in ("number", "text"):
+            raise SettingsError(f"Labels of the type {self._type} have no classes. Leave out --labels.")
+        if self._fixed and self._fixed[: len(self._earlier.names)] != self._earlier.names:
+            raise SettingsError(
+                "An append keeps the dataset's label ids, so --labels must begin with its classes in "
+                f"their order: {','.join(self._earlier.names):.200}."
+            )
+        self._seen: set[str] = set()
+        self._any = self._lists = False
+
+    def add(self, label: Any) -> None:
+        """Take note of one clip's label; None if it has none."""
+        if label is None or label == "":
+            return
+        self._any = True
+        self._lists |= isinstance(label, list)
+        if self._type not in ("number", "text"):
+            several = isinstance(label, list) or self._type == "classes"
+            self._seen.update(map(_name, _several(label) if several else [label]))
+
+    def settle(self) -> Labels:
+        if not self._any and self._earlier.type is None:
+            if self._fixed or self._type:
+                raise LabelError("No clip has a label. Name the column with --label-column.")
+            return Labels(None)
+        label_type = self._type or self._inferred()
+        if label_type in ("number", "text"):
+            return Labels(label_type)
+        if self._fixed:
+            return Labels(label_type, self._fixed)
+        labels = Labels(label_type, self._names())
+        if not labels.integers:
+            _warn_of_lookalikes(labels.names)
+        if self._type is None or self._earlier.integers:
+            _warn_of_numerals(labels.names)
+        return labels
+
+    def _inferred(self) -> str:
+        numbers = sum(bool(_NUMBER.fullmatch(name)) or name.lower() in _NOT_FINITE for name in self._seen)
+        fractions = any(_NUMBER.fullmatch(name) and not _INTEGER.fullmatch(name) for name in self._seen)
+        # A stray word among scores is a bad row, not a reason to make each score a class.
+        if not self._fixed and fractions and 2 * numbers > len(self._seen):
+            return "number"
+        return "classes" if self._lists else "class"
+
+    def _names(self) -> list[str]:
+        known = self._earlier
+        if self._seen and all(map(_DIGITS.fullmatch, self._seen)) and (known.integers or not known.names):
+            largest = max(map(int, self._seen))
+            if largest <= MAX_INTEGER_LABEL:
+                return [str(number) for number in range(max(largest + 1, len(known.names)))]
+            if self._type is None or known.integers:
+                raise LabelError(
+                    f"Integer labels keep their values as ids, and {largest:,} is over the limit of "
+                    f"{MAX_INTEGER_LABEL:,}. Use --label-type class to number the classes afresh, or "
+                    "--label-type number if they are measurements."
+                )
+        seen = {str(int(n)) if known.integers and _DIGITS.fullmatch(n) else n for n in self._seen}
+        return [*known.names, *sorted(seen - set(known.names))]
+
+
+def _warn_of_lookalikes(names: Sequence[str]) -> None:
+    firsts: dict[str, str] = {}
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+        if (first := firsts.setdefault(plain, name)) != name:
+            logger.warning(
+                f"The labels {first!a:.80} and {name!a:.80} look alike, and are two classes. "
+                "If they are one, spell them the same; if not, list the classes with --labels."
+            )
+            return
+
+
+def _warn_of_numerals(names: Sequence[str]) -> None:
+    odd = next((name for name in names if not _DIGITS.fullmatch(name)), None)
+    if odd is not None and 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names):
+        logger.warning(
+            f"Most labels look like numbers, but {odd!r:.80} is not a plain non-negative integer, so labels "
+            "are taken as class names, and an id need not equal its label. Correct it, or say what is meant "
+            "with --label-type or --labels."
+        )
+
+
+def _parse_names(names: str | Sequence[str | int]) -> tuple[str, ...]:
+    if isinstance(names, set | frozenset):
+        raise SettingsError("labels must be in the order of their ids, and a set has none. Give a list.")
+    parsed = (
+        tuple(name.strip() for name in names.split(",")) if isinstance(names, str) else tuple(map(str, names))
+    )
+    if not parsed or "" in parsed or len(set(parsed)) != len(parsed):
+        raise SettingsError(f"labels must be distinct, non-empty names; got {names!r:.200}.")
+    return parsed
+
+
+def _several(label: Any) -> list[Any]:
+    if isinstance(label, str):
+        return [name.strip() for name in label.split(",") if name.strip()]
+    return label if isinstance(label, list) else [label]
+
+
+def _name(label: Any) -> str:
+    if not isinstance(label, str | int | float):
+        raise LabelError(f"its label {label!r:.80} is not a name or a number. Use another --label-column.")
+    name = str(label)
+    if _UNDECODED.search(name):
+        raise LabelError(f"its label {name!r:.80} is not UTF-8 text. Rename it.")
+    return name
+
+
+def _number(label: Any) -> float:
+    text = str(int(label)) if isinstance(label, bool) else _name(label).strip()
+    if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        raise LabelError(
+            f"its label {label!r:.80} is not a finite number. Fix it, or use --label-type class or text."
+        )
+    return float(text)

@@ -1,0 +1,96 @@
+"""Lhotse cuts that are a slice of one file. Anything more is refused with the cure."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .json_records import line_records
+from .paths import resolved
+from .records import plain_fields
+from .request import Request
+from .rows import AudioSource, BadRow, Row, RowError, Span
+from .spans import frames_span, time_value
+from .values import json_value
+
+_RENDER = "Render the cuts to files with CutSet.save_audios() and pack the cuts that it returns."
+_NOT_A_CUT = "not a Lhotse cut. Build cuts with CutSet.from_manifests() and save them with to_file()."
+_OVERHANG = 0.02  # Seconds by which rounding may put a supervision outside its cut.
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+
+
+def is_lhotse(record: Mapping[str, Any]) -> bool:
+    """Whether this is a cut, or one of the recordings and supervisions that cuts are made from."""
+    signs = ({"supervisions", "type"}, {"tracks"}, {"sources", "num_samples"}, {"recording_id", "channel"})
+    return "id" in record and (record.get("type") == "PaddingCut" or any(s <= record.keys() for s in signs))
+
+
+def read_cuts(request: Request) -> Iterator[Row | BadRow]:
+    rows = (e if isinstance(e, BadRow) else _row(*e, request) for e in line_records(request.file))
+    return resolved(rows, request.folders())
+
+
+def cut_fields(cut: Mapping[str, Any], label_column: str | None = None) -> dict[str, Any]:
+    """A cut's text, speaker, language, gender and custom fields. A bad value raises RowError."""
+    try:
+        supervisions = sorted(cut.get("supervisions", ()), key=lambda s: s["start"])
+        described = [
+            {k: s[k] for k in ("text", "speaker", "language", "gender") if k in s} | (s.get("custom") or {})
+            for s in supervisions
+        ]
+        record = {"id": cut["id"]}
+        for key, value in described[0].items() if described else ():
+            if all(other.get(key) == value for other in described):
+                record[key] = value
+        if len(supervisions) > 1:
+            record["supervisions"] = supervisions
+            if texts := [s["text"] for s in supervisions if s.get("text")]:
+                record["text"] = " ".join(texts)
+        return plain_fields(record | (cut.get("custom") or {}), label_column)
+    except _MALFORMED as error:
+        raise RowError(_NOT_A_CUT) from error
+
+
+def _row(place: str, cut: dict[str, Any], request: Request) -> Row | BadRow:
+    try:
+        source = _source(cut)
+        fields = {"path": source.content, **cut_fields(cut, request.label_column)}
+        return Row(place, str(fields["id"]), {"audio": source}, fields)
+    except RowError as error:
+        return BadRow(place, repr(cut.get("id")), str(error))
+    except _MALFORMED:
+        return BadRow(place, repr(cut.get("id")), _NOT_A_CUT)
+
+
+def _source(cut: dict[str, Any]) -> AudioSource:
+    if cut["type"] not in ("MonoCut", "MultiCut", "Cut"):
+        raise RowError(f"a {cut['type']!r} is more than a slice of a file. {_RENDER}")
+    if "recording" not in cut:
+        raise RowError("the cut has no recording. Attach its audio with CutSet.from_manifests().")
+    recording = cut["recording"]
+    if recording.get("transforms"):
+        raise RowError(f"the recording is resampled or perturbed on the fly. {_RENDER}")
+    channels = cut["channel"] if isinstance(cut["channel"], list) else [cut["channel"]]
+    source = next((s for s in recording["sources"] if channels and set(channels) <= set(s["channels"])), None)
+    if source is None:
+        raise RowError(f"no one file holds the channels {channels!r}. {_RENDER}")
+    if str(source["type"]).startswith("shar"):
+        raise RowError("the audio is in Lhotse Shar tars. Index those with `wdsaudio index`.")
+    if source["type"] != "file" or not isinstance(source["source"], str):
+        raise RowError(f"the audio comes from a {source['type']!r} source, not a file. {_RENDER}")
+    picked = None if channels == source["channels"] else tuple(map(source["channels"].index, channels))
+    return AudioSource(json_value(source["source"], "source"), _span(cut), picked)
+
+
+def _span(cut: dict[str, Any]) -> Span | None:
+    duration = time_value(cut["duration"], "duration")
+    for s in cut.get("supervisions", ()):
+        if s.get("text") and (s["start"] < -_OVERHANG or s["start"] + s["duration"] > duration + _OVERHANG):
+            raise RowError("a transcript reaches outside the cut. Use CutSet.trim_to_supervisions().")
+    rate = time_value(cut["recording"]["sampling_rate"], "sampling_rate")
+    # Lhotse rounds the start and the length each to the nearest frame, halves up.
+    start, length = (
+        math.floor(round(t * rate, 8) + 0.5) for t in (time_value(cut["start"], "start"), duration)
+    )
+    if length == 0:
+        raise RowError("the cut is empty. Remove it.")
+    return frames_span(start, None if start + length == cut["recording"]["num_samples"] else start + length)

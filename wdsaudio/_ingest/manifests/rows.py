@@ -1,0 +1,59 @@
+"""What every manifest reader produces."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.errors import ManifestError
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a longer recording. `stop` is exclusive; None means to the end."""
+
+    start: float
+    stop: float | None
+    in_frames: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """Audio given as an array: [frames] or [channels, frames], floats at full scale 1.0 or integer PCM."""
+
+    array: NDArray[Any]
+    rate: int
+
+
+@dataclass(frozen=True)  # Packing pickles one a row, which slots would make several times slower.
+class AudioSource:
+    """One audio field of a row. A `str` is a resolved local path; `bytes` are an encoded file."""
+
+    content: str | bytes | Samples
+    span: Span | None = None
+    channels: tuple[int, ...] | None = None
+
+
+@dataclass(slots=True)
+class Row:
+    """One clip. `audio["audio"]` is its main audio; `fields` holds JSON values, the label as "label"."""
+
+    place: str  # For messages, such as "train.txt, line 12".
+    name: str  # The row's id, else its path as the manifest spells it. The key comes from this.
+    audio: dict[str, AudioSource]
+    fields: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, str | NDArray[np.generic]] = field(default_factory=dict)  # Resolved .npy path or data.
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that cannot be used. Readers yield it and go on, so that all faults are listed at once."""
+
+    place: str
+    text: str
+    cause: str
+
+
+class RowError(ManifestError):
+    """The cause and cure of one row's fault. Whoever catches it knows the place."""

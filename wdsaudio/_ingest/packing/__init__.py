@@ -1,0 +1,1 @@
+"""Check each clip, shuffle, and write tar shards and their index."""

@@ -1,0 +1,87 @@
+"""`pack-state.json`: how far a pack has come. It goes once the index is written."""
+
+import json
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..._base.errors import NotFoundError
+from ..._format import Schema, Shard
+from ..._storage import Store
+from .summary import Summary
+
+JOURNAL_NAME = "pack-state.json"
+
+
+class Finished(NamedTuple):
+    shard: Shard
+    seconds: float
+    end: int  # Rows of the pack's order that are dealt with, up to this shard's end.
+
+
+@dataclass
+class Journal:
+    job: str  # Hash of the rows and options: equal for all parts of one pack.
+    stamps: str  # Hash of the source files' paths and times.
+    base: str  # What the folder held at the start.
+    first: int  # The number of the first shard.
+    schema: Schema
+    replaced: list[str] = field(default_factory=list)  # Files of the dataset that is being overwritten.
+    finished: list[Finished] = field(default_factory=list)
+    rejected: list[tuple[int, str]] = field(default_factory=list)  # Position in the order, and cause.
+    skipped: int = 0
+    rejected_name: str | None = None
+    complete: bool = False
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [entry.shard for entry in self.finished]
+
+    @property
+    def position(self) -> int:
+        return self.finished[-1].end if self.finished else 0
+
+    def save(self, store: Store) -> int:
+        """Returns the bytes written."""
+        data = json.dumps(vars(self)).encode()
+        store.write(JOURNAL_NAME, data)
+        return len(data)
+
+    def intact(self, store: Store) -> int:
+        """How many of the shards, from the first on, are still there in full."""
+        for count, shard in enumerate(self.shards):
+            try:
+                sizes = store.size(shard.name), store.size(shard.sidecar)
+            except NotFoundError:
+                return count
+            if sizes != (shard.size, shard.pages * shard.page_size):
+                return count
+        return len(self.finished)
+
+    def rewind(self, shards: int) -> None:
+        del self.finished[shards:]
+        self.rejected = [entry for entry in self.rejected if entry[0] < self.position]
+        self.complete = False
+
+    def summary(self, store: Store) -> Summary:
+        return Summary(
+            location=store.locate(""),
+            clips=sum(shard.clips for shard in self.shards),
+            seconds=sum(entry.seconds for entry in self.finished),
+            shards=len(self.finished),
+            size=sum(shard.size for shard in self.shards),
+            labels=self.schema.labels,
+            skipped=self.skipped,
+            rejected_file=self.rejected_name and store.locate(self.rejected_name),
+        )
+
+
+def load_journal(store: Store) -> Journal | None:
+    """None if there is none that can be used."""
+    try:
+        journal = Journal(**json.loads(bytes(store.read(JOURNAL_NAME))))
+        audio, arrays, kind, labels = journal.schema
+        journal.schema = Schema(tuple(audio), tuple(arrays), kind, tuple(labels))
+        journal.finished = [Finished(Shard(*shard), seconds, end) for shard, seconds, end in journal.finished]
+    except (NotFoundError, ValueError, TypeError):
+        return None
+    return journal

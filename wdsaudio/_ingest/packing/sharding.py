@@ -1,0 +1,87 @@
+"""Filling shards with the surveyed rows, from where the journal stands."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+from ..._base.errors import ManifestError
+from ..._base.progress import Show
+from ..._base.threads import map_in_order
+from ..._storage import Store
+from .clips import ClipMaker
+from .cuts import Cuts
+from .journal import Finished, Journal
+from .rejections import SKIP_HINT
+from .settings import Settings
+from .survey import Survey
+from .tars import END_OF_TAR, Clip, write_shard
+
+# Small clips go to a worker several at a time: handing over a task costs as much as decoding one.
+_TASK_BYTES = 1 << 20
+_TASK_ROWS = 32
+
+
+class Sharder:
+    def __init__(
+        self, survey: Survey, settings: Settings, journal: Journal, workers: int, show: Show
+    ) -> None:
+        self._survey, self._settings, self._journal = survey, settings, journal
+        self._workers, self._show = workers, show
+        self._position = journal.position  # Of `_next` in the order.
+        self._next: Clip | None = None
+
+    def write(self, store: Store) -> None:
+        journal = self._journal
+        with closing(Cuts(self._survey, self._settings)) as cuts, closing(self._clips(cuts)) as clips:
+            self._next = next(clips, None)
+            credit = 0
+            while self._next:
+                number = journal.first + len(journal.finished)
+                shard, seconds = write_shard(store, number, journal.schema, self._one_shard(clips))
+                journal.finished.append(Finished(shard, seconds, self._position))
+                # With thousands of tiny shards, saving after each would cost more than they do.
+                credit += shard.size
+                if credit >= 0:
+                    credit = -journal.save(store)
+
+    def _one_shard(self, clips: Iterator[Clip]) -> Iterator[Clip]:
+        max_size, max_clips = self._settings.shard_size, self._settings.shard_clips
+        size, count = len(END_OF_TAR), 0
+        while self._next and count != max_clips:
+            size += self._next.size
+            if count and max_size and size > max_size:
+                return
+            yield self._next
+            count += 1
+            self._next = next(clips, None)
+
+    def _clips(self, cuts: Cuts) -> Generator[Clip, None, None]:
+        order = self._survey.order
+        maker = ClipMaker(self._survey, cuts, self._settings)
+        cuts.cut_ahead(order[self._position :], self._workers, self._show)
+        batches = map_in_order(
+            lambda numbers: list(map(maker.make, numbers)), self._tasks(cuts), self._workers
+        )
+        with closing(batches):
+            for batch in batches:
+                for clip in batch:
+                    if isinstance(clip, Clip):
+                        yield clip
+                    elif self._settings.on_error == "skip":
+                        self._journal.rejected.append((self._position, clip))
+                    else:
+                        place = self._survey.row(order[self._position]).place
+                        raise ManifestError(f"{place}: {clip}\n{SKIP_HINT}")
+                    self._position += 1
+                self._show("Packing", self._position, len(order))
+
+    def _tasks(self, cuts: Cuts) -> Iterator[tuple[list[int], int]]:
+        numbers: list[int] = []
+        size = 0
+        for number in map(int, self._survey.order[self._position :]):
+            numbers.append(number)
+            size += cuts.size(number) or self._survey.sizes[number]
+            if size >= _TASK_BYTES or len(numbers) == _TASK_ROWS:
+                yield numbers, size
+                numbers, size = [], 0
+        if numbers:
+            yield numbers, size

@@ -1,0 +1,172 @@
+"""All that is learnt from a manifest without reading audio: faults, labels, keys and the order of clips."""
+
+import logging
+import os
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from ..._base.hashing import hashed, seed_of
+from ..._base.progress import Show
+from ..._format import Index, Schema, value_hash
+from ..labels import LabelError, LabelSurvey
+from ..manifests.rows import AudioSource, BadRow, Row, Samples
+from .keys import Keys, earlier_equals
+from .rejections import spelling
+from .settings import Part, Settings
+from .spool import Spool
+
+logger = logging.getLogger("wdsaudio")
+Members = tuple[tuple[str, ...], tuple[str, ...]]  # The names of a row's audio fields and of its arrays.
+
+
+class _Facts(NamedTuple):
+    """What can only be judged once all rows are known."""
+
+    place: str
+    text: str
+    label: Any
+    members: Members
+
+
+def is_cut(source: AudioSource) -> bool:
+    return source.span is not None or source.channels is not None
+
+
+class Survey:
+    """Call `read`, then `settle`. Rows are numbered in the manifest's order, less its malformed ones."""
+
+    def __init__(self, settings: Settings, part: Part, labels: LabelSurvey, earlier: Index | None) -> None:
+        self.rows: Spool[Row | None] = Spool()  # None for the rows of other parts.
+        self.rejected: Spool[BadRow] = Spool()
+        self.keys = Keys(earlier)
+        self.sizes = array("Q")  # Bytes of each row's files.
+        self.segments = array("Q")  # For each cut audio field of a file: the row's number, the path's hash.
+        self.content = xxhash.xxh3_128()  # The same on any machine that has this manifest and these files.
+        self.stamps = xxhash.xxh3_128()  # Changes when one of the files does.
+        self._facts: Spool[_Facts | BadRow] = Spool()
+        self._sources = array("Q")
+        self._mine = array("B")
+        self._members: Counter[Members] = Counter()
+        self._settings, self._part, self._label_survey, self._earlier = settings, part, labels, earlier
+
+    def close(self) -> None:
+        for spool in (self.rows, self.rejected, self._facts):
+            spool.close()
+
+    def read(self, rows: Iterable[Row | BadRow], show: Show) -> None:
+        for row in rows:
+            if isinstance(row, BadRow):
+                self._facts.append(row)
+            else:
+                self._add(row)
+            show("Reading rows", len(self._facts), None)
+        self.keys.settle()
+
+    def _add(self, row: Row) -> None:
+        number, label = len(self.rows), row.fields.get("label")
+        with suppress(LabelError):  # It comes again in `settle`.
+            self._label_survey.add(label)
+        members = (("audio", *sorted(row.audio.keys() - {"audio"})), tuple(sorted(row.arrays)))
+        self._members[members] += 1
+        self._facts.append(_Facts(row.place, spelling(row), label, members))
+        self.keys.add(row)
+        cuts = {name: (source.span, source.channels) for name, source in row.audio.items()}
+        weights = {name: self._weigh(source.content) for name, source in row.audio.items()}
+        weights |= {name: self._weigh(content) for name, content in row.arrays.items()}
+        self.content.update(ascii((row.name, row.fields, cuts, weights)).encode())
+        self.sizes.append(sum(size for size, _ in weights.values()))
+
+        main = row.audio["audio"]
+        file = os.path.normpath(main.content) if isinstance(main.content, str) else None
+        self._sources.append(value_hash((file or (row.name, weights["audio"]), cuts["audio"])))
+        # A recording's segments go to one part, so that one machine decodes it.
+        lot = value_hash(os.path.basename(file)) if file and main.span else number
+        mine = not self._settings.shuffle or lot % self._part.total == self._part.number
+        self._mine.append(mine)
+        self.rows.append(row if mine else None)
+        for source in row.audio.values():
+            if mine and is_cut(source) and isinstance(source.content, str):
+                self.segments.extend((number, value_hash(source.content)))
+
+    def _weigh(self, item: str | bytes | Samples | NDArray[Any]) -> tuple[int, str]:
+        """A file's size, or the size and hash of data that came in the manifest."""
+        if isinstance(item, str):
+            try:
+                status = os.stat(item)
+            except OSError:  # It is reported when the file is read.
+                return 0, ""
+            self.stamps.update(ascii((item, status.st_mtime_ns, status.st_ctime_ns)).encode())
+            return status.st_size, ""
+        form = ""
+        if isinstance(item, Samples):
+            form, item = f"{item.rate} Hz ", item.array
+        if isinstance(item, np.ndarray):
+            form, item = f"{form}{item.dtype}{item.shape}", item.tobytes()
+        return len(item), form + xxhash.xxh3_128_hexdigest(item)
+
+    def settle(self) -> None:
+        """Sets `labels`, `schema` and `order`, this part's row numbers as they go into shards."""
+        self.labels = self._label_survey.settle() if len(self.rows) else LabelSurvey().settle()
+        if self._earlier:
+            audio, arrays = self._earlier.schema.audio, self._earlier.schema.arrays
+        else:
+            audio, arrays = max(self._members, key=self._members.__getitem__, default=(("audio",), ()))
+        self.schema = Schema(audio, arrays, self.labels.kind, self.labels.names)
+        wanted = (("audio", *sorted(audio[1:])), tuple(sorted(arrays)))
+        usable = array("B")
+        for facts in self._facts:
+            fault = facts if isinstance(facts, BadRow) else self._fault(facts, wanted)
+            if fault:
+                self.rejected.append(fault)
+            if not isinstance(facts, BadRow):
+                usable.append(fault is None)
+        self.usable = sum(usable)
+        numbers = np.flatnonzero(np.array(usable, bool) & np.array(self._mine, bool))
+        if self._settings.shuffle:
+            draws = hashed(seed_of(self._settings.seed, "pack"), self.keys.draws[numbers])
+            self.order = numbers[np.argsort(draws, kind="stable")]
+        else:
+            part, parts = self._part
+            self.order = numbers[len(numbers) * part // parts : len(numbers) * (part + 1) // parts]
+
+    def _fault(self, facts: _Facts, wanted: Members) -> BadRow | None:
+        try:
+            self.labels.stored(facts.label)
+        except LabelError as error:
+            return BadRow(facts.place, facts.text, str(error))
+        if facts.members == wanted:
+            return None
+        return BadRow(
+            facts.place,
+            facts.text,
+            f"it has audio {list(facts.members[0])} and arrays {list(facts.members[1])}, "
+            f"where other clips have {list(wanted[0])} and {list(wanted[1])}. Give every row the same.",
+        )
+
+    def row(self, number: int) -> Row:
+        row = self.rows[number]
+        assert row is not None
+        return row
+
+    def warn_of_repeats(self) -> None:
+        sources = np.array(self._sources, np.uint64)
+        repeated = earlier_equals(sources) > 0
+        namesakes = (self.keys.contested | (self.keys.copies > 0)) & ~np.isin(sources, sources[repeated])
+        for found, what in (
+            (repeated, "Duplicate rows, whose audio is listed more than once, are packed as further clips"),
+            (namesakes, "Rows that would share a key get a suffix"),
+            (self.keys.taken, "Rows whose key is already in the dataset are added under a new key"),
+        ):
+            numbers = self.order[found[self.order]]
+            if len(numbers):
+                first = int(numbers.min())
+                row = self.row(first)
+                example = f"{spelling(row)} ({row.place}), with the key {self.keys.key(first, row)!r}"
+                logger.warning(f"{what}: {len(numbers):,}, such as {example}.")

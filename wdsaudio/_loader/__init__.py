@@ -1,0 +1,1 @@
+"""`Loader`, a thin front over the plan and the runtime."""

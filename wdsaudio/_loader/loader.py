@@ -1,0 +1,372 @@
+"""`Loader`: exact, resumable batches."""
+
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Literal, Self
+
+import torch
+
+from .._base.arguments import one_of, positive, refuse, whole
+from .._base.errors import StateError
+from .._base.threads import MAX_WORKERS
+from .._batch.buffers import Buffers
+from .._batch.builder import BatchBuilder
+from .._batch.collate import Collate
+from .._batch.decoder import BatchDecoder
+from .._batch.fields import Field, Fields
+from .._batch.fitting import Fitting, to_frames
+from .._dataset.dataset import Dataset, Source
+from .._plan.cursor import Cursor
+from .._plan.mixing import Mixing
+from .._plan.ordering import Ordering, source_rates
+from .._runtime.device import checked_device
+from .._runtime.pipeline import Pipeline
+from .._runtime.processes import pickled
+from .._runtime.ranks import Ranks
+from .._runtime.reading import fetch_rules, open_readers
+from .._runtime.stats import Stats, Totals
+from ..transforms._compose import as_transform
+
+_log = logging.getLogger("wdsaudio")
+
+
+class Loader:
+    """Batches of audio for one rank. docs/reference.md describes every argument.
+
+    Over all ranks each clip comes once an epoch, and every rank takes `len(loader)` steps. It subclasses
+    neither DataLoader nor IterableDataset, because frameworks would split those over the ranks again.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        batch_size: int | None = None,
+        *,
+        batch_seconds: float | None = None,
+        bucket: bool = False,
+        sort: Literal["ascending", "descending"] | None = None,
+        seconds: float | tuple[float, float] | None = None,
+        sample_rate: int | None = None,
+        channels: int = 1,
+        crop: Literal["random", "center", "start"] = "random",
+        short: Literal["repeat", "pad"] = "repeat",
+        max_seconds: float | None = None,
+        too_long: Literal["crop", "drop"] | None = None,
+        pad_to_multiple: int = 1,
+        speed: Sequence[float] = (1.0,),
+        columns: Collection[str] | None = None,
+        fields: Mapping[str, Field] | None = None,
+        transform: Any = None,
+        collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
+        batch_transform: Any = None,
+        shuffle: bool = True,
+        shuffle_buffer: int | None = None,
+        seed: int = 0,
+        num_samples: int | None = None,
+        weights: Sequence[float] | None = None,
+        temperature: float | None = None,
+        balance: bool = False,
+        drop_last: bool = False,
+        even: bool = True,
+        step_multiple: int = 1,
+        virtual_ranks: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: Any = None,
+        num_workers: int = 4,
+        worker_type: Literal["thread", "process"] = "thread",
+        prefetch: int = 2,
+        pin_memory: bool | None = None,
+        device: torch.device | str | int | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_skips: int = 100,
+        storage_options: Mapping[str, Any] | None = None,
+        fetch: Literal["auto", "blocks", "windows"] = "auto",
+        memory_budget: int | str = "1GB",
+        cache_dir: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
+    ) -> None:
+        refuse((batch_size is None) == (batch_seconds is None), "Give either batch_size or batch_seconds.")
+        refuse(
+            not (collate_fn is None or callable(collate_fn)),
+            f"collate_fn must be callable; got {collate_fn!r}.",
+        )
+        refuse(
+            collate_fn is torch.utils.data.default_collate,
+            "default_collate cannot batch a sample's generator. Leave collate_fn out: Collate stacks too.",
+        )
+        dataset = Dataset(source, storage_options)
+        indexes = [selection.index for selection in dataset._selections]
+        rate = _only_rate(source_rates(indexes)) if sample_rate is None else sample_rate
+        fitting = Fitting.checked(seconds, rate, channels, crop, short, max_seconds, pad_to_multiple)
+        wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate)
+        speeds = _speeds(speed, wanted)
+        self.dataset = _without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
+        selections = self.dataset._selections
+
+        ordering = Ordering(
+            batching="duration" if batch_size is None else "bucket" if bucket else "count",
+            batch=to_frames("batch_seconds", batch_seconds, rate)
+            if batch_size is None
+            else whole("batch_size", batch_size),
+            virtual_ranks=None if virtual_ranks is None else whole("virtual_ranks", virtual_ranks),
+            step_multiple=whole("step_multiple", step_multiple),
+            seed=whole("seed", seed, -(2**64), 2**64),
+            shuffle=bool(shuffle),
+            shuffle_buffer=None if shuffle_buffer is None else whole("shuffle_buffer", shuffle_buffer, 0),
+            drop_last=bool(drop_last),
+            even=bool(even),
+            speed=speeds,
+            mixing=Mixing.checked(self.dataset, num_samples, weights, temperature, balance),
+            fitting=fitting,
+        )
+        self._ranks = Ranks(rank, world_size, group)
+        self._cursor = Cursor(selections, ordering, self._ranks)
+        self._cursor.epoch_steps()  # Refuses now what cannot be planned.
+
+        workers = whole("num_workers", num_workers, 0, MAX_WORKERS)
+        in_processes = one_of("worker_type", worker_type, ("thread", "process")) == "process" and workers > 0
+        depth = workers + whole("prefetch", prefetch, 0, 1024) if workers else 0
+        target, pin = checked_device(device, pin_memory)
+        collate = Collate() if collate_fn is None else collate_fn
+        turns = ordering.hardware(self._ranks.resolve()[1]).turns
+        readers = open_readers(selections, ordering.buffer(indexes) * turns, cache_dir, cache_size)
+        decoder = BatchDecoder(
+            readers,
+            fitting,
+            wanted,
+            Buffers((depth + 2) * len(wanted.audio), pinned=pin and not in_processes),
+            [
+                collate._padding(wanted.names[name]) if isinstance(collate, Collate) else 0
+                for name in wanted.audio
+            ],
+            sort=one_of("sort", sort, (None, "ascending", "descending")),
+            skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
+        )
+        builder = BatchBuilder(decoder, None if transform is None else as_transform(transform), collate)
+        if in_processes:
+            pickled(builder)
+        crops = bool(fitting.frames or fitting.max_frames)
+        self._pipeline = Pipeline(
+            builder=builder,
+            fetch_rules=fetch_rules(selections, readers, wanted, fetch, memory_budget, crops, balance),
+            workers=workers,
+            in_processes=in_processes,
+            depth=depth,
+            pin_memory=pin,
+            device=target,
+            batch_transform=None if batch_transform is None else as_transform(batch_transform),
+            max_skips=whole("max_skips", max_skips, 0),
+            guards_text=wanted.has_text and bool(fitting.frames),
+        )
+        for index in indexes:
+            index.store.close()
+        self._running: ExitStack | None = None
+        self._resume_waiting = False
+        self._resumed_epoch: int | None = None
+        self._ranks_agreed = False
+
+    def __len__(self) -> int:
+        """The steps of a full epoch, also after a resume."""
+        return self._cursor.epoch_steps()
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._iterate(endless=False)
+
+    def endless(self) -> Iterator[Any]:
+        """Batches from the current position on, through epoch after epoch."""
+        return self._iterate(endless=True)
+
+    @property
+    def epoch(self) -> int:
+        return self._cursor.epoch
+
+    @property
+    def step(self) -> int:
+        """The batches of this epoch that were delivered."""
+        return self._cursor.step
+
+    @property
+    def steps_left(self) -> int:
+        return self._cursor.steps_left()
+
+    @property
+    def sample_rate(self) -> int:
+        return self._pipeline.builder.decoder.fitting.sample_rate
+
+    @property
+    def stats(self) -> Stats:
+        return self._pipeline.stats()
+
+    @property
+    def sampler(self) -> Self:
+        """For frameworks that call `loader.sampler.set_epoch`."""
+        return self
+
+    @property
+    def batch_sampler(self) -> None:
+        """Lightning reads this on any loader that has a `sampler`."""
+        return None
+
+    def totals(self, step: int | None = None) -> Totals:
+        """Planned clips and frames over all ranks at a step of this epoch; by default the latest."""
+        return Totals(*self._cursor.totals(self.step - 1 if step is None else step))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the top of an epoch. Naming the current epoch keeps a loaded position."""
+        if whole("epoch", epoch, 0) == self.epoch:
+            if self._resume_waiting or (self._running and not self._cursor.finished()):
+                return
+        elif self._resume_waiting and self.step and self.steps_left:
+            _log.warning(
+                "set_epoch(%d) drops the loaded position in epoch %d. To resume, loop from loader.epoch.",
+                epoch,
+                self.epoch,
+            )
+        self._stop()
+        self._go_to_top(epoch)
+        self._resume_waiting = False
+
+    def seek(self, epoch: int, step: int = 0) -> None:
+        """Go on after `step` batches of an epoch that ran with these settings and this world size."""
+        self._cursor.move_to(epoch, step)
+        self._await_resume()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches delivered so far, as JSON data that is equal on all ranks."""
+        return self._cursor.state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved position, on any world size and batch size."""
+        self._cursor.load(state)
+        self._await_resume()
+
+    def close(self) -> None:
+        """End all threads and worker processes and free the buffers. The loader can be used again."""
+        self._stop()
+        self._pipeline.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_running": None}
+
+    def _await_resume(self) -> None:
+        self._stop()
+        self._resume_waiting = True
+        self._resumed_epoch = self.epoch if self.step else None
+
+    def _go_to_top(self, epoch: int) -> None:
+        if epoch == self.epoch == self._resumed_epoch:
+            _log.warning(
+                "Epoch %d starts again from its top, because an earlier iteration used up the loaded "
+                "position. To look at a batch first, do so before load_state_dict.",
+                epoch,
+            )
+        self._resumed_epoch = None
+        self._cursor.move_to(epoch)
+
+    def _stop(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            running.close()
+
+    def _iterate(self, endless: bool) -> Iterator[Any]:
+        asked, finalizing = time.perf_counter(), sys.is_finalizing
+        cursor, pipeline = self._cursor, self._pipeline
+        self._stop()
+        if not self._resume_waiting and not endless:
+            self._go_to_top(cursor.epoch + cursor.finished())
+        if not self._ranks_agreed:
+            self._ranks.require_agreement(cursor.facts())
+            self._ranks_agreed = True
+        self._resume_waiting = False
+        epoch = cursor.epoch
+        planned = cursor.batches(more_epochs=endless or pipeline.fetch_rules is not None)
+        self._running = resources = ExitStack()
+        try:
+            pipeline.forget_skips()
+            last_epoch = math.inf if endless else epoch
+            for built in pipeline.run(planned, last_epoch, cursor.plan().reach, cursor.stand_ins, resources):
+                pipeline.counts.wait_seconds += time.perf_counter() - asked
+                if built.planned.epoch != cursor.epoch:
+                    pipeline.forget_skips()
+                batch = pipeline.deliver(built)
+                cursor.passed(built.planned)
+                if built.draws:
+                    yield batch
+                asked = time.perf_counter()
+                if self._running is not resources:
+                    if cursor.epoch > built.planned.epoch and not endless:
+                        return  # set_epoch has moved on to a later epoch.
+                    raise StateError(
+                        "This iterator has ended, because the loader was since closed, moved or iterated "
+                        "again. A loader has one position: for a second iteration, make a second loader."
+                    )
+            cursor.move_to(epoch + 1)
+        finally:
+            # A script that ends mid-epoch gets here when modules are half gone, and the threads have ended.
+            if self._running is resources and not finalizing():
+                self._stop()
+
+
+def _only_rate(rates: list[int]) -> int:
+    refuse(len(rates) > 1, f"The clips have several sample rates ({rates}). Choose one with sample_rate=.")
+    return rates[0]
+
+
+def _speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:
+    factors = tuple(
+        positive("speed", factor, 4) for factor in (speed if isinstance(speed, Sequence) else [speed])
+    )
+    refuse(
+        not 0 < len(factors) <= 64 or min(factors) < 0.25,
+        f"speed takes 1 to 64 factors from 0.25 to 4; got {speed!r}.",
+    )
+    refuse(
+        fields.aligned and factors != (1,),
+        "speed would shift the audio against the fields that declare a rate.",
+    )
+    return factors
+
+
+def _without_outliers(
+    dataset: Dataset,
+    max_seconds: float | None,
+    too_long: str | None,
+    speeds: tuple[float, ...],
+    fields: Fields,
+    fitting: Fitting,
+) -> Dataset:
+    one_of("too_long", too_long, (None, "crop", "drop"))
+    refuse(too_long and max_seconds is None, "too_long says what max_seconds does, so it needs max_seconds.")
+    refuse(
+        max_seconds is not None and too_long is None and fields.has_text,
+        'These clips have text, which a crop would falsify. With max_seconds, say too_long="drop" or "crop".',
+    )
+    refuse(
+        max_seconds is not None and too_long != "drop" and fitting.frames,
+        'seconds already crops every clip. With it, max_seconds needs too_long="drop".',
+    )
+    if max_seconds is not None and too_long == "drop":
+        kept = dataset.filter(max_seconds=max_seconds * min(speeds))
+        if len(kept) < len(dataset):
+            _log.warning(
+                "Dropped %d of %d clips as longer than %g s%s.",
+                len(dataset) - len(kept),
+                len(dataset),
+                max_seconds,
+                "" if min(speeds) == 1 else f" at speed {min(speeds):g}",
+            )
+        dataset = kept
+    refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
+    return dataset

@@ -1,1 +1,0 @@
-"""The stages of the pipeline, the workers, and `Loader`."""

@@ -1,0 +1,1 @@
+"""Running a plan: prefetching, workers, devices and ranks."""

@@ -1,0 +1,207 @@
+"""Building batches in worker processes.
+
+The training process only sends a task and maps a result, in the calling thread: with no thread of ours
+running Python there, a training step that holds the GIL delays nothing.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import cycle
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from multiprocessing.reduction import recv_handle, send_handle
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._base.errors import SettingsError, WorkerError
+from .._batch.builder import BatchBuilder, Built, Task
+from .._batch.decoder import Fetched
+from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
+from .._format import Held
+from .._plan import CLIP_MASK, SOURCE_SHIFT
+from .stats import Traffic, traffic
+from .threads import in_order
+
+_KEPT_IN_PLACE = 16  # Further batches that the user keeps are copied out, since a slot takes two descriptors.
+
+
+def pickled(builder: BatchBuilder) -> bytes:
+    try:
+        return pickle.dumps(builder)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise SettingsError(
+            f'With worker_type="process", transform and collate_fn must pickle, and one does not: {error}. '
+            'Define it at the top level of a module (no lambda), or use worker_type="thread".'
+        ) from None
+
+
+class Processes:
+    """Stays alive between epochs, since starting a process that imports torch takes seconds."""
+
+    def __init__(
+        self, builder: BatchBuilder, count: int, depth: int, on_traffic: Callable[[Traffic], None]
+    ) -> None:
+        self._builder, self._depth, self._on_traffic = builder, depth, on_traffic
+        self._free: deque[Slot] = deque()
+        self._slots: weakref.WeakSet[Slot] = weakref.WeakSet()
+        self._workers: list[tuple[BaseProcess, Connection]] = []
+        self.under_way = 0
+        self.close = weakref.finalize(self, _end, self._workers, os.getpid())
+        self._recipe = Slot()
+        parts = store(self._recipe.descriptor, pickled(builder))
+        context = multiprocessing.get_context("spawn")
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_serve, args=(theirs,), daemon=True, name="wdsaudio-worker")
+            with theirs:
+                process.start()
+            self._workers.append((process, ours))
+            self._send(len(self._workers) - 1, self._recipe, parts)
+
+    def run(self, tasks: Iterator[Task]) -> Iterator[Built]:
+        turns = cycle(range(len(self._workers)))
+        return in_order(tasks, lambda task: self._submit(next(turns), task), self._depth)
+
+    def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
+        slot = self._free.pop() if self._free else Slot()
+        self._slots.add(slot)
+        fetched = self._own_bytes(task.planned.clips, task.fetched()) if task.fetched else None
+        self.under_way += 1
+        self._send(worker, slot, store(slot.descriptor, (task.planned, fetched)))
+        return partial(self._receive, worker, slot)
+
+    def _own_bytes(self, clips: list[int], fetched: Sequence[Fetched]) -> list[Fetched]:
+        """Each clip's part of the block that holds it."""
+        decoder = self._builder.decoder
+        trimmed: list[Fetched] = []
+        for clip, ahead in zip(clips, fetched, strict=True):
+            if ahead and ahead[1]:
+                page, (offset, data) = ahead[0], ahead[1]
+                source = clip >> SOURCE_SHIFT
+                row = decoder.readers[source].place(clip & CLIP_MASK)[2]
+                start, stop = page.extent(row, decoder.fields.members[source].values())
+                part = np.frombuffer(data, np.uint8)[start - offset : stop - offset]
+                ahead = page, Held(start, part)  # type: ignore[arg-type]  # An array, to stay out of the pickle.
+            trimmed.append(ahead)
+        return trimmed
+
+    def _send(self, worker: int, slot: Slot, parts: Parts) -> None:
+        process, connection = self._workers[worker]
+        try:
+            connection.send(parts)
+            send_handle(connection, slot.descriptor, process.pid)
+        except OSError:
+            raise _died(process) from None
+
+    def _receive(self, worker: int, slot: Slot) -> Built:
+        process, connection = self._workers[worker]
+        try:
+            # A process that the worker started may keep the pipe open after the worker's death.
+            while not connection.poll(1):
+                if not process.is_alive():
+                    raise EOFError
+            parts = connection.recv()
+        except (EOFError, OSError):
+            raise _died(process) from None
+        if len(self._slots) - len(self._free) > self._depth + _KEPT_IN_PLACE:
+            built, moved, trace = read_copy(slot.descriptor, parts)
+            self._free.append(slot)
+        else:
+            built, moved, trace = slot.lend(parts, self._free.append)
+        self._on_traffic(moved)
+        if isinstance(built, BaseException):
+            raise built from WorkerError(f"In a worker process:\n{trace}")
+        self.under_way -= 1
+        assert isinstance(built, Built)
+        return built
+
+
+def _died(process: BaseProcess) -> WorkerError:
+    process.join(5)
+    return WorkerError(
+        f"A worker process (pid {process.pid}) ended with exit code {process.exitcode}. Code -9 usually "
+        "means that memory ran out: lower num_workers or prefetch. If it ended at the start, keep the "
+        'script\'s work under `if __name__ == "__main__":`.'
+    )
+
+
+def _end(workers: list[tuple[BaseProcess, Connection]], owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    for process, connection in workers:
+        process.kill()
+        connection.close()
+    for process, _ in workers:
+        process.join()
+        process.close()
+
+
+def _serve(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The training process decides what Ctrl-C does.
+    torch.set_num_threads(1)
+    with suppress(EOFError, OSError):  # The training process is gone.
+        parts, descriptor = connection.recv(), recv_handle(connection)
+        worker = _Worker(read_copy(descriptor, parts))
+        while True:
+            os.close(descriptor)
+            parts, descriptor = connection.recv(), recv_handle(connection)
+            connection.send(worker.answer(descriptor, parts))
+
+
+class _Worker:
+    def __init__(self, recipe: bytes) -> None:
+        self._recipe = recipe
+        self._builder: BatchBuilder | None = None
+        self._reported = Traffic(0, 0)
+        self._rooms = Rooms()
+
+    def answer(self, descriptor: int, parts: Parts) -> Parts:
+        try:
+            builder = self._builder = self._builder or self._unpickle()
+            planned, fetched = read_copy(descriptor, parts)
+            # The user's code could keep a view of the slot, which is then used for another batch.
+            room = None if builder.runs_users_code else self._rooms.of(descriptor)
+            builder.decoder.buffers.room = room
+            built = builder.build(Task(planned, fetched and (lambda: fetched)), threading.Event())
+            before, self._reported = self._reported, traffic(builder.decoder.readers)
+            return _store_batch(descriptor, (built, self._reported.minus(before), ""), room)
+        except Exception as error:
+            return store(descriptor, (_portable(error), Traffic(0, 0), traceback.format_exc()))
+
+    def _unpickle(self) -> BatchBuilder:
+        try:
+            builder: BatchBuilder = pickle.loads(self._recipe)
+        except (AttributeError, ImportError) as error:
+            raise SettingsError(
+                f"A worker process cannot import the transform or collate_fn: {error}. Define it at "
+                'the top level of a module, not in a notebook, or use worker_type="thread".'
+            ) from None
+        return builder
+
+
+def _store_batch(descriptor: int, answer: Any, room: Room | None) -> Parts:
+    try:
+        return store(descriptor, answer, room)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise SettingsError(
+            f'With worker_type="process", batches must pickle, and this one does not: {error}.'
+        ) from None
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return WorkerError(f"{type(error).__name__}: {error}")
+    return error

@@ -1,0 +1,41 @@
+"""Counters of a loader's work."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .._format import ClipReader
+
+
+@dataclass
+class Stats:
+    """Totals on this rank since the loader was made. All but the traffic count delivered batches only."""
+
+    clips: int = 0
+    fillers: int = 0
+    skips: int = 0
+    audio_seconds: float = 0.0
+    padding_seconds: float = 0.0
+    bytes_read: int = 0
+    retries: int = 0
+    wait_seconds: float = 0.0
+
+
+class Totals(NamedTuple):
+    """What all ranks together are planned to deliver, without filler or padding."""
+
+    clips: int
+    frames: int
+
+
+class Traffic(NamedTuple):
+    bytes_read: int
+    retries: int
+
+    def minus(self, other: "Traffic") -> "Traffic":
+        return Traffic(self.bytes_read - other.bytes_read, self.retries - other.retries)
+
+
+def traffic(readers: Iterable[ClipReader]) -> Traffic:
+    pairs = [(reader.bytes_read, reader.rereads + reader.index.store.retries) for reader in readers]
+    return Traffic(*map(sum, zip(*pairs, strict=True)))
