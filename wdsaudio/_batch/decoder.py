@@ -68,7 +68,8 @@ class BatchDecoder:
     def _decode(self, planned: PlannedBatch, fetched: Sequence[Fetched], each: Callable[..., Any]) -> Decoded:
         skipped: list[str] = []
         frames = [planned.frames] * len(fetched)
-        found = list(each(self._locate, planned.clips, planned.draws, planned.speeds, frames, fetched))
+        rows = planned.clips.tolist(), planned.draws.tolist(), planned.speeds.tolist()
+        found = list(each(self._locate, *rows, frames, fetched))
         clips: list[Clip] = self._sound(found, found, skipped)
         if self._sort:
             clips.sort(key=lambda clip: (clip.length, clip.total), reverse=self._sort == "descending")

@@ -14,9 +14,9 @@ from .position import Position
 class PlannedBatch(NamedTuple):
     epoch: int
     step: int  # Within the position's last phase.
-    clips: list[int]
-    draws: list[int]  # Each clip's randomness: the same on any hardware.
-    speeds: list[float]
+    clips: Ints
+    draws: NDArray[np.uint64]  # Each clip's randomness: the same on any hardware.
+    speeds: NDArray[np.float64]
     frames: int | None  # What the clips are fitted to.
     filler: bool
     epoch_seed: int  # Fits an int64 tensor.
@@ -69,16 +69,18 @@ class EpochPlan:
                 place = np.array([seed_of(self._seed, stretch, round_, "filler") % self._line.count])
                 clips, rows = self._line.clips(place), slice(None)
                 draws, speeds = self._chance(place, clips)
-            columns = clips[rows].tolist(), draws[rows].tolist(), speeds[rows].tolist()
+            columns = clips[rows], draws[rows], speeds[rows]
             yield PlannedBatch(self._epoch, step, *columns, self._frames(round_), filler, self._seed >> 1)
 
     def stand_ins(self, batch: PlannedBatch, count: int) -> list[PlannedBatch]:
         """Fillers to try in turn when every clip of the batch was skipped."""
-        places = (hashed(batch.draws[0], np.arange(count)) % np.uint64(self._line.count)).astype(np.int64)
+        places = (hashed(int(batch.draws[0]), np.arange(count)) % np.uint64(self._line.count)).astype(
+            np.int64
+        )
         clips = self._line.clips(places)
         draws, speeds = self._chance(places, clips)
-        rows = zip(clips.tolist(), draws.tolist(), speeds.tolist(), strict=True)
-        return [batch._replace(clips=[c], draws=[d], speeds=[s], filler=True) for c, d, s in rows]
+        rows = zip(clips[:, None], draws[:, None], speeds[:, None], strict=True)
+        return [batch._replace(clips=c, draws=d, speeds=s, filler=True) for c, d, s in rows]
 
     def totals(self, step: int) -> tuple[int, int]:
         """Clips and frames of all stretches in the round of this step, without filler or padding."""

@@ -86,7 +86,9 @@ class ReadAhead:
         ahead = max(near, reach // 3)
         while True:
             for batch in islice(batches, ahead + reach - len(self._queue)):
-                self._queue.append((batch, [self._expect(batch.epoch, clip) for clip in batch.clips]))
+                self._queue.append(
+                    (batch, [self._expect(batch.epoch, clip) for clip in batch.clips.tolist()])
+                )
             self._carried = {}
             if not self._queue or self._queue[0][0].epoch > last_epoch:
                 return

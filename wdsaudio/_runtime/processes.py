@@ -76,7 +76,7 @@ class Processes:
     def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
         slot = self._free.pop() if self._free else Slot()
         self._slots.add(slot)
-        fetched = self._own_bytes(task.planned.clips, task.fetched()) if task.fetched else None
+        fetched = self._own_bytes(task.planned.clips.tolist(), task.fetched()) if task.fetched else None
         self.under_way += 1
         self._send(worker, slot, store(slot.descriptor, (task.planned, fetched)))
         return partial(self._receive, worker, slot)
