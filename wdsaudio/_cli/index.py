@@ -31,9 +31,9 @@ def index(
     storage_options: StorageOptions = None,
 ) -> None:
     """Make existing tars a dataset. Writes only an index, and leaves the tars as they are."""
-    from .. import _foreign
+    from .._ingest import foreign
 
-    summary = _foreign.index(
+    summary = foreign.index(
         shards,
         out,
         manifest=manifest or None,

@@ -15,6 +15,6 @@ def merge(
     storage_options: StorageOptions = None,
 ) -> None:
     """Join the parts of `pack --part I/N` into one dataset, without copying audio."""
-    from .. import _packing
+    from .._ingest.packing import parts
 
-    say(str(_packing.merge(out, storage_options=parse_storage_options(storage_options))))
+    say(str(parts.merge(out, storage_options=parse_storage_options(storage_options))))
