@@ -30,12 +30,15 @@ CHUNK = 1 << 18
 
 @dataclass
 class Settings:
-    """Beside FAULTS there are "silence" (no answer), "drop" (no answer, closed) and any status."""
+    """Beside FAULTS there are "silence" (no answer), "drop" (no answer, closed), "lose" (done by the
+    server, but no answer) and any status.
+    """
 
     failure_rate: float = 0.0
     faults: tuple = FAULTS
     script: list = field(default_factory=list)  # Faults of the next requests; None lets one pass.
     match: str = ""  # Only requests whose "METHOD /path?query" holds this text fail.
+    header: str = ""  # Only requests with a header whose name starts so fail.
     seed: int = 0
     delay: float = 0.0  # Seconds added to each request.
     bandwidth: float | None = None  # Bytes a second, for each connection.
@@ -114,7 +117,7 @@ class _Server(ThreadingHTTPServer):
     def admit(self, method, target, headers):
         with self.lock:
             settings, fault = self.settings, None
-            if settings.match in f"{method} {target}":
+            if settings.match in f"{method} {target}" and any(n.startswith(settings.header) for n in headers):
                 if settings.script:
                     fault = settings.script.pop(0)
                 elif self.random.random() < settings.failure_rate:
@@ -155,6 +158,9 @@ class _Handler(BaseHTTPRequestHandler):
                 headers.pop("range", None)
             # The Host header passes unchanged, so that signatures stay valid.
             self.upstream.request(self.command, self.path, body or None, headers)
+            if fault == "lose":
+                self.upstream.getresponse().read()
+                self.break_off(fault)
             self.pass_on(self.upstream.getresponse(), request, settings.bandwidth)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

@@ -13,6 +13,7 @@ class Answer(NamedTuple):
     data: Bytes
     size: int  # Of the whole object.
     etag: str | None
+    version: str | None = None  # Google makes a write depend on this, and not on the ETag.
 
 
 class Fault(Exception):
@@ -31,9 +32,18 @@ class PastEnd(Fault):
     """The range starts where the object has ended."""
 
 
+class Refused(Fault):
+    """The condition of a write did not hold."""
+
+
+class Unsupported(Fault):
+    """The storage cannot do this. The message gives the reason."""
+
+
 class Client(Protocol):
     def get(self, path: str, span: tuple[int, int] | None) -> Answer: ...
     def put(self, path: str, file: IO[bytes], size: int) -> None: ...
+    def put_over(self, path: str, data: bytes, current: Answer | None) -> None: ...
     def names(self, path: str) -> list[str]: ...
     def delete(self, path: str) -> None: ...
     def close(self) -> None: ...
@@ -52,6 +62,10 @@ def status_fault(status: int, code: str = "") -> Fault:
         return Missing(answer)
     if status == 416:
         return PastEnd(answer)
+    if status == 412:
+        return Refused(answer)
+    if status == 501:
+        return Unsupported(answer)
     if status in (401, 403):
         return Fault(
             f"{answer}. The credentials or the signed URL are missing, wrong or expired, or lack the "

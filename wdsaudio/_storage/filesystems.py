@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from .._base.errors import SettingsError
-from .client import Answer, Fault, Missing, PastEnd, Transient, status_fault
+from .client import Answer, Fault, Missing, PastEnd, Transient, Unsupported, status_fault
 from .locations import Url
 from .options import Options
 
@@ -45,6 +45,9 @@ class FsspecClient:
                 with suppress(Exception):
                     fs.rm_file(draft)
                 raise
+
+    def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
+        raise Unsupported(f"{self._origin.scheme}:// has no conditional write")
 
     def names(self, path: str) -> list[str]:
         with suppress(Missing), self._place(path) as (fs, place):

@@ -1,20 +1,24 @@
 """Files on local disk."""
 
 import errno
+import fcntl
 import mmap
 import os
 import secrets
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import IO, BinaryIO
 
 from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
+from .revisions import CannotSwapError, ConflictError, revision_of
 
 # For the whole process, however many datasets it opens: a quarter of the usual limit at most.
 MAX_DESCRIPTORS = min(256, os.sysconf("SC_OPEN_MAX") // 4)
 _LARGE_READ = 1 << 20
+_UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EXDEV)
 _CURES = {
     errno.ENOSPC: "Free some space or choose another disk.",
     errno.EDQUOT: "Free some space or choose another disk.",
@@ -77,6 +81,38 @@ def read_range(descriptor: int, start: int, stop: int) -> Bytes:
     return data
 
 
+def _create(draft: str, path: str) -> None:
+    try:
+        os.link(draft, path)  # Unlike a rename, it fails if the name is taken.
+    except FileExistsError:
+        raise ConflictError.at(path) from None
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+        raise CannotSwapError.at(path, "its file system has no hard links") from None
+    with suppress(OSError):
+        os.unlink(draft)
+
+
+def _replace(revision: str, draft: str, path: str) -> None:
+    with suppress(FileNotFoundError), open(path, "r+b" if os.access(path, os.W_OK) else "rb") as current:
+        try:
+            fcntl.flock(current, fcntl.LOCK_EX)  # NFS locks only a file that is open for writing.
+        except OSError:
+            raise CannotSwapError.at(path, "its file system has no locks") from None
+        # A rival that held the lock has put another file under the name.
+        in_place = os.path.samestat(os.fstat(current.fileno()), os.stat(path))
+        if in_place and revision_of(current.read()) == revision:
+            return os.replace(draft, path)
+    raise ConflictError.at(path)
+
+
+def _sync_folder_of(path: str) -> None:
+    with suppress(OSError):  # Not every file system can.
+        folder = _Descriptor(os.open(os.path.dirname(path), os.O_RDONLY))
+        os.fsync(folder.number)
+
+
 class FileWriter:
     def __init__(self, file: IO[bytes], path: str) -> None:
         self._file, self._path = file, path
@@ -127,8 +163,19 @@ class LocalDisk:
         with _explained("delete", path), suppress(FileNotFoundError):
             os.unlink(path)
 
+    def writer(self, path: str) -> AbstractContextManager[Writer]:
+        return self._drafted(path, os.replace)
+
+    def swap(self, path: str, data: bytes, revision: str | None) -> None:
+        # A file that is swapped in may name others, and the files of the one before may then be deleted.
+        # The folder is synced on both sides, so that a power cut cannot undo these steps out of order.
+        _sync_folder_of(path)
+        with self._drafted(path, _create if revision is None else partial(_replace, revision)) as file:
+            file.write(data)
+        _sync_folder_of(path)
+
     @contextmanager
-    def writer(self, path: str) -> Iterator[Writer]:
+    def _drafted(self, path: str, put_in_place: Callable[[str, str], None]) -> Iterator[Writer]:
         folder = os.path.dirname(path)
         draft = os.path.join(folder, f".wdsaudio-{secrets.token_hex(8)}.tmp")
         with _explained("write", path):
@@ -141,7 +188,7 @@ class LocalDisk:
                 # Otherwise a power cut could leave an index that names empty shards.
                 os.fsync(file.fileno())
                 file.close()
-                os.replace(draft, path)
+                put_in_place(draft, path)
             _descriptors.pop((self._owner, path), None)
         except BaseException:
             with suppress(OSError):

@@ -10,11 +10,11 @@ from functools import partial
 from typing import IO, Any
 
 import obstore
-from obstore.exceptions import BaseError, NotSupportedError
+from obstore.exceptions import AlreadyExistsError, BaseError, NotSupportedError, PreconditionError
 
 from .aws import Keys, Profile, wants_profile
 from .cancel import check_cancelled
-from .client import Answer, Fault, Missing, Transient
+from .client import Answer, Fault, Missing, Refused, Transient, Unsupported
 from .connect import bucket_config, connect
 from .faults import classify
 from .locations import WEB, Url
@@ -61,7 +61,7 @@ class ObjectClient:
             _refuse_page(path, data, attributes)
         else:
             self._unranged = 0
-        return Answer(data, meta["size"], meta["e_tag"])
+        return Answer(data, meta["size"], meta["e_tag"], meta["version"])
 
     def put(self, path: str, file: IO[bytes], size: int) -> None:
         self._need_bucket()
@@ -78,6 +78,26 @@ class ObjectClient:
                 wait(lambda: obstore.put_async(store, path, file.read(), use_multipart=False))
             else:
                 obstore.put(store, path, parts(), chunk_size=part_size, max_concurrency=_PARTS_IN_FLIGHT)
+
+    def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
+        """Writes only if the object is still `current`; with None, only if there is no object."""
+        self._need_bucket()
+        mode: Any = "create"
+        if current:
+            name, tag = (
+                ("version", current.version) if self._origin.scheme == "gs" else ("e_tag", current.etag)
+            )
+            if not tag:
+                raise Unsupported("the server does not say which version of an object it sends")
+            mode = {name: tag}
+        # Not the client for uploads, whose own retry of a write that arrived would look like a rival.
+        with self._store() as store:
+            try:
+                wait(lambda: obstore.put_async(store, path, data, mode=mode))
+            except (AlreadyExistsError, PreconditionError):
+                raise Refused from None
+            except NotImplementedError:
+                raise Unsupported("storage_options turn conditional writes off") from None
 
     def names(self, path: str) -> list[str]:
         self._need_bucket()

@@ -13,16 +13,18 @@ from typing import BinaryIO, TypeVar
 from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
 from .cancel import check_cancelled, pause
-from .client import Answer, Client, Fault, Missing, PastEnd, Transient
+from .client import Answer, Client, Fault, Missing, PastEnd, Refused, Transient, Unsupported
 from .local import FileWriter
 from .locations import Url
 from .options import Options
 from .reader import RangeReader
+from .revisions import CannotSwapError, ConflictError, revision_of
 
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _WARN_AFTER, _WARN_EVERY = 5.0, 60.0
+_MAX_REFUSALS = 5
 _SPOOL_IN_MEMORY = 8 << 20
 _READER_BUFFER = 4 << 20
 _REPLACED = "It was replaced or cut short. Restore it, or index it again and open the dataset anew."
@@ -77,6 +79,36 @@ class Remote:
                 self._client.put(path, spool, size)
 
             self._retry("write", path, upload)
+        self._etags.pop(path, None)
+
+    def swap(self, path: str, data: bytes, revision: str | None) -> None:
+        place, refusals, sent = self._locate(path), 0, False
+
+        def attempt() -> StorageError | None:
+            nonlocal refusals, sent
+            try:
+                current = self._client.get(path, None)
+            except Missing:
+                current = None
+            if sent and current and current.data == data:
+                return None  # The last attempt arrived, and only its answer was lost.
+            if revision_of(current.data if current else None) != revision:
+                return ConflictError.at(place)
+            if refusals == _MAX_REFUSALS:
+                return CannotSwapError.at(place, "the server refuses conditional writes that it should take")
+            sent = True
+            try:
+                self._client.put_over(path, data, current)
+            except Unsupported as fault:
+                return CannotSwapError.at(place, str(fault))
+            except Refused:
+                # S3 also refuses while a rival's write is under way, which may yet fail. So look again.
+                refusals += 1
+                raise Transient("another writer is at work") from None
+            return None
+
+        if error := self._retry("write", path, attempt):
+            raise error
         self._etags.pop(path, None)
 
     def reader(self, path: str) -> BinaryIO:

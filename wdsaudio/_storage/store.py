@@ -13,6 +13,7 @@ from .local import LocalDisk
 from .locations import WEB, Location, Url, is_url
 from .options import Options
 from .remote import Remote, Tally
+from .revisions import CannotSwapError, ConflictError, revision_of
 
 # A manifest may name millions of files, each under a signed URL of its own.
 _MAX_ROUTES, _MAX_REMOTES = 1 << 16, 64
@@ -103,6 +104,31 @@ class Store:
         """The object appears whole when the block ends, and not at all if it fails."""
         backend, path = self._route(name)
         return backend.writer(path)
+
+    def revision(self, name: str) -> str | None:
+        """Names what `name` holds now; None if it does not exist. Take it before reading the file."""
+        try:
+            return revision_of(self.read(name))
+        except NotFoundError:
+            return None
+
+    def swap(self, name: str, data: bytes, revision: str | None, *, insist: bool = True) -> str | None:
+        """Writes `name` if it is still at `revision`, and returns its new revision.
+
+        Of several writers that start from one revision, one succeeds and the others get ConflictError.
+        Storage that cannot promise this raises CannotSwapError. With `insist=False` it compares and then
+        writes, which misses only a writer that comes between the two.
+        """
+        backend, path = self._route(name)
+        try:
+            backend.swap(path, data, revision)
+        except CannotSwapError:
+            if insist:
+                raise
+            if self.revision(name) != revision:
+                raise ConflictError.at(self.locate(name)) from None
+            self.write(name, data)
+        return revision_of(data)
 
     def reader(self, name: str) -> BinaryIO:
         backend, path = self._route(name)
