@@ -44,9 +44,9 @@ def pack(
 
     If a pack is interrupted, the same command goes on from its finished shards.
     """
-    from .. import _packing
+    from .._editing import packer
 
-    summary = _packing.pack(
+    summary = packer.pack(
         manifest,
         out,
         root=root,

@@ -1,9 +1,11 @@
-"""Printing. Text is never read as markup."""
+"""Printing. Text is never read as markup or as control codes."""
 
 import logging
 import sys
 
 from rich.console import Console
+
+from .._base.escaping import printable_lines
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -14,7 +16,9 @@ def say(text: str, *, stderr: bool = False) -> None:
     """Print lines unwrapped, whatever the terminal's encoding and the file names' bytes."""
     stream = sys.stderr if stderr else sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(
+        printable_lines(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True
+    )
 
 
 class WarningPrinter(logging.Handler):

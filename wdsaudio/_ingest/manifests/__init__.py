@@ -13,6 +13,7 @@ from .nemo import nemo_fields
 from .reader import FORMATS, read_manifest
 from .records import plain_fields
 from .rows import AudioSource, BadRow, Row, RowError, Samples, Span
+from .sources import plain_records
 
 __all__ = [
     "FORMATS",
@@ -26,5 +27,6 @@ __all__ = [
     "json_lines",
     "nemo_fields",
     "plain_fields",
+    "plain_records",
     "read_manifest",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..._base.errors import ManifestError
+from ..._base.escaping import printable
 from ..manifests.rows import BadRow, Row
 from .spool import Spool
 
@@ -26,7 +27,7 @@ def rejection_error(rows: Spool[BadRow], verdict: str) -> ManifestError:
     if len(rows) > _MAX_LISTED:
         lines.append(f"  ... and {len(rows) - _MAX_LISTED:,} more.")
     count = "1 row" if len(rows) == 1 else f"{len(rows):,} rows"
-    return ManifestError("\n".join([f"{count} cannot be packed:", *lines, verdict]))
+    return ManifestError("\n".join([f"{count} cannot be packed:", *map(printable, lines), verdict]))
 
 
 def rejection_lines(rows: Spool[BadRow]) -> Iterator[bytes]:

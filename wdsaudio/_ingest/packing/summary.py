@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..._base.escaping import printable
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -26,4 +28,4 @@ class Summary:
             f"  labels   {len(self.labels):,}" + (f" ({names})" if names else ""),
             f"  skipped  {self.skipped:,}" + (f" (listed in {self.rejected_file})" if self.skipped else ""),
         ]
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
