@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from .. import __version__
 from .._base.errors import Error
+from .._base.wording import command_line_words
 from .bench import bench
 from .index import index
 from .info import info
@@ -26,7 +27,8 @@ class _Commands(TyperGroup):
         logger, printer = logging.getLogger("wdsaudio"), WarningPrinter()
         logger.addHandler(printer)
         try:
-            return super().invoke(ctx)
+            with command_line_words():
+                return super().invoke(ctx)
         except Error as error:
             say(f"Error: {error}", stderr=True)
             raise typer.Exit(1) from None

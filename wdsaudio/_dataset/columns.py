@@ -18,17 +18,17 @@ class Columns:
 
     def __init__(self, indexes: Sequence[Index]) -> None:
         schemas = [index.schema for index in indexes]
-        segments = [segment for index in indexes for segment in index.segments]
+        sections = [section for index in indexes for section in index.sections]
         self.audio = list(dict.fromkeys(name for schema in schemas for name in schema.audio))
         self.arrays = list(dict.fromkeys(name for schema in schemas for name in schema.arrays))
         names = dict.fromkeys(name for schema in schemas for name in schema.labels)
         self.label_ids = {name: number for number, name in enumerate(names)}
         self.kinds = {
-            name: {kind for segment in segments for kind in segment.fields.get(name, ["missing"])}
-            for name in dict.fromkeys(name for segment in segments for name in segment.fields)
+            name: {kind for section in sections for kind in section.fields.get(name, ["missing"])}
+            for name in dict.fromkeys(name for section in sections for name in section.fields)
         }
         self.shapes = {
-            name: common_shape(segment.shapes.get(name) for segment in segments)
+            name: common_shape(section.shapes.get(name) for section in sections)
             for name in [*self.arrays, *self.kinds]
         }
         self._label_kinds = {schema.label_kind for schema in schemas}

@@ -15,7 +15,7 @@ def split(
 ) -> tuple[list[Selection], list[Selection]]:
     """A group is held out when the hash of its value is under a threshold, so it is on one side everywhere.
 
-    The threshold is fitted before any filter, to each dataset's first segment, which no append changes:
+    The threshold is fitted before any filter, to each dataset's first section, which no append changes:
     the share is as near to `fraction` as the groups allow, and no group ever changes sides.
     """
     scored, fitted, named = [], [], []
@@ -30,7 +30,7 @@ def split(
         scores = hashed(seed_of(seed, "split"), values)
         scored.append((whole, chosen, scores))
         named.append(scores[values != 0])
-        fitted.append(scores[(values != 0) & (whole.numbers() < whole.index.segments[0].clips)])
+        fitted.append(scores[(values != 0) & (whole.numbers() < whole.index.sections[0].clips)])
     groups, counts = np.unique(np.concatenate(fitted), return_counts=True)
     if len(groups) < 2:  # The other groups were all appended later.
         groups, counts = np.unique(np.concatenate(named), return_counts=True)

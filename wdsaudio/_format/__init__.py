@@ -2,8 +2,9 @@
 
 from .checks import read_checked
 from .columns import read_column, value_hash
-from .entries import Schema, Segment, Shard
+from .entries import Schema, Section, Shard
 from .index import INDEX_NAME, Index, open_index, write_index
+from .kinds import common_shape
 from .pages import (
     BLOCK_BYTES,
     CHUNK,
@@ -16,7 +17,9 @@ from .pages import (
     read_pages,
 )
 from .reader import ClipReader, Held
-from .segments import common_shape, write_segments
+from .sections import write_sections
+
+write_segments = write_sections
 
 __all__ = [
     "BLOCK_BYTES",
@@ -28,7 +31,7 @@ __all__ = [
     "Member",
     "Page",
     "Schema",
-    "Segment",
+    "Section",
     "Shard",
     "SidecarWriter",
     "array_member",
@@ -41,5 +44,6 @@ __all__ = [
     "read_pages",
     "value_hash",
     "write_index",
+    "write_sections",
     "write_segments",
 ]

@@ -1,7 +1,8 @@
-"""Dataset-wide columns: one value a clip, for choosing and batching clips without touching a shard.
+"""Dataset-wide columns: one number a clip, for choosing and batching clips without touching a shard.
 
-A column is a zlib stream of little-endian numbers inside a segment's file. "label" holds ids, with
-"label_count" of them a clip; "key" and "field:NAME" hold `value_hash` of the value.
+A column is a zlib stream of little-endian numbers inside a section's file. "label" holds ids, with
+"label_count" of them a clip; "key" and "field:NAME" hold `value_hash` of the value; "length:NAME" holds the
+length of a list, or of an array's first axis. The module `copies` describes the other streams.
 """
 
 import zlib
@@ -11,12 +12,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._base.errors import DataError
+from .._base.errors import DataError, NotFoundError
 from .checks import read_checked
-from .entries import Segment
+from .entries import Section
 from .index import Index
 
 _TYPES = {"frames": "<u4", "rate": "<u4", "channels": "<u2", "label": "<i4", "label_count": "<u2"}
+_CURE = "Restore the file, or index the shards again with `wdsaudio index`."
 
 
 def column_type(name: str) -> str:
@@ -29,27 +31,50 @@ def value_hash(value: object) -> int:
 
 
 def read_column(index: Index, name: str) -> NDArray[Any]:
+    """The column's current numbers, with zeros for sections that lack it."""
     if name == "label":
-        return np.concatenate([_read_part(index, segment, name) for segment in index.segments])
+        return np.concatenate([_read_part(part, name) for part in index.parts])
     column = np.zeros(index.clips, column_type(name))
     at = 0
-    for segment in index.segments:
-        if name in segment.columns:
-            column[at : at + segment.clips] = _read_part(index, segment, name)
-        at += segment.clips
+    for number, section in enumerate(index.sections):
+        if _is_derived(section, name):
+            column[at : at + section.clips] = _read_part(index.parts[number], name)
+        elif name in section.columns:
+            column[at : at + section.clips] = np.frombuffer(read_stream(index, section, name), column.dtype)
+        at += section.clips
     return column
 
 
-def _read_part(index: Index, segment: Segment, name: str) -> NDArray[Any]:
-    offset, size, checksum = segment.columns[name]
+def _is_derived(section: Section, name: str) -> bool:
+    """Whether the column must be worked out from a field's values, since they changed or it is not stored."""
+    role, _, field = name.partition(":")
+    if role in ("label", "label_count"):
+        return "label" in section.annotations
+    return (bool(field) and field in section.annotations) or (
+        role == "length" and name not in section.columns
+    )
 
-    def attempt(_: bool) -> NDArray[Any]:
-        data = index.store.read(segment.name, offset, offset + size)
+
+def _read_part(part: Index, name: str) -> NDArray[Any]:
+    if _is_derived(part.sections[0], name):
+        from .values import derived_column  # Needs pyarrow, which is slow to import.
+
+        return derived_column(part, name).astype(column_type(name), copy=False)
+    return np.frombuffer(read_stream(part, part.sections[0], name), column_type(name))
+
+
+def read_stream(index: Index, section: Section, name: str) -> bytes:
+    """One stream of the section's file, as it was packed."""
+    offset, size, checksum = section.columns[name]
+    location = index.store.locate(section.name)
+
+    def attempt(_: bool) -> bytes:
+        try:
+            data = index.store.read(section.name, offset, offset + size)
+        except NotFoundError:
+            raise NotFoundError(f"{location} does not exist, and the index needs it. {_CURE}") from None
         if xxhash.xxh3_64_hexdigest(data) != checksum:
-            raise DataError(
-                f"{index.store.locate(segment.name)}: the column {name!r} does not match its checksum. "
-                "Restore the file, or index the shards again with `wdsaudio index`."
-            )
-        return np.frombuffer(zlib.decompress(data), column_type(name))
+            raise DataError(f"{location}: the column {name!r} does not match its checksum. {_CURE}")
+        return zlib.decompress(data)
 
     return read_checked(attempt)

@@ -1,6 +1,9 @@
 """The entries of `index.json`."""
 
+import re
 from typing import Literal, NamedTuple
+
+_REVISED_SIDECAR = re.compile(r"\.[0-9a-f]{16}(?=\.clips$)")
 
 
 class Schema(NamedTuple):
@@ -8,6 +11,7 @@ class Schema(NamedTuple):
 
     `label_kind` says what the field "label" is: one name from `labels` ("class"), a list of them
     ("classes"), or an ordinary field, if present at all ("none"). A name's position is its id.
+    `audio` is empty in a dataset without audio.
     """
 
     audio: tuple[str, ...] = ("audio",)
@@ -36,8 +40,23 @@ class Shard(NamedTuple):
     def pages(self) -> int:
         return -(-self.clips // self.page_clips)
 
+    @property
+    def first_sidecar(self) -> str:
+        """The sidecar's name before seek tables were added."""
+        return _REVISED_SIDECAR.sub("", self.sidecar)
 
-class Segment(NamedTuple):
+
+class Annotation(NamedTuple):
+    """A Parquet file with the current values of one field, for all clips of a section."""
+
+    name: str  # annotation-HASH.parquet, where HASH is the checksum of the whole file.
+    size: int
+    footer_size: int
+    footer_checksum: str
+    json: bool  # Whether each value is JSON text, because no one Parquet type holds them all.
+
+
+class Section(NamedTuple):
     """A file of columns for a run of shards, and a summary of their clips."""
 
     name: str
@@ -48,3 +67,4 @@ class Segment(NamedTuple):
     fields: dict[str, list[str]]  # Field name -> the kinds of value seen.
     shapes: dict[str, list[int | None] | None]  # Array or number list -> shape, None where it varies.
     columns: dict[str, tuple[int, int, str]]  # Column name -> offset, size, checksum.
+    annotations: dict[str, Annotation]  # By field name. They take the place of the packed values.

@@ -12,10 +12,10 @@ import xxhash
 from .._base.errors import DataError, NotFoundError
 from .._storage import Store
 from .checks import read_checked
-from .entries import Schema, Segment, Shard
+from .entries import Annotation, Schema, Section, Shard
 
 INDEX_NAME = "index.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_INDEX_BYTES = 1 << 29
 MAX_PAGE_BYTES = 1 << 28
 MAX_CLIPS = 1 << 32
@@ -27,7 +27,7 @@ class Index:
     name: str
     schema: Schema
     shards: tuple[Shard, ...]
-    segments: tuple[Segment, ...]
+    sections: tuple[Section, ...]
 
     @property
     def location(self) -> str:
@@ -41,6 +41,27 @@ class Index:
     @property
     def clips(self) -> int:
         return self.starts[-1]
+
+    @property
+    def segments(self) -> tuple[Section, ...]:
+        return self.sections
+
+    @cached_property
+    def parts(self) -> list["Index"]:
+        """Each section as an index of its own."""
+        firsts = accumulate((section.shards for section in self.sections), initial=0)
+        return [
+            replace(self, shards=self.shards[first : first + section.shards], sections=(section,))
+            for first, section in zip(firsts, self.sections, strict=False)
+        ]
+
+    @property
+    def files(self) -> set[str]:
+        """All files that the index names."""
+        names = {name for shard in self.shards for name in (shard.name, shard.sidecar)}
+        for section in self.sections:
+            names |= {section.name, *(annotation.name for annotation in section.annotations.values())}
+        return names
 
     @cached_property
     def size(self) -> int:
@@ -57,25 +78,44 @@ class Index:
 
     def before_append(self, shards: int) -> "Index":
         """The index as it was when it had this many shards."""
-        ends = accumulate(segment.shards for segment in self.segments)
-        segments = tuple(segment for segment, end in zip(self.segments, ends, strict=True) if end <= shards)
-        return replace(self, shards=self.shards[:shards], segments=segments)
+        ends = accumulate(section.shards for section in self.sections)
+        sections = tuple(section for section, end in zip(self.sections, ends, strict=True) if end <= shards)
+        return replace(self, shards=self.shards[:shards], sections=sections)
+
+    def encoded(self) -> bytes:
+        """The content of `index.json`, in the lowest version that can hold it."""
+        # Version 1's reader would serve the packed values of an annotated field, and take an array for audio.
+        needs_version_2 = not self.schema.audio or any(section.annotations for section in self.sections)
+        document = {
+            "format": "wdsaudio",
+            "version": 2 if needs_version_2 else 1,
+            "schema": self.schema._asdict(),
+            "segments": list(map(_section_entry, self.sections)),
+            "shards": [shard._asdict() for shard in self.shards],
+            "fingerprint": _fingerprint(self.schema, self.shards, self.sections),
+        }
+        return json.dumps(document, ensure_ascii=False).encode() + b"\n"
 
 
 def write_index(
-    store: Store, schema: Schema, shards: Sequence[Shard], segments: Sequence[Segment], name: str = INDEX_NAME
+    store: Store, schema: Schema, shards: Sequence[Shard], sections: Sequence[Section], name: str = INDEX_NAME
 ) -> Index:
     """Publish a dataset. Call it last: the folder opens as a dataset from this moment."""
-    document: dict[str, Any] = {
-        "format": "wdsaudio",
-        "version": FORMAT_VERSION,
-        "schema": schema._asdict(),
-        "segments": [segment._asdict() for segment in segments],
-        "shards": [shard._asdict() for shard in shards],
-    }
-    document["fingerprint"] = _fingerprint(schema, shards, segments)
-    store.write(name, json.dumps(document, ensure_ascii=False).encode() + b"\n")
-    return Index(store, name, schema, tuple(shards), tuple(segments))
+    index = Index(store, name, schema, tuple(shards), tuple(sections))
+    store.write(name, index.encoded())
+    return index
+
+
+def _section_entry(section: Section) -> dict[str, Any]:
+    entry = section._asdict()
+    if annotations := entry.pop("annotations"):
+        entry["annotations"] = {name: annotation._asdict() for name, annotation in annotations.items()}
+    return entry
+
+
+def _section(entry: dict[str, Any]) -> Section:
+    annotations = {name: Annotation(**values) for name, values in entry.get("annotations", {}).items()}
+    return Section(**{"annotations": {}, **entry})._replace(annotations=annotations)
 
 
 def open_index(store: Store, name: str = INDEX_NAME) -> Index:
@@ -114,21 +154,22 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
     stored = Schema(**document["schema"])
     schema = Schema(tuple(stored.audio), tuple(stored.arrays), stored.label_kind, tuple(stored.labels))
     shards = tuple(Shard(**entry) for entry in document["shards"])
-    segments = tuple(Segment(**entry) for entry in document["segments"])
-    if document["fingerprint"] != _fingerprint(schema, shards, segments):
+    sections = tuple(map(_section, document["segments"]))
+    if document["fingerprint"] != _fingerprint(schema, shards, sections):
         raise ValueError("its content does not match its fingerprint")
     for shard in shards:
         if b"\0" in str.encode(shard.name) + str.encode(shard.sidecar):
             raise ValueError(f"{shard.name!r} or {shard.sidecar!r} is not a file name")
         if not (0 < shard.page_clips <= shard.clips <= shard.size and 0 < shard.page_size <= MAX_PAGE_BYTES):
             raise ValueError(f"the sizes claimed for {shard.name} are impossible or past the limits")
-    index = Index(store, name, schema, shards, segments)
-    if not 0 < index.clips <= MAX_CLIPS or index.clips != sum(segment.clips for segment in segments):
+    index = Index(store, name, schema, shards, sections)
+    if not 0 < index.clips <= MAX_CLIPS or index.clips != sum(section.clips for section in sections):
         raise ValueError(f"it claims {index.clips:,} clips")
     return index
 
 
-def _fingerprint(schema: Schema, shards: Sequence[Shard], segments: Sequence[Segment]) -> str:
+def _fingerprint(schema: Schema, shards: Sequence[Shard], sections: Sequence[Section]) -> str:
     # The shards' file names are left out, so that users can edit them after moving the tars.
-    content = [schema, [shard[2:] for shard in shards], segments]
+    entries = [section if section.annotations else section[:-1] for section in sections]
+    content = [schema, [shard[2:] for shard in shards], entries]
     return xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())

@@ -23,7 +23,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from .._audio import Layout, Probe
-from .._base.errors import DataError
+from .._base.errors import DataError, NotFoundError
 from .._storage import Store
 from .entries import Shard
 from .index import MAX_PAGE_BYTES
@@ -155,7 +155,9 @@ class SidecarWriter:
 class Page:
     """One checked page. Clip `row`'s member `m` is record `row * width + m`."""
 
-    def __init__(self, shard: Shard, number: int, data: bytes) -> None:
+    def __init__(
+        self, shard: Shard, number: int, data: bytes, amended: Mapping[str, list[Any]] | None = None
+    ) -> None:
         self.shard = shard
         self.number = number
         self._data = data
@@ -173,9 +175,16 @@ class Page:
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
         self.width = records // len(self.keys)
+        self._amended: dict[str, list[Any]] = {}
+        self.amend(amended or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Page, (self.shard, self.number, self._data)
+        return Page, (self.shard, self.number, self._data, self._amended)
+
+    def amend(self, fields: Mapping[str, list[Any]]) -> None:
+        """Put annotated values in the place of the packed ones."""
+        self._amended |= fields
+        self.fields |= fields
 
     def length(self, row: int) -> tuple[int, int]:
         """The frames and the sample rate of the clip's main audio."""
@@ -190,6 +199,8 @@ class Page:
     def span(self) -> tuple[int, int]:
         """The bytes of the tar that hold all of the page's members."""
         offsets = self.table["offset"]
+        if not len(offsets):
+            return 0, 0
         return int(offsets.min()), int((offsets + self.table["size"]).max())
 
 
@@ -204,9 +215,20 @@ def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview
     return Page(shard, number, bytes(data))
 
 
+def missing_sidecar(store: Store, shard: Shard) -> NotFoundError:
+    return NotFoundError(
+        f"{store.locate(shard.sidecar)} does not exist. It is the sidecar that says where the clips of "
+        f"{shard.name} lie, so copy the .clips files together with the tars. If it is lost, make a new "
+        "index from the tars with `wdsaudio index`. If the dataset was just replaced, open it again."
+    )
+
+
 def read_pages(store: Store, shard: Shard) -> Iterator[Page]:
     """All pages of a shard, from one read."""
     size = shard.page_size
-    data = memoryview(store.read(shard.sidecar, 0, shard.pages * size))
+    try:
+        data = memoryview(store.read(shard.sidecar, 0, shard.pages * size))
+    except NotFoundError:
+        raise missing_sidecar(store, shard) from None
     for number in range(shard.pages):
         yield parse_page(store, shard, number, data[number * size : (number + 1) * size])

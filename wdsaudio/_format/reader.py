@@ -3,18 +3,20 @@
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from functools import lru_cache
+from collections.abc import Collection
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from .._audio import Layout, Read
-from .._base.errors import DataError
+from .._base.errors import DataError, NotFoundError
 from .._storage import Cache
 from .checks import read_checked, reread
 from .index import Index
-from .pages import BLOCK_BYTES, CHUNK, Page, load_array, parse_page
+from .overlay import Overlay
+from .pages import BLOCK_BYTES, CHUNK, Page, load_array, missing_sidecar, parse_page
 
 Bytes = bytes | memoryview
 # A page's bytes are one cache entry, whichever of its clips a rank wants; a large page is several.
@@ -31,7 +33,15 @@ class Held(NamedTuple):
 class ClipReader:
     """Safe to share between threads."""
 
-    def __init__(self, index: Index, cache: Cache | None = None, page_capacity: int = 256) -> None:
+    def __init__(
+        self,
+        index: Index,
+        cache: Cache | None = None,
+        page_capacity: int = 256,
+        fields: Collection[str] | None = None,
+    ) -> None:
+        """`fields` are those that will be used; other annotated fields are not read."""
+        self._overlay = Overlay(index, fields)
         self.index = index
         self.cached = cache is not None
         self.bytes_read = 0
@@ -43,7 +53,7 @@ class ClipReader:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ClipReader, (self.index, self._cache, self._page_capacity)
+        return ClipReader, (self.index, self._cache, self._page_capacity, self._overlay.fields)
 
     def place(self, clip: int) -> tuple[int, int, int]:
         """The clip's shard, page and row."""
@@ -119,10 +129,14 @@ class ClipReader:
         shard = self.index.shards[shard_number]
         self.rereads += again
         start, total = number * shard.page_size, shard.pages * shard.page_size
-        data = self._cached(
-            f"{shard.id}{start:x}1", shard.sidecar, start, start + shard.page_size, total, again
-        )
-        return parse_page(self._store, shard, number, data)
+        key = f"{shard.id} page {number} of {shard.page_size}"  # Added seek tables change the size alone.
+        try:
+            data = self._cached(key, shard.sidecar, start, start + shard.page_size, total, again)
+        except NotFoundError:
+            raise missing_sidecar(self._store, shard) from None
+        page = parse_page(self._store, shard, number, data)
+        self._overlay.apply(shard_number, page, partial(self._cached, again=again))
+        return page
 
     def _cached(self, key: str, name: str, start: int, stop: int, size: int, again: bool) -> Bytes:
         if self._cache is None:

@@ -1,8 +1,7 @@
-"""Counts of durations, rates, channels and labels, taken from the columns one segment at a time."""
+"""Counts of durations, rates, channels and labels, taken from the columns one section at a time."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,8 @@ from .._format import Index, read_column
 
 
 def parts(indexes: Iterable[Index]) -> Iterator[Index]:
-    """Each segment as an index of its own, so that no column is ever whole in memory."""
-    for index in indexes:
-        first = 0
-        for segment in index.segments:
-            yield replace(index, shards=index.shards[first : first + segment.shards], segments=(segment,))
-            first += segment.shards
+    """Each section as an index of its own, so that no column is ever whole in memory."""
+    return (part for index in indexes for part in index.parts)
 
 
 class Census:

@@ -16,7 +16,7 @@ def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str
     census = census or Census(list(parts(indexes)))
     columns = Columns(indexes)
     clips = sum(index.clips for index in indexes)
-    seconds = sum(segment.seconds for index in indexes for segment in index.segments)
+    seconds = sum(section.seconds for index in indexes for section in index.sections)
     return {
         "sources": [index.location for index in indexes],
         "clips": clips,

@@ -16,7 +16,7 @@ from .threads import in_order
 def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> Iterator[str]:
     """One line for each damaged column, page, clip and tar."""
     for part in parts(indexes):
-        for name in part.segments[0].columns:
+        for name in part.sections[0].columns:
             try:
                 read_column(part, name)
             except StorageError as error:

@@ -12,36 +12,30 @@ import xxhash
 from .._storage import Store
 from .checks import read_checked
 from .columns import column_type, value_hash
-from .entries import Schema, Segment, Shard
+from .copies import LengthCopy, NumberCopy, TextCopy
+from .entries import Schema, Section, Shard
+from .kinds import Shape, common_shape, first_axis, kind_of
 from .pages import Page, read_pages
 
-Shape = list[int | None] | None
-_SEGMENT_CLIPS = 4_000_000  # Bounds the memory that writing takes.
+_SECTION_CLIPS = 4_000_000  # Bounds the memory that writing takes.
 _READS_AT_ONCE = 8
 
 
-def write_segments(store: Store, schema: Schema, shards: Sequence[Shard]) -> list[Segment]:
+def write_sections(store: Store, schema: Schema, shards: Sequence[Shard]) -> list[Section]:
     """Write the columns of these shards. Files are named by content, so an append replaces none."""
-    segments = []
-    builder = _SegmentBuilder(schema)
-    for pages in _sidecars(store, shards):
+    sections = []
+    builder = _SectionBuilder(schema)
+    for pages in sidecars(store, shards):
         builder.add_shard(pages)
-        if builder.clips >= _SEGMENT_CLIPS:
-            segments.append(builder.write(store))
-            builder = _SegmentBuilder(schema)
-    return [*segments, builder.write(store)] if builder.clips else segments
+        if builder.clips >= _SECTION_CLIPS:
+            sections.append(builder.write(store))
+            builder = _SectionBuilder(schema)
+    return [*sections, builder.write(store)] if builder.clips else sections
 
 
-def common_shape(shapes: Iterable[Sequence[int | None] | None]) -> Shape:
-    """The shape that all have, with None for an axis that varies; None if their axis counts differ."""
-    distinct = {None if shape is None else tuple(shape) for shape in shapes}
-    known = [shape for shape in distinct if shape is not None]
-    if None in distinct or len({len(shape) for shape in known}) != 1:
-        return None
-    return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True)]
+def sidecars(store: Store, shards: Sequence[Shard]) -> Iterator[Iterable[Page]]:
+    """The pages of each shard, with the values as packed."""
 
-
-def _sidecars(store: Store, shards: Sequence[Shard]) -> Iterator[Iterable[Page]]:
     def fetch(shard: Shard) -> list[Page]:
         return read_checked(lambda _: list(read_pages(store, shard)))
 
@@ -53,36 +47,31 @@ def _sidecars(store: Store, shards: Sequence[Shard]) -> Iterator[Iterable[Page]]
             yield from pool.map(fetch, shards[at : at + _READS_AT_ONCE])
 
 
-def _kind(value: Any) -> str:
-    if isinstance(value, list):
-        kinds = set(map(_kind, value))
-        return "ints" if kinds <= {"int"} else "floats" if kinds <= {"int", "float"} else "other"
-    if type(value) is int:
-        return "int" if -(2**63) <= value < 2**63 else "other"
-    return {str: "text", float: "float", bool: "bool", type(None): "missing"}.get(type(value), "other")
-
-
-class _SegmentBuilder:
+class _SectionBuilder:
     def __init__(self, schema: Schema) -> None:
         self.clips = 0
         self._shards = 0
         self._schema = schema
         self._label_ids = {name: number for number, name in enumerate(schema.labels)}
         self._columns: dict[str, array[int]] = {}
+        self._keys = TextCopy("key_text", "key_size")
+        self._copies: dict[str, list[NumberCopy | TextCopy | LengthCopy]] = {}
         self._kinds: dict[str, set[str]] = {}
         self._shapes: dict[str, Shape] = {}
 
     def add_shard(self, pages: Iterable[Page]) -> None:
         self._shards += 1
         for page in pages:
-            for name in ("frames", "rate", "channels"):
+            for name in ("frames", "rate", "channels") if self._schema.audio else ():
                 self._extend(name, page.table[name][:: page.width].tolist())
             self._extend("key", map(value_hash, page.keys))
+            self._keys.add(page.keys, {"text"})
             self._add_labels(page)
             for name in dict.fromkeys([*self._kinds, *page.fields]):
                 self._add_field(name, page.fields.get(name, [None] * len(page.keys)))
             for name, shapes in page.shapes.items():
                 self._add_shapes(name, shapes)
+                self._extend(f"length:{name}", map(first_axis, shapes))
             self.clips += len(page.keys)
 
     def _extend(self, name: str, values: Iterable[int]) -> None:
@@ -97,33 +86,48 @@ class _SegmentBuilder:
 
     def _add_field(self, name: str, values: list[Any]) -> None:
         if name not in self._kinds:
-            self._kinds[name] = {"missing"} if self.clips else set()
-            self._extend(f"field:{name}", [0] * self.clips)
-        self._kinds[name].update(map(_kind, values))
+            self._kinds[name] = set()
+            self._copies[name] = [
+                NumberCopy(f"number:{name}"),
+                TextCopy(f"text:{name}", f"text_size:{name}"),
+                LengthCopy(f"length:{name}"),
+            ]
+            values = [None] * self.clips + values
+        kinds = set(map(kind_of, values))
+        self._kinds[name] |= kinds
         self._extend(f"field:{name}", map(value_hash, values))
+        self._copies[name] = [copy for copy in self._copies[name] if copy.add(values, kinds - {"missing"})]
         if self._kinds[name] <= {"ints", "floats"}:
             self._add_shapes(name, [[len(value)] for value in values])
 
     def _add_shapes(self, name: str, shapes: list[list[int]]) -> None:
         self._shapes[name] = common_shape([self._shapes.get(name, shapes[0]), *shapes])
 
-    def write(self, store: Store) -> Segment:
-        columns = {name: np.frombuffer(values, np.uint64) for name, values in self._columns.items()}
+    def _streams(self) -> Iterator[tuple[str, bytes]]:
+        for name, values in self._columns.items():
+            yield name, zlib.compress(np.frombuffer(values, np.uint64).astype(column_type(name)).tobytes(), 1)
+        yield from self._keys.streams()
+        for copies in self._copies.values():
+            for copy in copies:
+                yield from copy.streams()
+
+    def write(self, store: Store) -> Section:
         data = bytearray()
         places = {}
-        for name, values in columns.items():
-            part = zlib.compress(values.astype(column_type(name)).tobytes(), 1)
-            places[name] = (len(data), len(part), xxhash.xxh3_64_hexdigest(part))
-            data += part
+        for name, stream in self._streams():
+            places[name] = (len(data), len(stream), xxhash.xxh3_64_hexdigest(stream))
+            data += stream
         name = f"columns-{xxhash.xxh3_64_hexdigest(data)}.bin"
         store.write(name, bytes(data))
-        return Segment(
+        frames, rates = (np.asarray(self._columns.get(column, [])) for column in ("frames", "rate"))
+        return Section(
             name=name,
             shards=self._shards,
             clips=self.clips,
-            seconds=round(float((columns["frames"] / columns["rate"]).sum()), 3),
-            rates=np.unique(columns["rate"]).tolist(),
+            seconds=round(float((frames / rates).sum()), 3),
+            rates=np.unique(rates).tolist(),
             fields={name: sorted(kinds) for name, kinds in self._kinds.items()},
             shapes=self._shapes,
             columns=places,
+            annotations={},
         )
