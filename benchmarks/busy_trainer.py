@@ -3,7 +3,7 @@
     python -m benchmarks.busy_trainer [--steps 200]
 
 A step is a fixed amount of work that takes 50 ms on an idle machine. The loader's capacity is measured first,
-and the batch size is set so that the steps ask for half of it.
+and the batch size is set so that the steps ask for half of it. An epoch is 64 batches, whatever their size.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from .machine import CORES
 from .tables import print_table
 
 STEP_SECONDS = 0.05
+EPOCH_BATCHES = 64
 MATRIX = torch.ones(256, 256)
 
 
@@ -51,21 +52,26 @@ def calls_a_step(work: Callable[[int], None]) -> int:
 
 
 def open_loader(folder: Path, batch_size: int, worker_type: str) -> "wdsaudio.Loader":
-    return wdsaudio.Loader(folder, batch_size, seconds=3, num_workers=CORES, worker_type=worker_type)
+    clips = EPOCH_BATCHES * batch_size
+    return wdsaudio.Loader(
+        folder, batch_size, seconds=3, num_samples=clips, num_workers=CORES, worker_type=worker_type
+    )
 
 
-def capacity(folder: Path, worker_type: str) -> float:
+def half_load(folder: Path, worker_type: str) -> int:
+    """The batch size at which the steps ask for half of what the loader gives in batches of 32."""
     with open_loader(folder, 32, worker_type) as loader:
         sum(1 for _ in loader)
-        start = time.perf_counter()
-        clips = sum(len(batch["key"]) for _ in range(2) for batch in loader)
-        return clips / (time.perf_counter() - start)
+        clips, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < 2:
+            clips += sum(len(batch["key"]) for batch in loader)
+    return round(clips / elapsed / 2 * STEP_SECONDS)
 
 
 def train(folder: Path, step: str, worker_type: str, steps: int) -> list[object]:
     work = STEPS[step]
     calls = calls_a_step(work)
-    batch_size = round(capacity(folder, worker_type) / 2 * STEP_SECONDS)
+    batch_size = half_load(folder, worker_type)
     with open_loader(folder, batch_size, worker_type) as loader:
         batches = loader.endless()
         next(batches)

@@ -10,39 +10,67 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import soundfile
 import soxr
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 CACHE = REPOSITORY / ".bench"
+STEREO_RATE, STEREO_SECONDS = 44100, 10
+AUDIO_NEEDED = (
+    "The benchmarks need real audio: pass --audio a folder that holds speech/speakers.txt (16 kHz "
+    "LibriSpeech FLACs) and fsdd/train.txt and fsdd/test.txt (the Free Spoken Digit Dataset), each with one "
+    "`path|label` row a clip, and esc10/ (the Ogg files of ESC-10, in a folder a class)."
+)
 
 
-def _as_wav(path: Path) -> bytes:
+def _as_it_is(path: Path, audio: Path) -> bytes:
+    return path.read_bytes()
+
+
+def _as_wav(path: Path, audio: Path) -> bytes:
     encoded = io.BytesIO()
     soundfile.write(encoded, *soundfile.read(path, dtype="int16"), format="WAV")
     return encoded.getvalue()
 
 
-def _as_mp3(path: Path) -> bytes:
+def _as_mp3(path: Path, audio: Path) -> bytes:
     """48 kHz at a constant 64 kbit/s, as in Common Voice."""
     encoded = io.BytesIO()
-    audio = soxr.resample(*soundfile.read(path, dtype="float32"), 48000)
-    soundfile.write(encoded, audio, 48000, format="MP3", bitrate_mode="CONSTANT", compression_level=0.88)
+    speech = soxr.resample(*soundfile.read(path, dtype="float32"), 48000)
+    soundfile.write(encoded, speech, 48000, format="MP3", bitrate_mode="CONSTANT", compression_level=0.88)
     return encoded.getvalue()
 
 
-# kind: (manifests in the audio folder, extension, how a source file becomes a clip)
-KINDS: dict[str, tuple[list[str], str, Callable[[Path], bytes]]] = {
-    "flac": (["speech/speakers.txt"], "flac", Path.read_bytes),
+def _as_stereo(path: Path, audio: Path) -> bytes:
+    """A scene in 16-bit FLAC: the speaker stands left of the middle, with another sound on each side."""
+    sounds = sorted(audio.glob("esc10/*/*.ogg"))
+    if len(sounds) < 2:
+        raise SystemExit(f"{audio / 'esc10'} holds no sounds. {AUDIO_NEEDED}")
+    voices = []
+    for source in path, *random.Random(path.name).sample(sounds, 2):
+        samples, rate = soundfile.read(source, dtype="float32", always_2d=True)
+        voice = np.resize(soxr.resample(samples[:, 0], rate, STEREO_RATE), STEREO_SECONDS * STEREO_RATE)
+        voices.append(voice / np.abs(voice).max())
+    gains = [[0.45, 0.25], [0.3, 0.05], [0.05, 0.3]]  # to the left and the right
+    encoded = io.BytesIO()
+    soundfile.write(encoded, np.stack(voices, axis=1) @ gains, STEREO_RATE, "PCM_16", format="FLAC")
+    return encoded.getvalue()
+
+
+# kind: (manifests in the audio folder, extension, how a source file and that folder give a clip)
+KINDS: dict[str, tuple[list[str], str, Callable[[Path, Path], bytes]]] = {
+    "flac": (["speech/speakers.txt"], "flac", _as_it_is),
     "wav": (["speech/speakers.txt"], "wav", _as_wav),
     "mp3": (["speech/speakers.txt"], "mp3", _as_mp3),
-    "fsdd": (["fsdd/train.txt", "fsdd/test.txt"], "wav", Path.read_bytes),
+    "stereo": (["speech/speakers.txt"], "flac", _as_stereo),
+    "fsdd": (["fsdd/train.txt", "fsdd/test.txt"], "wav", _as_it_is),
 }
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Mono clips of one rate. A clip's number is its position in the lists."""
+    """Clips of one rate and channel count. A clip's number is its position in the lists."""
 
     folder: Path
     extension: str
@@ -53,6 +81,7 @@ class Corpus:
     labels: list[str]
     frames: list[int]
     sorted_positions: list[int]  # where each clip stands when the set is sorted by label
+    channels: int = 1
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -71,7 +100,7 @@ def add_audio_option(parser: argparse.ArgumentParser) -> None:
         "--audio",
         type=Path,
         default=REPOSITORY.parent / "shared" / "audio",
-        help="folder with speech/speakers.txt (LibriSpeech) and fsdd/ (default: ../shared/audio)",
+        help="folder with speech/speakers.txt (LibriSpeech), fsdd/ and esc10/ (default: ../shared/audio)",
     )
 
 
@@ -97,11 +126,7 @@ def prepare(kind: str, audio: Path, clips: int, *, shuffled: bool = True, shard_
 
 def _source_rows(manifest: Path) -> list[tuple[Path, str]]:
     if not manifest.is_file():
-        raise SystemExit(
-            f"{manifest} is missing. The benchmarks need real audio: pass --audio a folder that holds "
-            "speech/speakers.txt (16 kHz LibriSpeech FLACs) and fsdd/train.txt and fsdd/test.txt "
-            "(the Free Spoken Digit Dataset), each with one `path|label` row a clip."
-        )
+        raise SystemExit(f"{manifest} is missing. {AUDIO_NEEDED}")
     rows = (line.split("|") for line in manifest.read_text().splitlines())
     return [(manifest.parent / path, label) for path, label in rows]
 
@@ -112,7 +137,7 @@ def _write_clips(out: Path, kind: str, audio: Path, clips: int, shuffled: bool) 
     rng = random.Random(0)
     paths, labels = zip(*rng.sample(rows, min(clips, len(rows))), strict=True)
     with ThreadPoolExecutor() as pool:
-        encoded = list(pool.map(convert, paths))
+        encoded = list(pool.map(lambda path: convert(path, audio), paths))
     infos = [soundfile.info(io.BytesIO(data)) for data in encoded]
 
     by_label = sorted((number % len(paths) for number in range(clips)), key=labels.__getitem__)
@@ -125,6 +150,7 @@ def _write_clips(out: Path, kind: str, audio: Path, clips: int, shuffled: bool) 
             print(name, labels[source], sep="|", file=manifest)
     facts = {
         "rate": infos[0].samplerate,
+        "channels": infos[0].channels,
         "paths": names,
         "labels": [labels[source] for source in sources],
         "frames": [infos[source].frames for source in sources],

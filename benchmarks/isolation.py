@@ -19,9 +19,14 @@ ENVIRONMENT = {
 }
 
 
-def in_own_process(function: Callable[..., T], *arguments: Any) -> T:
+def own_process() -> ProcessPoolExecutor:
+    """A process that keeps its imports from one call to the next, and is idle between them."""
     os.environ.update(ENVIRONMENT)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch"])  # saves seconds a process
-    with ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(function, *arguments).result()
+    return ProcessPoolExecutor(1, context)
+
+
+def in_own_process(function: Callable[..., T], *arguments: Any) -> T:
+    with own_process() as process:
+        return process.submit(function, *arguments).result()

@@ -10,14 +10,13 @@ SHUFFLE_BUFFER = 1000  # clips a worker, for the peers that stream
 
 @dataclass(frozen=True)
 class Job:
-    """Shuffled float32 batches [clips, 1, frames]: random crops, with short clips tiled, or whole clips."""
+    """Shuffled float32 batches [clips, 1, frames]: random crops, short clips repeated, or whole clips."""
 
     title: str
     kind: str  # one of corpora.KINDS
     clips: int
     seconds: float | None = 3  # None: whole clips, padded, BATCH_SECONDS a batch
     rate: int = 16000
-    lend_dr_flac: bool = False  # the peers that decode in Python get wdsaudio's FLAC library
 
     @property
     def frames(self) -> int | None:
@@ -26,9 +25,10 @@ class Job:
 
 # Whole numbers of shards and batches, so that no peer's workers get uneven shares.
 JOBS = {
-    "flac": Job("LibriSpeech FLAC, 3 s crops", "flac", 2048),
-    "wav": Job("LibriSpeech WAV, 3 s crops", "wav", 2048),
-    "fsdd": Job("FSDD 8 kHz WAV, resampled and tiled to 3 s", "fsdd", 3072),
-    "mp3": Job("48 kHz MP3, 3 s crops, resampled", "mp3", 1024),
-    "whole": Job("Whole FLAC clips, 200 s a batch", "flac", 1024, seconds=None),
+    "flac": Job("FLAC crops", "flac", 2048),
+    "whole": Job("Whole FLAC", "flac", 1024, seconds=None),
+    "wav": Job("WAV crops", "wav", 2048),
+    "fsdd": Job("FSDD, resampled and repeated", "fsdd", 3072),
+    "stereo": Job("44.1 kHz stereo FLAC crops", "stereo", 512),
+    "mp3": Job("48 kHz MP3 crops", "mp3", 1024),
 }

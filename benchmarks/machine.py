@@ -10,7 +10,8 @@ from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 PACKAGES = (
-    "wdsaudio torch numpy soundfile soxr miniaudio av webdataset lhotse litdata nvidia-dali-cuda120 spdl"
+    "wdsaudio torch numpy soundfile soxr miniaudio av webdataset lhotse litdata nvidia-dali-cuda120 spdl "
+    "torchcodec mosaicml-streaming"
 )
 
 

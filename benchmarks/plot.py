@@ -47,21 +47,20 @@ def draw_job(axes: Axes, title: str, results: dict[str, dict[str, Any]]) -> None
 
 def draw(report: dict[str, Any]) -> Figure:
     jobs, machine = list(report["jobs"].values()), report["machine"]
-    rows = math.ceil((len(jobs) + 1) / 2)
-    figure = Figure(figsize=(10.5, 2.7 * rows), layout="constrained")
+    rows = math.ceil(len(jobs) / 2)
+    bars = max(len(job["results"]) for job in jobs)
+    figure = Figure(figsize=(10.5, (0.5 + 0.22 * bars) * rows + 0.5), layout="constrained")
     panels = list(figure.subplots(rows, 2, gridspec_kw={"hspace": 0.08}).flat)
     for axes, job in zip(panels, jobs, strict=False):
         draw_job(axes, job["title"], job["results"])
     for axes in panels[len(jobs) :]:
         axes.set_axis_off()
     key = (
-        "Clips a second; longer is better.\n"
-        "Bars are medians, lines the range of the repeats.\n"
-        "In brackets: wdsaudio against the fastest peer.\n"
-        "Each panel has its own scale.\n"
-        f"{machine['cores']} cores of {machine['cpu']}."
+        "Clips a second; longer is better, and each panel has its own scale. "
+        "Bars are medians, and lines the range of the repeats.\n"
+        f"In brackets: wdsaudio against the fastest peer. {machine['cores']} cores of {machine['cpu']}."
     )
-    panels[len(jobs)].text(0, 0.5, key, va="center", color=FAINT_INK, linespacing=1.7, in_layout=False)
+    figure.supxlabel(key, color=FAINT_INK, size=9.5, linespacing=1.5)
     return figure
 
 

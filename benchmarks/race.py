@@ -2,23 +2,30 @@
 
     python -m benchmarks.race [--jobs flac wav] [--contenders wdsaudio litdata]
 
-The first run prepares about 8 GB under .bench/. Files are read from the page cache.
+The first run prepares about 12 GB under .bench/. Files are read from the page cache.
 """
 
 import argparse
 import json
+import os
 import sys
 import traceback
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from . import corpora, machine
-from .contenders import CONTENDERS, USUAL, fastest_peer, prepare
-from .isolation import in_own_process
+from .contenders import CONTENDERS, FLOOR, OURS, USUAL, fastest_peer, prepare
+from .isolation import own_process
 from .jobs import JOBS, Job
+from .standings import Standing, take_turns
 from .tables import print_table
-from .timing import measure
+from .timing import take_turn
+
+Results = dict[str, dict[str, Any]]  # by contender
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,9 +35,8 @@ def parse_options() -> argparse.Namespace:
     option("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     option("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     option("--repeats", type=int, default=3, help="timed repeats (default: 3)")
-    option("--seconds", type=float, default=1, help="least length of a repeat or a trial (default: 1)")
+    option("--seconds", type=float, default=1, help="least length of a turn (default: 1)")
     option("--scale", type=float, default=1, help="multiplies the number of clips; raise it beyond 4 cores")
-    option("--lend-dr-flac", action="store_true", help="peers decode FLAC with dr_flac, not soundfile")
     option("--prepare-only", action="store_true", help="write every contender's data and stop")
     option("--json", type=Path, default=corpora.CACHE / "race.json", help="default: .bench/race.json")
     options = parser.parse_args()
@@ -39,64 +45,88 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run(
-    name: str, job: Job, corpus: corpora.Corpus, options: argparse.Namespace, earlier: dict[str, Any]
-) -> dict[str, Any]:
-    if "absent" in earlier:
-        return earlier
-    if reason := CONTENDERS[name].obstacle(corpus):
-        return {"absent": reason}
-    try:
-        folder = in_own_process(prepare, name, corpus)
-        if options.prepare_only:
-            return {}
-        return in_own_process(measure, name, job, corpus, folder, options.seconds, earlier)
-    except Exception as error:  # one contender's failure should not cost the others' results
-        traceback.print_exc()
-        return {"absent": "failed", "error": repr(error)}
+def race(job: Job, processes: Mapping[str, Executor], options: argparse.Namespace) -> Results:
+    corpus = corpora.prepare(job.kind, options.audio, job.clips)
+    results: Results = {name: {} for name in processes}
+
+    def ask(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return processes[name].submit(function, name, *arguments).result()
+        except Exception as error:  # One contender's failure should not cost the others' results.
+            traceback.print_exc()
+            results[name] = {"absent": "failed", "error": repr(error)}
+            return None
+
+    def measure(name: str, workers: int) -> float | None:
+        first = not standings[name].rates
+        turn = ask(name, take_turn, job, corpus, folders[name], workers, options.seconds, first)
+        if turn is None:
+            return None
+        print(f"{job.title}: {name}, {workers} workers: {turn.rate:,.0f}", file=sys.stderr)
+        results[name]["padding"] = turn.padding
+        return turn.rate
+
+    folders = {}
+    for name in processes:
+        if reason := CONTENDERS[name].obstacle(corpus):
+            results[name] = {"absent": reason}
+        elif folder := ask(name, prepare, corpus):
+            folders[name] = folder
+    if options.prepare_only:
+        return results
+    os.sync()  # so that no one is timed while new files are written back
+    standings = {name: Standing(CONTENDERS[name].worker_counts(corpus)) for name in folders}
+    take_turns(standings, options.repeats, measure)
+    for name, result in results.items():
+        if "absent" not in result:
+            result.update(standings[name].result())
+    return results
 
 
-def print_results(job: Job, results: dict[str, dict[str, Any]]) -> None:
-    peer = fastest_peer(results)
-    baselines = [results.get(name, {}).get("median") for name in (USUAL, peer)]
-    header = ["Loader", "clips/s", "range", "workers", "x usual", "x fastest peer", "padding"]
-    rows = []
-    for name, result in sorted(results.items(), key=lambda item: -item[1].get("median", 0)):
-        if "absent" in result:
-            cells = [result["absent"], *[""] * 5]
-        else:
-            cells = [
-                f"{result['median']:,.0f}",
-                f"{min(result['repeats']):,.0f} to {max(result['repeats']):,.0f}",
-                result["workers"],
-                *(f"{result['median'] / baseline:.2f}" if baseline else "" for baseline in baselines),
-                f"{result['padding']:.1%}",
-            ]
-        rows.append([CONTENDERS[name].title, *cells])
-    shown = slice(-1 if job.frames else None)
-    print_table(f"{job.title} ({job.clips:,} clips)", header[shown], [row[shown] for row in rows])
+def print_results(jobs: Mapping[str, Mapping[str, Any]]) -> None:
+    """A column a job. The peers stand in the order of their speed at the first."""
+    columns: list[Results] = [job["results"] for job in jobs.values()]
+    ours = [name for name in columns[0] if CONTENDERS[name].package == OURS]
+    others = sorted(
+        (name for name in columns[0] if name not in ours),
+        key=lambda name: (name == FLOOR, -columns[0][name].get("median", 0)),
+    )
+
+    def rates(name: str) -> list[str]:
+        return [results[name].get("absent") or f"{results[name]['median']:,.0f}" for results in columns]
+
+    def leads(results: Results, peer: str) -> str:
+        baseline = results.get(peer, {}).get("median")
+        medians = [results[name].get("median") for name in ours]
+        return " / ".join(f"{median / baseline:.1f}×" if median and baseline else "–" for median in medians)
+
+    rows = [[f"**{CONTENDERS[name].title}**", *rates(name)] for name in ours]
+    rows += [[CONTENDERS[name].title, *rates(name)] for name in others]
+    if ours and others:
+        who = " / ".join("threads" if name == OURS else name for name in ours)
+        rows.append(
+            [f"{who} against the fastest peer", *(leads(each, fastest_peer(each)) for each in columns)]
+        )
+        rows.append([f"{who} against usual webdataset", *(leads(each, USUAL) for each in columns)])
+    print_table("Clips a second", ["Loader", *(job["title"] for job in jobs.values())], rows)
 
 
 def main() -> None:
     options = parse_options()
     report: dict[str, Any] = {"machine": machine.describe(), "arguments": sys.argv[1:], "jobs": {}}
     failures = []
-    for key in options.jobs:
-        clips = 256 * max(1, round(JOBS[key].clips * options.scale / 256))
-        job = replace(JOBS[key], clips=clips, lend_dr_flac=options.lend_dr_flac)
-        corpus = corpora.prepare(job.kind, options.audio, job.clips)
-        results: dict[str, dict[str, Any]] = {name: {} for name in options.contenders}
-        # By turns, so that a drift of the machine's speed falls on all alike.
-        for _ in range(1 if options.prepare_only else options.repeats):
-            for name, earlier in results.items():
-                print(f"{key}: {name}", file=sys.stderr)
-                results[name] = run(name, job, corpus, options, earlier)
-        failures += [f"{name} at {key}" for name, result in results.items() if "error" in result]
-        if not options.prepare_only:
-            print_results(job, results)
-            report["jobs"][key] = {"title": job.title, "clips": job.clips, "results": results}
-            options.json.parent.mkdir(parents=True, exist_ok=True)
-            options.json.write_text(json.dumps(report, indent=1) + "\n")
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(own_process()) for name in dict.fromkeys(options.contenders)}
+        for key in options.jobs:
+            job = replace(JOBS[key], clips=512 * max(1, round(JOBS[key].clips * options.scale / 512)))
+            results = race(job, processes, options)
+            failures += [f"{name} at {key}" for name, result in results.items() if "error" in result]
+            if not options.prepare_only:
+                report["jobs"][key] = {"title": job.title, "clips": job.clips, "results": results}
+                options.json.parent.mkdir(parents=True, exist_ok=True)
+                options.json.write_text(json.dumps(report, indent=1) + "\n")
+    if report["jobs"]:
+        print_results(report["jobs"])
     if failures:
         raise SystemExit(f"Failed: {', '.join(failures)}.")
 

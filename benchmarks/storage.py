@@ -1,6 +1,7 @@
 """Stream from an S3 server on loopback: speed on a slow link, the first batch, and traffic over 8 ranks.
 
     python -m benchmarks.storage [--parts speed traffic] [--cap 10]
+    python -m benchmarks.storage --parts speed --peers usual    # only wdsaudio and usual webdataset
 
 The server is SeaweedFS, whose `weed` must be on PATH. A proxy before it adds the delay, caps each connection
 and counts. Both share the machine's cores with the loader. A run needs about 6 GB under .bench/.
@@ -25,6 +26,7 @@ from . import corpora, machine, storage_trials
 from .contenders import CONTENDERS, OURS, USUAL, prepare
 from .isolation import in_own_process
 from .jobs import JOBS
+from .standings import Standing, take_turns
 from .storage_trials import Bucket, SignedFolder
 from .tables import print_table
 
@@ -32,6 +34,8 @@ JOB = replace(JOBS["flac"], clips=5120)  # 40 shards, just over 1 GB
 PEERS = (USUAL, "webdataset")
 PARTS = ("speed", "traffic")
 RANKS = 8
+UNDELAYED = "undelayed"  # wdsaudio again, with no delay added
+OUR_WORKERS = 4  # the default
 
 
 def parse_options() -> argparse.Namespace:
@@ -41,9 +45,9 @@ def parse_options() -> argparse.Namespace:
     option("--parts", nargs="+", choices=PARTS, default=PARTS)
     option("--delay", type=float, default=0.1, help="seconds added to each request (default: 0.1)")
     option("--cap", type=float, default=10, help="MB/s for each connection (default: 10)")
-    option("--repeats", type=int, default=3, help="timed epochs and starts of wdsaudio (default: 3)")
+    option("--repeats", type=int, default=3, help="timed epochs of each loader (default: 3)")
     option("--peers", nargs="*", choices=PEERS, default=PEERS)
-    option("--peer-workers", nargs="+", type=int, default=[4, 10, 20, 40], help="default: 4 10 20 40")
+    option("--peer-workers", nargs="+", type=int, default=[10, 20, 40], help="default: 10 20 40")
     option("--json", type=Path, default=corpora.CACHE / "storage.json", help="default: .bench/storage.json")
     options = parser.parse_args()
     if min(options.delay, options.cap, options.repeats, *options.peer_workers) <= 0:
@@ -65,35 +69,31 @@ def upload(server: S3Server, folder: Path) -> list[str]:
         return list(pool.map(put, sorted(folder.iterdir())))
 
 
-def time_ours(
-    bucket: Bucket, proxy: Proxy, corpus: corpora.Corpus, options: argparse.Namespace
-) -> dict[str, list[float]]:
-    results: dict[str, list[float]] = {"delayed": [], "undelayed": []}
-    # By turns, so that a drift of the machine's speed falls on both alike.
-    for _ in range(options.repeats):
-        for name, delay in ("undelayed", 0), ("delayed", options.delay):
-            print(f"wdsaudio, {name}", file=sys.stderr)
-            proxy.set(delay=delay, bandwidth=options.cap * 1e6)
-            results[name].append(in_own_process(storage_trials.our_rate, JOB, corpus, bucket))
-    results["first_batch"] = [
-        in_own_process(storage_trials.first_batch_seconds, JOB, bucket) for _ in range(options.repeats)
-    ]
-    return results
-
-
-def time_peers(
-    server: S3Server, proxy: Proxy, corpus: corpora.Corpus, options: argparse.Namespace
-) -> dict[str, dict[int, float]]:
-    keys = upload(server, in_own_process(prepare, USUAL, corpus))
+def time_loaders(
+    server: S3Server, proxy: Proxy, bucket: Bucket, corpus: corpora.Corpus, options: argparse.Namespace
+) -> dict[str, dict[str, Any]]:
+    keys = upload(server, in_own_process(prepare, USUAL, corpus)) if options.peers else []
     folder = SignedFolder([server.signed_url(key, proxy.endpoint) for key in keys])
-    os.sync()  # so that no one is timed while the upload is written back
+    os.sync()  # so that no one is timed while the uploads are written back
+
+    def measure(name: str, workers: int) -> float:
+        proxy.set(delay=0 if name == UNDELAYED else options.delay, bandwidth=options.cap * 1e6)
+        if name in PEERS:
+            rate = in_own_process(storage_trials.peer_rate, name, JOB, corpus, folder, workers)
+        else:
+            rate = in_own_process(storage_trials.our_rate, JOB, corpus, bucket, workers)
+        print(f"{name}, {workers} workers: {rate:,.0f}", file=sys.stderr)
+        return rate
+
+    standings = {name: Standing([OUR_WORKERS]) for name in (OURS, UNDELAYED)}
+    standings |= {name: Standing(sorted(set(options.peer_workers))) for name in options.peers}
+    take_turns(standings, options.repeats, measure)
+    return {name: standing.result() for name, standing in standings.items()}
+
+
+def time_first_batch(proxy: Proxy, bucket: Bucket, options: argparse.Namespace) -> list[float]:
     proxy.set(delay=options.delay, bandwidth=options.cap * 1e6)
-    results: dict[str, dict[int, float]] = {name: {} for name in options.peers}
-    for name, rates in results.items():
-        for workers in options.peer_workers:
-            print(f"{CONTENDERS[name].title}, {workers} workers", file=sys.stderr)
-            rates[workers] = in_own_process(storage_trials.peer_rate, name, JOB, corpus, folder, workers)
-    return results
+    return [in_own_process(storage_trials.first_batch_seconds, JOB, bucket) for _ in range(options.repeats)]
 
 
 def count_traffic(bucket: Bucket, proxy: Proxy, size: int) -> dict[str, int]:
@@ -105,28 +105,29 @@ def count_traffic(bucket: Bucket, proxy: Proxy, size: int) -> dict[str, int]:
 
 
 def print_speed(
-    ours: dict[str, list[float]], peers: dict[str, dict[int, float]], options: argparse.Namespace
+    results: dict[str, dict[str, Any]], first_batch: list[float], options: argparse.Namespace
 ) -> None:
     def spread(values: list[float], style: str) -> list[str]:
         return [f"{statistics.median(values):{style}}", f"{min(values):{style}} to {max(values):{style}}"]
 
-    rate = statistics.median(ours["delayed"])
-    share = rate / statistics.median(ours["undelayed"])
+    def row(title: str, rates: list[float]) -> list[str]:
+        return [title, *spread(rates, ",.0f"), f"{results[OURS]['median'] / statistics.median(rates):.2f}"]
+
     rows = [
-        ["wdsaudio", *spread(ours["delayed"], ",.0f"), ""],
-        ["wdsaudio, no added delay", *spread(ours["undelayed"], ",.0f"), f"{share:.2f}"],
+        row(f"wdsaudio, {OUR_WORKERS} threads", results[OURS]["repeats"]),
+        row("wdsaudio, no added delay", results[UNDELAYED]["repeats"]),
     ]
-    for name, rates in peers.items():
-        for workers, peer in rates.items():
-            best = " (best)" if peer == max(rates.values()) else ""
-            title = f"{CONTENDERS[name].title}, {workers} workers{best}"
-            rows.append([title, f"{peer:,.0f}", "", f"{rate / peer:.2f}"])
+    for name in options.peers:
+        for workers, rate in results[name]["sweep"].items():
+            title = f"{CONTENDERS[name].title}: {workers} processes"
+            best = workers == results[name]["workers"]
+            rows.append(row(f"{title}, its best", results[name]["repeats"]) if best else row(title, [rate]))
     link = f"{options.delay * 1000:g} ms added a request, {options.cap:g} MB/s a connection"
     print_table(f"{JOB.title}, {link}", ["Loader", "clips/s", "range", "wdsaudio / this"], rows)
     print_table(
         "From making the loader to its first batch, on that link",
         ["Loader", "seconds", "range"],
-        [["wdsaudio", *spread(ours["first_batch"], ".2f")]],
+        [["wdsaudio", *spread(first_batch, ".2f")]],
     )
 
 
@@ -165,9 +166,9 @@ def main() -> None:
             report["traffic"] = count_traffic(bucket, proxy, size)
             print_traffic(report["traffic"])
         if "speed" in options.parts:
-            report["wdsaudio"] = time_ours(bucket, proxy, corpus, options)
-            report["peers"] = time_peers(server, proxy, corpus, options) if options.peers else {}
-            print_speed(report["wdsaudio"], report["peers"], options)
+            report["speed"] = time_loaders(server, proxy, bucket, corpus, options)
+            report["first_batch"] = time_first_batch(proxy, bucket, options)
+            print_speed(report["speed"], report["first_batch"], options)
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps(report, indent=1) + "\n")
 

@@ -1,15 +1,17 @@
 """The measurements of benchmarks.storage, each of which runs in a process of its own."""
 
 from contextlib import closing
+from itertools import count
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import wdsaudio
 
+from .checks import WrongOutput, check_audio
 from .contenders import CONTENDERS, Epochs
 from .corpora import Corpus
 from .jobs import BATCH_SIZE, Job
-from .timing import WrongOutput, check
+from .timing import Receiver
 
 
 class Bucket(NamedTuple):
@@ -26,9 +28,9 @@ class SignedFolder(NamedTuple):
         return self.urls
 
 
-def our_rate(job: Job, corpus: Corpus, bucket: Bucket) -> float:
-    with _loader(job, bucket) as loader:
-        epochs = (((batch["audio"], batch["label"]) for batch in loader) for _ in range(2))
+def our_rate(job: Job, corpus: Corpus, bucket: Bucket, workers: int) -> float:
+    with _loader(job, bucket, num_workers=workers) as loader:
+        epochs = (((batch["audio"], batch["label"]) for batch in loader) for _ in count())
         return _second_epoch_rate(epochs, job, corpus)
 
 
@@ -68,11 +70,11 @@ def _loader(job: Job, bucket: Bucket, **options: Any) -> "wdsaudio.Loader":
 
 
 def _second_epoch_rate(epochs: Epochs, job: Job, corpus: Corpus) -> float:
-    """Clips a second over a whole epoch, its start included. The epoch before it is checked."""
-    check(next(epochs), job, corpus)
+    """Clips a second over a whole epoch, its start included. The epoch before it is the warm-up."""
+    receiver = Receiver(epochs)
+    receiver.take_clips(len(corpus) - len(receiver.first[1]))
     start = perf_counter()
-    delivered = sum(len(numbers) for _, numbers in next(epochs))
-    seconds = perf_counter() - start
-    if delivered != len(corpus):
-        raise WrongOutput(f"an epoch of {len(corpus)} clips gave {delivered}")
-    return delivered / seconds
+    rate = receiver.take_clips(len(corpus)) / (perf_counter() - start)
+    receiver.check_epochs(job, corpus)
+    check_audio(*receiver.first, job, corpus)
+    return rate

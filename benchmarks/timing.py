@@ -1,103 +1,88 @@
-"""Check and time one contender at one job."""
+"""One contender's turn at a job: it opens its loader, warms up, is timed, and is checked."""
 
 import gc
-import statistics
-from collections.abc import Iterable
+from collections.abc import Generator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-import torch
-
+from .checks import check_audio, check_epoch
 from .contenders import CONTENDERS, Batch, Epochs
 from .corpora import Corpus
-from .jobs import BATCH_SIZE, Job
+from .jobs import Job
+
+WARM_UP_SECONDS = 0.2
 
 
-class WrongOutput(Exception):
-    pass
+class Turn(NamedTuple):
+    rate: float  # clips a second
+    padding: float  # as a share of the batches
 
 
-def measure(
-    name: str, job: Job, corpus: Corpus, folder: Path, seconds: float, earlier: dict[str, Any]
-) -> dict[str, Any]:
-    """The earlier result with one more repeat: whole epochs that last at least `seconds`, in clips a second.
+class Receiver:
+    """Takes batches across epochs and notes only their clip numbers, in about a microsecond a batch."""
 
-    The first repeat finds the best worker count.
+    def __init__(self, epochs: Epochs) -> None:
+        self.noted: list[list[list[int]]] = []  # by epoch and batch
+        self.batches = self._note(epochs)
+        audio, numbers = next(self.batches)
+        self.first: Batch = audio.clone(), numbers  # Its memory may be used again.
+
+    def _note(self, epochs: Epochs) -> Generator[Batch, None, None]:
+        for epoch in epochs:
+            self.noted.append([])
+            for audio, labels in epoch:
+                numbers = labels if isinstance(labels, list) else labels.tolist()
+                self.noted[-1].append(numbers)
+                yield audio, numbers
+
+    def take_batches(self, count: int) -> None:
+        for _ in islice(self.batches, count):
+            pass
+
+    def take_clips(self, count: int) -> int:
+        taken = 0
+        while taken < count:
+            taken += len(next(self.batches)[1])
+        return taken
+
+    def check_epochs(self, job: Job, corpus: Corpus) -> None:
+        *finished, last = self.noted
+        for epoch in [*finished, last] if sum(map(len, last)) >= len(corpus) else finished:
+            check_epoch(epoch, job, corpus)
+
+
+def take_turn(
+    name: str, job: Job, corpus: Corpus, folder: Path, workers: int, seconds: float, compare: bool = True
+) -> Turn:
+    """Times the fewest whole epochs that last `seconds`. With `compare`, the first batch's audio is checked.
+
+    The clock starts after the warm-up, and stops at the same place of a later epoch. So each epoch's start is
+    paid for once, and the loader's buffers are as full at the end as at the beginning.
     """
     module = CONTENDERS[name].load()
-    for path in folder.iterdir():
-        path.read_bytes()  # everyone starts from the page cache
-    counts = [earlier["workers"]] if earlier else CONTENDERS[name].worker_counts(corpus)
-    sweep = earlier.get("sweep", {})
-    for workers in counts if len(counts) > 1 else ():
-        with closing(module.epochs(job, corpus, folder, workers)) as epochs:
-            sweep[workers] = _trial(epochs, workers, seconds)
-        gc.collect()  # ends the workers of a loader that sits in a reference cycle
-    workers = max(sweep, key=sweep.__getitem__, default=counts[0])
+    gc.freeze()  # so that no collection goes over the imports, which are larger for some
     with closing(module.epochs(job, corpus, folder, workers)) as epochs:
-        padding = check(next(epochs), job, corpus)  # also the warm-up
-        rates = [*earlier.get("repeats", []), _whole_epochs(epochs, len(corpus), seconds)]
-    return {
-        "median": statistics.median(rates),
-        "repeats": rates,
-        "workers": workers,
-        "sweep": sweep,
-        "padding": padding,
-    }
+        receiver = Receiver(epochs)
+        warm = perf_counter() + WARM_UP_SECONDS
+        # Workers deliver in bursts of one batch each, so the clock starts at the end of a burst.
+        burst = max(workers, 1)
+        receiver.take_batches(burst - 1)
+        while perf_counter() < warm:
+            receiver.take_batches(burst)
+        clips, start = 0, perf_counter()
+        while (elapsed := perf_counter() - start) < seconds:
+            clips += receiver.take_clips(len(corpus) - clips % len(corpus))
+        receiver.batches.close()
+    gc.collect()  # ends the workers of a loader that sits in a reference cycle
+    receiver.check_epochs(job, corpus)
+    if compare:
+        check_audio(*receiver.first, job, corpus)
+    return Turn(clips / elapsed, 0.0 if job.frames else _padding(receiver.noted[0], corpus))
 
 
-def _trial(epochs: Epochs, workers: int, seconds: float) -> float:
-    # Workers deliver in bursts of one batch each, so only whole rounds are counted, and not the first two.
-    batches = chain.from_iterable(epochs)
-
-    def one_round() -> int:
-        return sum(len(numbers) for _, numbers in islice(batches, max(workers, 1)))
-
-    one_round()
-    one_round()
-    clips, start = 0, perf_counter()
-    while (elapsed := perf_counter() - start) < seconds:
-        clips += one_round()
-    return clips / elapsed
-
-
-def _whole_epochs(epochs: Epochs, epoch_clips: int, seconds: float) -> float:
-    clips, start = 0, perf_counter()
-    while (elapsed := perf_counter() - start) < seconds:
-        delivered = sum(len(numbers) for _, numbers in next(epochs))
-        _require(delivered == epoch_clips, f"an epoch of {epoch_clips} clips gave {delivered}")
-        clips += delivered
-    return clips / elapsed
-
-
-def check(epoch: Iterable[Batch], job: Job, corpus: Corpus) -> float:
-    """Refuses an epoch that is not what the job asks for. Returns the share of it that is padding."""
-    order: list[int] = []
-    frames = 0
-    for audio, numbers in epoch:
-        clips = [int(number) for number in numbers]
-        if job.frames:
-            shape = (BATCH_SIZE, 1, job.frames)
-        else:
-            shape = (len(clips), 1, max(corpus.frames[clip] for clip in clips))
-        _require(audio.shape == shape, f"a batch has the shape {tuple(audio.shape)}, not {shape}")
-        _require(audio.dtype == torch.float32, f"a batch is {audio.dtype}")
-        # A crop must sound in both halves, which a padded short clip does not.
-        parts = np.array_split(audio.numpy(), 2 if job.frames else 1, axis=2)
-        peaks = np.array([np.abs(part).max(axis=2) for part in parts])
-        _require(bool(peaks.min() > 0), "a clip is silent")
-        _require(bool(0.01 < peaks.max() < 2), f"a batch peaks at {peaks.max()}, and full scale is 1")
-        order += clips
-        frames += audio.numel()
-    _require(sorted(order) == list(range(len(corpus))), "an epoch does not hold each clip exactly once")
-    _require(bool(np.mean(np.diff(order) == 1) < 0.5), "an epoch is not shuffled")
-    return 0.0 if job.frames else 1 - sum(corpus.frames) / frames
-
-
-def _require(holds: bool, fault: str) -> None:
-    if not holds:
-        raise WrongOutput(fault)
+def _padding(batches: list[list[int]], corpus: Corpus) -> float:
+    padded = sum(len(batch) * max(corpus.frames[number] for number in batch) for batch in batches)
+    return 1 - sum(corpus.frames) / padded

@@ -43,7 +43,10 @@ class Contender:
         if self.module == FLOOR:
             return [CORES]
         shards = len(corpus) // corpus.shard_clips
-        return sorted({self.fewest_workers, min(CORES, shards), min(2 * CORES, shards)})
+        counts = {min(CORES, shards), min(2 * CORES, shards)}
+        if corpus.extension == "wav":  # Only here can handing a batch over cost more than making it.
+            counts.add(self.fewest_workers)
+        return sorted(counts)
 
 
 CONTENDERS = {
@@ -56,12 +59,16 @@ CONTENDERS = {
     "litdata": Contender("LitData", "litdata_chunks", "litdata"),
     "dali": Contender("NVIDIA DALI (CPU)", "dali", "nvidia.dali", fewest_workers=1, undecodable=("mp3",)),
     "spdl": Contender("SPDL", "spdl_threads", "spdl", fewest_workers=1),
-    FLOOR: Contender("floor (no loader)", "floor", "miniaudio"),
+    "torchcodec": Contender("torchcodec", "torchcodec_files", "torchcodec"),
+    "mosaic": Contender("MosaicML Streaming", "mosaic_streaming", "streaming"),
+    FLOOR: Contender("the peers' decoders, no loader", "floor", "miniaudio"),
 }
 
 
 def prepare(name: str, corpus: Corpus) -> Path:
     folder: Path = CONTENDERS[name].load().prepare(corpus)
+    for path in folder.rglob("*.*"):
+        path.read_bytes()  # Everyone starts from the page cache.
     return folder
 
 

@@ -4,11 +4,13 @@ import math
 import random
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from ..corpora import Corpus
 from ..jobs import BATCH_SECONDS, BATCH_SIZE, SHUFFLE_BUFFER, Job
@@ -35,6 +37,17 @@ def _by_duration(pool: list[Clip], corpus: Corpus) -> list[list[Clip]]:
     return batches
 
 
+@dataclass
+class Grouped(IterableDataset[list[Clip]]):
+    clips: Iterable[Clip]
+    job: Job
+    corpus: Corpus
+
+    def __iter__(self) -> Iterator[list[Clip]]:
+        # A generator, because each iter() on LitData's dataset starts its epoch again.
+        return group((clip for clip in self.clips), self.job, self.corpus)
+
+
 def shuffled_files(job: Job, corpus: Corpus) -> Iterator[list[Clip]]:
     numbers = random.sample(range(len(corpus)), len(corpus))
     return group(((corpus.paths[number], number) for number in numbers), job, corpus)
@@ -47,7 +60,7 @@ def collate(decoder: Decoder, clips: list[Clip]) -> Batch:
         storage = torch.UntypedStorage._new_shared(4 * math.prod(shape))
         audio = torch.empty(0).set_(storage).view(shape)
     else:
-        audio = torch.empty(shape)
+        audio = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages, which is quicker.
     for row, clip in zip(audio.numpy()[:, 0], clips, strict=True):
         decoder.fill(row, *clip)
     return audio, numbers  # a list: a second tensor would cost a second shared-memory hand-over

@@ -1,6 +1,7 @@
 """NVIDIA DALI's CPU pipeline on memory-mapped tars, handed to torch without a copy.
 
-Its decoder has no window and no MP3, and its readers cannot group clips by length.
+It decodes inside its own graph, so it cannot take dr_flac. Its decoder has no window and no MP3, and its
+readers cannot group clips by length.
 """
 
 from collections.abc import Iterator
@@ -12,40 +13,59 @@ import torch
 from nvidia.dali import fn, math, newaxis, pipeline_def, types
 from wds2idx import IndexCreator
 
-from ..corpora import Corpus
+from ..corpora import Corpus, cached
 from ..jobs import BATCH_SIZE, SHUFFLE_BUFFER, UNBUCKETED_BATCH_SIZE, Job
 from . import Batch, Epochs, tars
 
 
 def prepare(corpus: Corpus) -> Path:
     folder = tars.prepare(corpus)
-    for shard in tars.shard_paths(folder):
-        with IndexCreator(shard, f"{shard}.idx", verbose=False) as creator:
-            creator.create_index()
+
+    def write(indexes: Path) -> None:
+        for shard, index in zip(tars.shard_paths(folder), index_paths(folder, indexes), strict=True):
+            with IndexCreator(shard, index, verbose=False) as creator:
+                creator.create_index()
+
+    cached(corpus.folder / "dali", write)
     return folder
+
+
+def index_paths(folder: Path, indexes: Path) -> list[str]:
+    return [str(indexes / f"{Path(shard).stem}.idx") for shard in tars.shard_paths(folder)]
 
 
 def graph(job: Job, corpus: Corpus, folder: Path, buffer: int) -> tuple[Any, Any]:
     encoded, label = fn.readers.webdataset(
         paths=tars.shard_paths(folder),
-        index_paths=[f"{shard}.idx" for shard in tars.shard_paths(folder)],
+        index_paths=index_paths(folder, corpus.folder / "dali"),
         ext=[corpus.extension, "cls"],
         random_shuffle=True,
         shuffle_after_epoch=True,
         initial_fill=buffer,
     )
-    # Where it can, the clip stays 16-bit until it is cropped.
-    narrow = job.frames is not None and corpus.rate == job.rate
-    dtype = types.INT16 if narrow else types.FLOAT
-    audio, _ = fn.decoders.audio(encoded, dtype=dtype, sample_rate=job.rate)
-    audio = fn.reshape(audio, shape=[-1])  # downmix=True would double the cost of a mono WAV
     if job.frames is None:
-        return fn.pad(audio)[newaxis], label
+        return fn.pad(decode(encoded, corpus, types.FLOAT))[newaxis], label
+    if corpus.rate < job.rate:  # These clips are short, so they are resampled before they are repeated.
+        return crop(decode(encoded, corpus, types.FLOAT, sample_rate=job.rate), job.frames)[newaxis], label
+    # A long clip stays as it is stored, in 16 bits, until it is cropped.
+    audio = crop(decode(encoded, corpus, types.INT16), job.frames * corpus.rate // job.rate) * 2.0**-15
+    if corpus.channels > 1:
+        audio = (audio[:, 0] + audio[:, 1]) * 0.5
+    if corpus.rate != job.rate:
+        audio = fn.audio_resample(audio, out_length=job.frames)
+    return audio[newaxis], label
 
-    starts = math.max(audio.shape(dtype=types.INT32) - job.frames, 0) + 1
+
+def decode(encoded: Any, corpus: Corpus, dtype: Any, **options: Any) -> Any:
+    audio, _ = fn.decoders.audio(encoded, dtype=dtype, **options)
+    # downmix=True would double the cost of a mono WAV.
+    return fn.reshape(audio, shape=[-1]) if corpus.channels == 1 else audio
+
+
+def crop(audio: Any, frames: int) -> Any:
+    starts = math.max(audio.shape(dtype=types.INT32)[0] - frames, 0) + 1
     start = fn.cast(math.floor(fn.random.uniform(range=(0, 1)) * starts), dtype=types.INT32)
-    audio = fn.slice(audio, start=start, shape=[job.frames], axes=[0], out_of_bounds_policy="wrap")
-    return (audio * 2.0**-15 if narrow else audio)[newaxis], label
+    return fn.slice(audio, start=start, shape=[frames], axes=[0], out_of_bounds_policy="wrap")
 
 
 def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:

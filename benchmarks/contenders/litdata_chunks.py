@@ -1,18 +1,16 @@
-"""LitData: encoded bytes in memory-mapped chunks. Its Audio type would need torchcodec and FFmpeg."""
+"""LitData: encoded bytes in memory-mapped chunks."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from litdata import StreamingDataLoader, StreamingDataset
 from litdata.streaming import Cache
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
 from ..corpora import Corpus, cached
 from ..jobs import BATCH_SIZE, Job
 from . import Epochs
-from .batching import Clip, collate, group, repeat, worker_options
+from .batching import Grouped, collate, repeat, worker_options
 from .decoding import Decoder
 
 
@@ -27,20 +25,9 @@ def prepare(corpus: Corpus) -> Path:
     return cached(corpus.folder / "litdata", write)
 
 
-@dataclass
-class ByDuration(IterableDataset[list[Clip]]):
-    clips: StreamingDataset
-    job: Job
-    corpus: Corpus
-
-    def __iter__(self) -> Iterator[list[Clip]]:
-        # A generator, because each iter() on a StreamingDataset starts its epoch again.
-        return group((clip for clip in self.clips), self.job, self.corpus)
-
-
 def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:
     clips = StreamingDataset(str(folder), shuffle=True, item_shuffle_window="full")
     options = {"collate_fn": partial(collate, Decoder(job, corpus)), **worker_options(workers)}
     if job.frames:
         return repeat(StreamingDataLoader(clips, batch_size=BATCH_SIZE, **options))
-    return repeat(DataLoader(ByDuration(clips, job, corpus), batch_size=None, **options))
+    return repeat(DataLoader(Grouped(clips, job, corpus), batch_size=None, **options))

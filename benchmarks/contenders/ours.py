@@ -23,6 +23,6 @@ def epochs(job: Job, corpus: Corpus, folder: Path, workers: int, **options: Any)
         options.update(batch_size=BATCH_SIZE, seconds=job.seconds)
     else:
         options.update(batch_seconds=BATCH_SECONDS)
-    loader = wdsaudio.Loader(folder, sample_rate=job.rate, num_workers=workers, **options)
-    while True:
-        yield ((batch["audio"], batch["label"]) for batch in loader)
+    with wdsaudio.Loader(folder, sample_rate=job.rate, num_workers=workers, **options) as loader:
+        while True:
+            yield ((batch["audio"], batch["label"]) for batch in loader)

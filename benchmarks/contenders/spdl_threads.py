@@ -1,6 +1,6 @@
 """SPDL: a thread pipeline over loose files that runs on across epochs, one batch a task.
 
-`spdl.io` decodes with a system FFmpeg that PyPI does not bring, so SPDL gets the other peers' decoders.
+It gets the other peers' decoders, which are quicker than FFmpeg through `spdl.io`.
 """
 
 from functools import partial

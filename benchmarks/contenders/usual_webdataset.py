@@ -29,6 +29,8 @@ def pad(samples: list[tuple[torch.Tensor, int]]) -> Batch:
 def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:
     def decode(sample: dict[str, Any]) -> tuple[torch.Tensor, int]:
         audio, rate = soundfile.read(io.BytesIO(sample[corpus.extension]), dtype="float32")
+        if audio.ndim > 1:
+            audio = audio.mean(axis=1)
         if rate != job.rate:
             audio = soxr.resample(audio, rate, job.rate)
         if job.frames and len(audio) < job.frames:
