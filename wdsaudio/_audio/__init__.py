@@ -5,7 +5,7 @@ Bad audio raises DataError with the cause and the cure; callers add the file or 
 
 from .decoding import decode, decode_bytes, probe
 from .encoding import encode_array, transcode
-from .layout import Layout, Probe, Read
+from .layout import Layout, Probe, Read, may_gain_table
 from .rendering import crop_start, render
 from .segments import cut
 from .short_clips import ShortClips
@@ -20,6 +20,7 @@ __all__ = [
     "decode",
     "decode_bytes",
     "encode_array",
+    "may_gain_table",
     "probe",
     "render",
     "transcode",

@@ -48,7 +48,7 @@ WRITERS: dict[int, Callable[[Layout, Read, int, Floats], None]] = {
 }
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def window(layout: Layout, read: Read, start: int, stop: int, exact: bool = True) -> Samples:
     """Frames start to stop, where 0 <= start < stop <= layout.frames."""
     decoder = _WINDOWS.get(layout.codec)
     if decoder is None:

@@ -1,12 +1,15 @@
 """What the index keeps about a clip's audio, and the limits on it."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._base.errors import DataError
 
 # Indexes store these numbers: never reuse or change one.
-FFMPEG, PCM, FLAC, MP3, VORBIS = range(5)
+FFMPEG, PCM, FLAC, MP3, VORBIS, PADDED_PCM, JOINED_MP3 = range(7)
+# In FFMPEG and VORBIS clips, the lowest byte of `detail` names a route to a crop. A release that does not
+# know the route decodes from the file's start, so routes can be added where a new codec would be refused.
+FROM_START, MU_LAW, A_LAW, SIGNED_BYTES, OGG_OPUS, OGG_VORBIS, MP4_AAC, MP4_ALAC, AFTER_LEAD_IN = range(9)
 
 MIN_RATE = 1_000
 MAX_RATE = 768_000
@@ -32,6 +35,10 @@ class Layout(NamedTuple):
     detail: int
     seek: Sequence[int]
 
+    @property
+    def route(self) -> int:
+        return self.detail & 255 if self.codec in (FFMPEG, VORBIS) else FROM_START
+
 
 class Probe(NamedTuple):
     """What one full decode found out."""
@@ -40,6 +47,11 @@ class Probe(NamedTuple):
     extension: str
     peak: float
     digest: int
+
+
+def may_gain_table(codec: Any, detail: Any, seek_words: Any) -> Any:
+    """Whether probing a stored clip again may find a quicker route to its crops. Takes ints or arrays."""
+    return ((codec == FFMPEG) | (codec == VORBIS)) & (detail == 0) & (seek_words == 0)
 
 
 class DamagedError(DataError):
