@@ -1,8 +1,13 @@
 """The exception tree. Every message says what is wrong, where, and the cure."""
 
+from .escaping import printable_lines
+
 
 class Error(Exception):
     """The base of every error that wdsaudio raises."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
 
 
 class SettingsError(Error, ValueError):

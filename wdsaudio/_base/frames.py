@@ -1,8 +1,11 @@
 """Counting frames, for one clip or for an array of them."""
 
+from math import gcd
 from typing import Any, overload
 
 from .hashing import Ints
+
+_MAX_EXACT_PHASES = 2048
 
 
 @overload
@@ -17,3 +20,13 @@ def output_frames(frames: Any, rate: Any, out_rate: Any) -> Any:
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def clocks_agree(rate: int, out_rate: int) -> bool:
+    """Whether soxr keeps exact time between these rates, so that a crop can be resampled on its own.
+
+    soxr first halves the rate as often as it can. If the ratio that is left has too many phases, it steps by a
+    rounded fraction and drifts: only a run from the clip's start then lands on the same times.
+    """
+    halving = 2 if rate < 2 * out_rate else rate // (2 * out_rate)
+    return out_rate // gcd(rate, out_rate) * halving <= _MAX_EXACT_PHASES

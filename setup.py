@@ -1,0 +1,44 @@
+"""Builds the C kernel, once for each instruction set. All else is in pyproject.toml."""
+
+import platform
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNEL = Path("wdsaudio/_kernel")
+# Without fused multiplies, every instruction set rounds alike.
+FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
+INSTRUCTION_SETS = {"baseline": []} | (
+    {"avx2": ["-mavx2", "-mbmi2"]} if platform.machine() == "x86_64" else {}
+)
+
+
+class BuildApart(build_ext):
+    """The modules share their sources, so each needs its own folder for object files."""
+
+    def build_extension(self, extension):
+        shared = self.build_temp
+        self.build_temp = str(Path(shared, extension.name))
+        try:
+            super().build_extension(extension)
+        finally:
+            self.build_temp = shared
+
+
+setup(
+    ext_modules=[
+        Extension(
+            f"wdsaudio._kernel._{name}",
+            sources=sorted(map(str, KERNEL.glob("*.c"))),
+            depends=sorted(map(str, KERNEL.glob("*.h"))),
+            define_macros=[("Py_LIMITED_API", "0x030B0000"), ("MODULE", f"_{name}")],
+            extra_compile_args=[*FLAGS, *flags],
+            py_limited_api=True,
+            optional=True,  # Without a compiler the package still installs, and Python does the work.
+        )
+        for name, flags in INSTRUCTION_SETS.items()
+    ],
+    cmdclass={"build_ext": BuildApart},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,67 @@
+"""Choosing the build of the kernel for this processor, and calling it."""
+
+import logging
+import mmap
+import os
+import platform
+from collections import deque
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from .._base.arguments import one_of
+
+VARIABLE = "WDSAUDIO_KERNEL"
+_SCRATCH_BYTES = 16 << 20  # Address space: only what a call touches becomes memory.
+_BASELINES = {"x86_64": "SSE2", "aarch64": "NEON", "arm64": "NEON"}
+
+_log = logging.getLogger("wdsaudio")
+# Kept between calls, because fresh pages would cost more than the work done in them.
+_spare_scratch: deque[mmap.mmap] = deque()
+
+
+@cache
+def _chosen() -> tuple[ModuleType | None, str]:
+    """The module, and its description."""
+    wanted = one_of(VARIABLE, os.environ.get(VARIABLE, "").lower() or "avx2", ("python", "baseline", "avx2"))
+    if wanted == "python":
+        return None, f"no C kernel, because {VARIABLE}=python"
+    try:
+        baseline = import_module("._baseline", __package__)
+        if wanted == "avx2" and baseline.has_avx2():
+            return import_module("._avx2", __package__), "C kernel with AVX2"
+    except ImportError:
+        _log.warning(
+            "wdsaudio was installed without its C kernel, so loading is several times slower. Install a C "
+            "compiler and Python's headers (on Debian, build-essential and python3-dev), then install "
+            "wdsaudio again with pip's --no-cache-dir. Setting %s=python silences this warning.",
+            VARIABLE,
+        )
+        return None, "no C kernel, because it was not built"
+    return baseline, f"C kernel with {_BASELINES.get(platform.machine(), 'portable vectors')}"
+
+
+def available() -> bool:
+    return _chosen()[0] is not None
+
+
+def describe() -> str:
+    return _chosen()[1]
+
+
+def run(name: str, *arguments: Any) -> int:
+    """Make one of the calls in calls.c. An argument is a contiguous buffer, or a list of them."""
+    module = _chosen()[0]
+    assert module
+    try:
+        scratch = _spare_scratch.pop()
+    except IndexError:
+        scratch = mmap.mmap(-1, _SCRATCH_BYTES, mmap.MAP_PRIVATE)
+    try:
+        result: int = module.run(name, scratch, *arguments)
+    finally:
+        _spare_scratch.append(scratch)
+    if result < 0:
+        raise ValueError(f"The kernel's {name} cannot take these arguments. Build the kernel again.")
+    return result

@@ -1,0 +1,77 @@
+"""Filters for resample.c, measured from soxr so that both give the same audio.
+
+Away from a clip's start, soxr is a fixed filter, which its answer to one impulse describes. At the start its
+later stages lose what the first would have rung before time zero, so those few outputs get weights of their own.
+"""
+
+from functools import lru_cache
+from math import gcd
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from .._base.frames import clocks_agree, round_up
+from .fft import fft_plan
+
+# In frames of the lower rate: the filter is below 2e-7 beyond the first, and the start is felt up to the second.
+_REACH, _HEAD = 104, 80
+_NEGLIGIBLE = 4e-7
+_MAX_BLOCK_FRAMES = 16_384
+_MAX_RATIO = 12
+_USEFUL_SHARE = 0.78  # Of a block. Larger blocks would overlap less, but leave more unused on short clips.
+_LEAST_SHARE = 0.4
+
+
+@lru_cache(maxsize=128)
+def resampling_filter(rate: int, out_rate: int) -> bytes | None:
+    """None for a pair of rates that is left to soxr."""
+    if not clocks_agree(rate, out_rate) or max(rate, out_rate) > _MAX_RATIO * min(rate, out_rate):
+        return None
+    common = gcd(rate, out_rate)
+    period, out_period = rate // common, out_rate // common
+    reach = -(-_REACH * out_rate // min(rate, out_rate))
+    periods, hop = _block(period, out_period, reach)
+    size, out_size = periods * period, periods * out_period
+    if hop <= _LEAST_SHARE * out_size or not (plan := fft_plan(size)) or not (out_plan := fft_plan(out_size)):
+        return None
+    head = _head(rate, out_rate, period, out_period)
+    header = np.array([rate, out_rate, period, out_period, reach, hop, *head.shape], np.int32)
+    return b"".join(
+        [header.data, plan, out_plan, _gains(rate, out_rate, size, out_size).data, head.tobytes()]
+    )
+
+
+def _block(period: int, out_period: int, reach: int) -> tuple[int, int]:
+    """A block's length in periods, and the output frames from one block to the next."""
+    chosen = 0, 0
+    for periods in sorted(odd << shift for odd in (1, 3, 5) for shift in range(15)):
+        out_size = periods * out_period
+        if periods * period % 4 == 0 and max(periods * period, out_size) <= _MAX_BLOCK_FRAMES:
+            chosen = periods, (out_size - 2 * reach) // out_period * out_period
+            if chosen[1] >= _USEFUL_SHARE * out_size:
+                break
+    return chosen
+
+
+def _gains(rate: int, out_rate: int, size: int, out_size: int) -> NDArray[np.float32]:
+    impulse = np.zeros(2 * size, np.float32)
+    impulse[size] = 1
+    answer = soxr.resample(impulse, rate, out_rate)[out_size - out_size // 2 :][:out_size]
+    # The filter is symmetric, so its gains are real.
+    gains = np.fft.rfft(np.fft.ifftshift(answer.astype(np.float64))).real / out_size
+    return gains[: min(size, out_size) // 2].astype(np.float32)
+
+
+def _head(rate: int, out_rate: int, period: int, out_period: int) -> NDArray[np.float32]:
+    """[outputs, inputs]: the weights of the first outputs, up to the last that the fixed filter gets wrong."""
+    lower = min(rate, out_rate)
+    outputs, inputs = _HEAD * out_rate // lower, (_HEAD + _REACH) * rate // lower
+    later = round_up(2 * inputs, period)
+    # Channel i has an impulse at frame i, and the same again whole periods later, where the start is forgotten.
+    impulses = np.eye(later + inputs, inputs, dtype=np.float32) + np.eye(
+        later + inputs, inputs, -later, np.float32
+    )
+    answers: NDArray[np.float32] = soxr.resample(impulses, rate, out_rate)
+    errors = np.abs(answers[:outputs] - answers[later // period * out_period :][:outputs]).max(axis=1)
+    return answers[: np.flatnonzero(errors > _NEGLIGIBLE).max(initial=-1) + 1]

@@ -1,0 +1,173 @@
+// Vectors of 32-bit lanes. This is the only file that knows an instruction set.
+//
+// The kernel gives each lane a job of its own, such as a FLAC frame or a block to transform. No operation
+// mixes lanes, so a result depends neither on its neighbours nor on the number of lanes.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The kernel needs a little-endian processor."
+#endif
+
+#if defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+// For functions that are fast only where their arguments are constants.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
+typedef uint64_t Longs __attribute__((vector_size(4 * LANES)));
+
+// Picks from the lanes of two vectors, within each group of four.
+#if LANES == 8
+#define IN_EACH_QUAD(a, b, c, d) \
+    a + (a & 4), b + (b & 4), c + (c & 4), d + (d & 4), a + (a & 4) + 4, b + (b & 4) + 4, c + (c & 4) + 4, d + (d & 4) + 4
+#else
+#define IN_EACH_QUAD(a, b, c, d) a, b, c, d
+#endif
+#if defined(__clang__)
+#define SHUFFLE(x, y, a, b, c, d) __builtin_shufflevector(x, y, IN_EACH_QUAD(a, b, c, d))
+#else
+#define SHUFFLE(x, y, a, b, c, d) __builtin_shuffle(x, y, (Words){IN_EACH_QUAD(a, b, c, d)})
+#endif
+
+INLINE Words load_words(const void *from) {
+    Words words;
+    memcpy(&words, from, sizeof words);
+    return words;
+}
+
+INLINE Floats load_floats(const float *from) { return (Floats)load_words(from); }
+
+INLINE Ints load_shorts(const void *from) {
+#if defined(__AVX2__)
+    return (Ints)_mm256_cvtepi16_epi32(_mm_loadu_si128(from));
+#else
+    int16_t __attribute__((vector_size(2 * LANES))) shorts;
+    memcpy(&shorts, from, sizeof shorts);
+    return __builtin_convertvector(shorts, Ints);
+#endif
+}
+
+INLINE void store_floats(float *to, Floats floats) { memcpy(to, &floats, sizeof floats); }
+
+INLINE Floats to_floats(Ints ints) { return __builtin_convertvector(ints, Floats); }
+
+INLINE void transpose_quads(Words rows[4]) {
+    Words low_01 = SHUFFLE(rows[0], rows[1], 0, 4, 1, 5), high_01 = SHUFFLE(rows[0], rows[1], 2, 6, 3, 7);
+    Words low_23 = SHUFFLE(rows[2], rows[3], 0, 4, 1, 5), high_23 = SHUFFLE(rows[2], rows[3], 2, 6, 3, 7);
+    rows[0] = SHUFFLE(low_01, low_23, 0, 1, 4, 5);
+    rows[1] = SHUFFLE(low_01, low_23, 2, 3, 6, 7);
+    rows[2] = SHUFFLE(high_01, high_23, 0, 1, 4, 5);
+    rows[3] = SHUFFLE(high_01, high_23, 2, 3, 6, 7);
+}
+
+// Four values from each lane's own array: quad[step][lane] = arrays[lane][at + step].
+INLINE void load_quads(const void *const arrays[LANES], size_t at, Words quad[4]) {
+    UNROLL for (int lane = 0; lane < 4; lane++) {
+#if LANES == 8
+        __m128i low = _mm_loadu_si128((const void *)((const uint32_t *)arrays[lane] + at));
+        __m128i high = _mm_loadu_si128((const void *)((const uint32_t *)arrays[lane + 4] + at));
+        quad[lane] = (Words)_mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1);
+#else
+        quad[lane] = load_words((const uint32_t *)arrays[lane] + at);
+#endif
+    }
+    transpose_quads(quad);
+}
+
+// The reverse of load_quads. It overwrites `quad`.
+INLINE void store_quads(void *const arrays[LANES], size_t at, Words quad[4]) {
+    transpose_quads(quad);
+    UNROLL for (int lane = 0; lane < 4; lane++) {
+#if LANES == 8
+        _mm_storeu_si128((void *)((uint32_t *)arrays[lane] + at), _mm256_castsi256_si128((__m256i)quad[lane]));
+        _mm_storeu_si128((void *)((uint32_t *)arrays[lane + 4] + at), _mm256_extracti128_si256((__m256i)quad[lane], 1));
+#else
+        memcpy((uint32_t *)arrays[lane] + at, &quad[lane], sizeof(Words));
+#endif
+    }
+}
+
+// These two shifts take any count, and give 0 from 32 on.
+INLINE Words shift_left(Words words, Words counts) {
+#if defined(__AVX2__)
+    return (Words)_mm256_sllv_epi32((__m256i)words, (__m256i)counts);
+#else
+    return words << (counts & 31) & (Words)(counts < 32);
+#endif
+}
+
+INLINE Words shift_right(Words words, Words counts) {
+#if defined(__AVX2__)
+    return (Words)_mm256_srlv_epi32((__m256i)words, (__m256i)counts);
+#else
+    return words >> (counts & 31) & (Words)(counts < 32);
+#endif
+}
+
+// A bit for each lane whose top bit is set.
+INLINE unsigned top_bits(Words words) {
+#if defined(__AVX2__)
+    return (unsigned)_mm256_movemask_ps((__m256)words);
+#elif defined(__SSE2__)
+    return (unsigned)_mm_movemask_ps((__m128)words);
+#else
+    Words bits = words >> 31 << (Words){0, 1, 2, 3};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+// The full products of the low 32 bits of each 64.
+INLINE Longs multiply_low_halves(Longs a, Longs b) {
+#if defined(__AVX2__)
+    return (Longs)_mm256_mul_epu32((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return (Longs)_mm_mul_epu32((__m128i)a, (__m128i)b);
+#else
+    typedef uint32_t Halves __attribute__((vector_size(2 * LANES)));
+    return __builtin_convertvector(__builtin_convertvector(a, Halves), Longs) *
+           __builtin_convertvector(__builtin_convertvector(b, Halves), Longs);
+#endif
+}
+
+// Stores to an aligned address past the cache, which spares reading memory that is about to be replaced.
+// Call end_streaming before another thread may look.
+INLINE void stream_floats(float *to, Floats floats) {
+#if defined(__AVX2__)
+    _mm256_stream_ps(to, (__m256)floats);
+#elif defined(__SSE2__)
+    _mm_stream_ps(to, (__m128)floats);
+#else
+    store_floats(to, floats);
+#endif
+}
+
+INLINE void end_streaming(void) {
+#if defined(__SSE2__)
+    _mm_sfence();
+#endif
+}
+
+// Stops the compiler from regrouping a sum across this point.
+INLINE void keep_order(Words *sum) {
+#if defined(__SSE2__)
+    __asm__("" : "+x"(*sum));
+#else
+    (void)sum;
+#endif
+}

@@ -1,0 +1,21 @@
+// One row of the table of reads. tables.py explains the fields.
+#pragma once
+
+#include "member.h"
+
+#define MAX_CHANNELS 256
+
+enum { PCM = 1, FLAC = 2 };
+enum { NO_FILTER = -1 };
+// Python does again whatever is not DONE: it knows the other codecs, and how to word an error.
+enum { DONE = 0, LEFT_TO_PYTHON = 1 };
+
+typedef struct {
+    Place place;
+    int64_t codec, detail, stored_frames, channels, seek_at, seek_words;
+    int64_t origin, frames, rate, filter, source_start, source_stop;
+    int64_t start, count, period, length, width;
+    int64_t output, out_offset, out_stride, out_channels;
+    double pad;
+    int64_t clip, member;
+} Read;

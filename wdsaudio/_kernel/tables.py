@@ -1,0 +1,51 @@
+"""The table of reads, laid out as the kernel takes it."""
+
+import numpy as np
+
+IN_MEMORY, BY_PATH = -1, -2
+UNCHECKED = -1
+NO_FILTER = -1
+
+# Where a member's bytes are. Each row comes with two buffers: its page of the index, and its source.
+_PLACE = [
+    "descriptor",  # An open file. Else the source holds the bytes (IN_MEMORY) or the file's path (BY_PATH).
+    "offset",  # Of the member's first byte, in the file or the source.
+    "size",
+    "hashes_at",  # The offset of its chunks' checksums in the page, or UNCHECKED.
+]
+_STORED = [
+    "codec",
+    "detail",
+    "stored_frames",
+    "channels",
+    "seek_at",  # The offset of its seek table in the page.
+    "seek_words",
+]
+_SOURCE = [
+    "origin",  # The stored frame at which the clip begins. Other source frames count from here.
+    "frames",  # The clip's length, in source frames.
+    "rate",  # The source's rate times the speed.
+    "filter",  # Which of the call's filters resamples it, or NO_FILTER.
+    "source_start",  # Only these source frames are needed.
+    "source_stop",
+]
+_OUTPUT = [
+    "start",  # The read takes `count` frames of the resampled clip, from this one.
+    "count",
+    "period",  # Zeros follow them up to here,
+    "length",  # then all that is repeated up to here,
+    "width",  # and `pad` fills the rest up to here.
+    "output",  # Which of the call's arrays is written.
+    "out_offset",  # In floats, like the stride from one channel to the next.
+    "out_stride",
+    "out_channels",
+]
+_OWNER = ["clip", "member"]  # The clip's position among those of the batch, and the member's in the schema.
+
+
+def _integers(*names: str) -> list[tuple[str, type]]:
+    return [(name, np.int64) for name in names]
+
+
+PLACE = np.dtype(_integers(*_PLACE))
+READ = np.dtype([*_integers(*_PLACE, *_STORED, *_SOURCE, *_OUTPUT), ("pad", np.float64), *_integers(*_OWNER)])
