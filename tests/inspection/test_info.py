@@ -25,6 +25,7 @@ def test_json(two, capsys):
     status, out, _ = command(capsys, "info", *two, "--json")
     assert status == 0
     assert json.loads(out) == {
+        "annotations": {},
         "sources": [f"{folder}/index.json" for folder in two],
         "clips": 4,
         "hours": 12 / 3600,
@@ -49,7 +50,7 @@ def test_the_table_needs_no_shard_and_shows_labels_as_text(two, capsys):
         path.unlink()
     out = command(capsys, "info", two[0].parent / "{a,b}")[1]
     assert "8 kHz (3), 16 kHz (1)" in out
-    assert r"'[b]\x1b[2J'" in out
+    assert r"[b]\x1b[2J" in out
 
 
 def test_no_dataset(tmp_path, capsys):

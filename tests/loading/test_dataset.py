@@ -146,11 +146,11 @@ def test_where_compares_values_and_not_their_spelling(rated, where, expected, ca
     assert not caplog.text
 
 
-def test_where_tells_of_a_typo_and_refuses_a_function(rated, caplog):
+def test_where_tells_of_a_typo_and_refuses_an_object(rated, caplog):
     assert numbers(rated.filter(where={"code": ["a", "bb"]})) == [2]
     assert "'code': ['bb']" in caplog.text
-    with pytest.raises(wdsaudio.SettingsError, match="no function"):
-        rated.filter(where={"mos": lambda mos: mos > 3})
+    with pytest.raises(wdsaudio.SettingsError, match="one function"):
+        rated.filter(where={"mos": slice(3, 4)})
 
 
 def test_a_glob_is_refused_with_the_cure(packed):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .._base.errors import DataError
+from .._base.escaping import printable
 from .._base.progress import progress_bar
 from .info import Sources
 from .options import StorageOptions, parse_storage_options
@@ -45,6 +46,6 @@ def verify(
 def _print_all(lines: Iterable[str]) -> int:
     count = 0
     for line in lines:
-        say(line)
+        say(printable(line))
         count += 1
     return count

@@ -1,34 +1,52 @@
 """The columns of one or several datasets, as samples show them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._base.errors import SettingsError
-from .._format import Index, Page, common_shape
+from .._format import common_shape
+from .selection import Selection
 
 CONTEXT_KEYS = ("rng", "sample_rate", "epoch_seed", "audio_fields")
 OWN_KEYS = frozenset({"lengths", "start", "source_lengths", "key", "filler", "source_index", *CONTEXT_KEYS})
+_TYPES: list[tuple[set[str], type]] = [
+    ({"text"}, str),
+    ({"bool"}, bool),
+    ({"int"}, int),
+    ({"int", "float"}, float),
+    ({"ints", "floats"}, list),
+]
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class Fielded(Protocol):
+    """A page, or the rows of some excerpts."""
+
+    @property
+    def keys(self) -> Sequence[str]: ...
+    @property
+    def fields(self) -> Mapping[str, Sequence[Any]]: ...
 
 
 class Columns:
     """Merges label maps by name, and settles one type for each field over all clips."""
 
-    def __init__(self, indexes: Sequence[Index]) -> None:
-        schemas = [index.schema for index in indexes]
-        sections = [section for index in indexes for section in index.sections]
+    def __init__(self, selections: Sequence[Selection]) -> None:
+        schemas = [selection.schema for selection in selections]
+        summaries = [summary for selection in selections for summary in selection.summaries()]
         self.audio = list(dict.fromkeys(name for schema in schemas for name in schema.audio))
         self.arrays = list(dict.fromkeys(name for schema in schemas for name in schema.arrays))
         names = dict.fromkeys(name for schema in schemas for name in schema.labels)
         self.label_ids = {name: number for number, name in enumerate(names)}
         self.kinds = {
-            name: {kind for section in sections for kind in section.fields.get(name, ["missing"])}
-            for name in dict.fromkeys(name for section in sections for name in section.fields)
+            name: {kind for fields, _ in summaries for kind in fields.get(name, ["missing"])}
+            for name in dict.fromkeys(name for fields, _ in summaries for name in fields)
         }
         self.shapes = {
-            name: common_shape(section.shapes.get(name) for section in sections)
+            name: common_shape(shapes.get(name) for _, shapes in summaries)
             for name in [*self.arrays, *self.kinds]
         }
         self._label_kinds = {schema.label_kind for schema in schemas}
@@ -54,6 +72,12 @@ class Columns:
         """These columns under each name that a user may give: as stored, or as a batch shows it."""
         return {self.output_name(name): name for name in stored} | {name: name for name in stored}
 
+    def python_type(self, name: str) -> type:
+        if self.is_class(name):
+            return list if self.multi_hot else int
+        kinds = self.kinds[name] - {"missing"}
+        return next((type for fits, type in _TYPES if kinds and kinds <= fits), object)
+
     def is_number_list(self, name: str) -> bool:
         return name in self.kinds and self.kinds[name] <= {"ints", "floats"} and not self.is_class(name)
 
@@ -66,12 +90,20 @@ class Columns:
     def is_class(self, name: str) -> bool:
         return name == "label" and self._label_kinds != {"none"}
 
-    def stored_values(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+    def stored_values(self, name: str, places: Sequence[tuple[Fielded, int]]) -> list[Any]:
         return [page.fields[name][row] if name in page.fields else None for page, row in places]
 
-    def values(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+    def values(self, name: str, places: Sequence[tuple[Fielded, int]]) -> list[Any]:
         """The field's value for each (page, row), as objects that the caller may change."""
         values = self.stored_values(name, places)
+        if self.kinds[name] == {"int", "float"}:
+            _require_exact(name, values)
+        return self._converted(name, values)
+
+    def value(self, name: str, place: tuple[Fielded, int]) -> Any:
+        return self._converted(name, self.stored_values(name, [place]))[0]
+
+    def _converted(self, name: str, values: list[Any]) -> list[Any]:
         kinds = self.kinds[name]
         if self.is_class(name):
             return self._labels(values)
@@ -93,3 +125,12 @@ class Columns:
         for row, names in zip(rows, values, strict=True):
             row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names)]] = 1
         return list(rows)
+
+
+def _require_exact(name: str, values: list[Any]) -> None:
+    for value in values:
+        if type(value) is int and abs(value) > _EXACT_IN_FLOAT32 and float(np.float32(value)) != value:
+            raise SettingsError(
+                f"The column {name!r} mixes integers with floats, so batches hold it as float32, which would "
+                f'round {value}. Say fields={{{name!r}: wdsaudio.Field(dtype="float64")}}.'
+            )

@@ -3,26 +3,41 @@
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._audio import decode
-from .._base.errors import DataError, SettingsError
-from .._format import ClipReader, value_hash
+from .._base.arguments import names, positive, refuse
+from .._base.errors import SettingsError
+from .._base.hashing import Ints
+from .._format import ClipReader
 from .._format.locations import Location
+from .choosing import NoSuchKey, NoSuchPosition, checked_mask, chosen, find, key_hashes
 from .columns import Columns
+from .excerpts import Windows
 from .matching import listed, matching
+from .samples import read_sample
 from .selection import Mask, Selection
 from .sources import open_indexes
 from .splitting import split
 
+_SHORTEST_WINDOW = 0.01  # Keys count in milliseconds, and must differ.
+_LONGEST_WINDOW = 86_400
+
 
 class Dataset:
-    """One or several packed datasets. Opening reads `index.json` alone.
+    """One or several packed datasets, to look into and to choose clips from.
 
-    `source` is a folder, an index.json, a URL, a brace pattern, a Dataset, or a list of these.
+    Opening reads `index.json` alone, and the dataset stays as it was then. Methods that choose clips return
+    a new `Dataset` and copy nothing; any of them can be given to a `Loader`, `pack` or `export`.
+
+    `len(dataset)` counts the clips. `dataset[position]`, `dataset[key]` and iteration give clips as `read`
+    does, `dataset[10:20]` is a `Dataset`, and `key in dataset` says whether a clip has that key.
+
+    Args:
+        source: A folder, an `index.json`, a URL, a brace pattern, a `Dataset`, or a list of these.
+        storage_options: Settings for remote storage, such as `{"endpoint": "http://localhost:8333"}`.
     """
 
     def __init__(self, source: "Source", storage_options: Mapping[str, Any] | None = None) -> None:
@@ -44,15 +59,11 @@ class Dataset:
 
     @cached_property
     def _columns(self) -> Columns:
-        return Columns([selection.index for selection in self._selections])
+        return Columns(self._selections)
 
     @cached_property
     def _readers(self) -> list[ClipReader]:
         return [ClipReader(selection.index) for selection in self._selections]
-
-    @cached_property
-    def _key_hashes(self) -> NDArray[np.uint64]:
-        return np.concatenate([selection.value_hashes("key") for selection in self._selections])
 
     def __len__(self) -> int:
         return sum(map(len, self._selections))
@@ -62,66 +73,104 @@ class Dataset:
 
     @property
     def labels(self) -> list[str]:
-        """Class names; a name's position is its id."""
+        """The class names. A name's position is its id."""
         return list(self._columns.label_ids)
 
     @cached_property
     def durations(self) -> NDArray[np.float64]:
-        """Seconds of each clip, by position."""
+        """The seconds of each clip, by position. A clip without audio has 0."""
         return np.concatenate([selection.durations() for selection in self._selections])
 
-    def __getitem__(self, clip: int | str) -> dict[str, Any]:
-        return self.read(clip)
+    @property
+    def columns(self) -> dict[str, type]:
+        """The names that `column` takes, each with the type of its values.
+
+        A type is `str`, `int`, `float`, `bool`, `list`, or `object` for anything else. Audio and arrays lie
+        in the tars, and are not among these.
+        """
+        columns = self._columns
+        built_in: dict[str, type] = {"key": str, "seconds": float} if columns.audio else {"key": str}
+        return built_in | {columns.output_name(name): columns.python_type(name) for name in columns.kinds}
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One column as a NumPy array, by position. No audio is read.
+
+        Where a clip has no value, a column of numbers or booleans holds NaN, and so is of floats; any other
+        holds None. "label" gives class ids, or a row of booleans for each clip if clips have several classes.
+
+        Args:
+            name: One of `columns`. "seconds" is each clip's length, unless a stored column has that name.
+        """
+        from .query import field_array  # Needs pyarrow, which is slow to import.
+
+        if self._is_duration(name):
+            return self.durations.copy()
+        return field_array(self._selections, self._columns, self._field(name))
+
+    def table(self, columns: Sequence[str] | str | None = None) -> Any:
+        """Columns as a `pyarrow.Table` with a row for each clip, by position. No audio is read.
+
+        "label" holds class names. A column of objects, or of mixed types, holds JSON text.
+
+        Args:
+            columns: Which of `columns` to give, in this order. All by default.
+        """
+        from .._format.arrow import from_floats
+        from .query import arrow_table, joined_values
+
+        return arrow_table(
+            {
+                name: from_floats(self.durations.copy())
+                if self._is_duration(name)
+                else joined_values(self._selections, self._field(name))
+                for name in (self.columns if columns is None else names(columns))
+            }
+        )
+
+    @overload
+    def __getitem__(self, clip: int | str) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, clip: slice) -> "Dataset": ...
+    def __getitem__(self, clip: int | str | slice) -> "dict[str, Any] | Dataset":
+        if not isinstance(clip, slice):
+            return self.read(clip)
+        refuse(
+            clip.step is not None and clip.step <= 0, "A dataset keeps its order, so a step must be above 0."
+        )
+        mask = np.zeros(len(self), bool)
+        mask[clip] = True
+        return self._keep(mask)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.read, range(len(self)))
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, str) and value_hash(key) in self._key_hashes
+        return isinstance(key, str) and self._find_key(key) is not None
 
     def read(self, clip: int | str, start: int = 0, stop: int | None = None) -> dict[str, Any]:
-        """The clip with this position or key, at its own rate, from frame `start` up to frame `stop`."""
-        if start < 0 or (stop is not None and stop < start):
-            raise SettingsError(f"A window needs 0 <= start <= stop; got start={start}, stop={stop}.")
-        reader, number = self._find(clip)
-        shard, page_number, row = reader.place(number)
-        page = reader.page(shard, page_number)
-        schema = reader.index.schema
-        sample = {"key": page.keys[row], "sample_rate": reader.audio(page, row, 0)[0].rate}
-        try:
-            for member, name in enumerate(schema.members):
-                if name in schema.audio:
-                    layout, read = reader.audio(page, row, member)
-                    end = layout.frames if stop is None else min(stop, layout.frames)
-                    value = decode(layout, read, min(start, end), end)
-                else:
-                    value = reader.array(page, row, member)
-                sample[self._columns.output_name(name)] = value
-        except DataError as error:
-            raise reader.blame(page, row, error) from None
-        finally:
-            reader.index.store.close()
-        for name in self._columns.kinds:
-            sample[self._columns.output_name(name)] = self._columns.values(name, [(page, row)])[0]
-        return sample
+        """One clip: a dict of "key", "sample_rate", "audio" (float32 `[channels, frames]`) and its columns.
 
-    def _find(self, clip: int | str) -> tuple[ClipReader, int]:
-        if isinstance(clip, str):
-            found = np.flatnonzero(self._key_hashes == np.uint64(value_hash(clip)))
-            if not len(found):
-                raise _NoSuchKey(f"No clip has the key {clip!r} in {self!r}.")
-            position = int(found[0])
-        else:
-            position = operator.index(clip)
-            if not -len(self) <= position < len(self):
-                raise _NoSuchPosition(f"Position {position} is outside {self!r}.")
-            position %= len(self)
-        source = 0
-        while position >= len(self._selections[source]):
-            position -= len(self._selections[source])
-            source += 1
-        clips = self._selections[source].clips
-        return self._readers[source], position if clips is None else int(clips[position])
+        The audio has its own rate and channels. Arrays come whole.
+
+        Args:
+            clip: The clip's position or key.
+            start: The first frame of audio to read.
+            stop: The frame to stop before. The clip's end by default.
+        """
+        if start < 0 or (stop is not None and stop < start):
+            raise SettingsError(f"read needs 0 <= start <= stop; got start={start}, stop={stop}.")
+        source, position = self._find(clip)
+        selection = self._selections[source]
+        number = position if selection.clips is None else int(selection.clips[position])
+        return read_sample(self._readers[source], selection, self._columns, number, start, stop)
+
+    def select(self, clips: Any) -> "Dataset":
+        """The given clips, in the dataset's order. A clip that is unknown or named twice is an error.
+
+        Args:
+            clips: A mask with a boolean for every clip, or positions, or keys: a list or any array.
+        """
+        return self._keep(chosen(self._selections, clips))
 
     def filter(
         self,
@@ -131,37 +180,119 @@ class Dataset:
         labels: Collection[str | int] | str | None = None,
         where: Mapping[str, Any] | None = None,
     ) -> "Dataset":
-        """The clips that meet all conditions. `where` maps a column to a value or to several."""
-        conditions = [self._matching(column, wanted) for column, wanted in (where or {}).items()]
+        """The clips that meet all conditions.
+
+        Args:
+            min_seconds: Keep clips that are at least this long.
+            max_seconds: Keep clips that are at most this long.
+            labels: Keep clips that have one of these classes, given by name or id.
+            where: Maps a column to the value that it must have, to a list of values, or to a function. A
+                function gets the array that `column` gives and returns a mask: `{"snr": lambda v: v > 10}`.
+        """
+        mask = np.ones(len(self), bool)
+        for column, wanted in (where or {}).items():
+            mask &= self._matching(column, wanted)
         if labels is not None:
-            conditions.append(self._labelled(labels))
-        chosen = []
-        for selection, *masks in zip(self._selections, *conditions, strict=True):
-            mask = np.logical_and.reduce([np.ones(len(selection), bool), *masks])
-            if min_seconds is not None or max_seconds is not None:
-                seconds = selection.durations()
-                mask &= (seconds >= (min_seconds or 0)) & (max_seconds is None or seconds <= max_seconds)
-            chosen.append(selection.keep(mask))
-        return self._of(chosen)
+            mask &= self._labelled(labels)
+        if min_seconds is not None or max_seconds is not None:
+            self._require_audio("A filter by seconds")
+            seconds = np.concatenate([selection.durations() for selection in self._selections])
+            mask &= (seconds >= (min_seconds or 0)) & (max_seconds is None or seconds <= max_seconds)
+        return self._keep(mask)
 
     def split(self, fraction: float, *, by: str = "key", seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """Training and validation sets, the second with about `fraction` of the clips.
+        """A training set and a validation set.
 
-        Clips with the same value in the column `by` stay on one side, under any filter and after an append.
+        A clip is on the same side under any filter and after an append. The windows or segments of one
+        recording stay together.
+
+        Args:
+            fraction: About this share of the clips is in the validation set. For windows and segments, it
+                is the share of the recordings.
+            by: Clips with the same value in this column, such as "speaker", stay on one side.
+            seed: Chooses which values go to which side.
         """
         if not 0 < fraction < 1:
             raise SettingsError(f"fraction is the validation share, between 0 and 1; got {fraction!r}.")
         train, valid = split(self._selections, fraction, self._stored_name(by), seed)
         return self._of(train), self._of(valid)
 
-    def _matching(self, column: str, wanted: Any) -> list[Mask]:
+    def windows(self, seconds: float, hop: float | None = None) -> "Dataset":
+        """A dataset in which each window of each recording is a clip. Nothing is stored or copied.
+
+        Windows start at 0, `hop`, twice `hop` and so on. The first that reaches the recording's end is cut
+        short there, and is the last; `filter(min_seconds=...)` drops such tails. A window has its
+        recording's columns, and also "recording" (that clip's key) and "offset" (its start there, in
+        seconds). Its key names the recording and its times in milliseconds: "meeting@25000-55000".
+
+        Args:
+            seconds: The length of a window, at least 0.01.
+            hop: The seconds from one window's start to the next, at least 0.01. `seconds` by default.
+        """
+        self._require_recordings("windows")
+        seconds = positive("seconds", seconds, _LONGEST_WINDOW)
+        hop = seconds if hop is None else positive("hop", hop, _LONGEST_WINDOW)
+        refuse(min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}.")
+        return self._of(
+            [Selection(each.index, excerpts=Windows(each, seconds, hop)) for each in self._selections]
+        )
+
+    def segments(self, table: Any, *, storage_options: Mapping[str, Any] | None = None) -> "Dataset":
+        """A dataset in which each row of a table is a clip: a stretch of a recording. Nothing is copied.
+
+        Segments come recording by recording, in the order of their starts, and have keys and columns as
+        `windows` have. The table's other columns become theirs too, and an RTTM file gives "speaker". Rows
+        of recordings that a filter or split left out are passed over; any other unknown key is an error.
+
+        Args:
+            table: An `.rttm` file; or a table as `annotate` takes it, with the columns "key" (the
+                recording's), "start", and "end" or "duration", in seconds.
+            storage_options: Settings for remote storage, if the table lies there.
+        """
+        from .segments import with_segments  # Needs pyarrow, which is slow to import.
+
+        self._require_recordings("segments")
+        return self._of(with_segments(self._selections, table, storage_options))
+
+    def _keep(self, mask: Mask) -> "Dataset":
+        masks = np.split(mask, np.cumsum([len(selection) for selection in self._selections[:-1]], dtype=int))
+        return self._of(
+            [selection.keep(mask) for selection, mask in zip(self._selections, masks, strict=True)]
+        )
+
+    def _find(self, clip: int | str) -> tuple[int, int]:
+        """Which selection has the clip, and at which position."""
+        if isinstance(clip, str):
+            if found := self._find_key(clip):
+                return found
+            raise NoSuchKey(f"No clip has the key {clip!r} in {self!r}.")
+        position = operator.index(clip)
+        if not -len(self) <= position < len(self):
+            raise NoSuchPosition(f"Position {position} is outside {self!r}.")
+        source, position = 0, position % len(self)
+        while position >= len(self._selections[source]):
+            position -= len(self._selections[source])
+            source += 1
+        return source, position
+
+    def _find_key(self, key: str) -> tuple[int, int] | None:
+        positions = (int(find(selection, [key], key_hashes([key]))[0]) for selection in self._selections)
+        return next((found for found in enumerate(positions) if found[1] >= 0), None)
+
+    def _matching(self, column: str, wanted: Any) -> Mask:
+        if callable(wanted):
+            return checked_mask(
+                wanted(self.column(column)), len(self), f"The function's result for {column!r}"
+            )
+        if self._is_duration(column):
+            return np.isin(self.durations, listed(wanted))
         name = self._stored_name(column)
         if self._columns.is_class(name):
             return self._labelled(wanted)
         numeric = name != "key" and self._columns.kinds[name] <= {"int", "float", "missing"}
-        return matching(self._selections, name, wanted, numeric)
+        return np.concatenate(matching(self._selections, name, wanted, numeric))
 
-    def _labelled(self, labels: Any) -> list[Mask]:
+    def _labelled(self, labels: Any) -> Mask:
         known = self.labels
         names = set()
         for label in listed(labels):
@@ -170,22 +301,65 @@ class Dataset:
             if label not in self._columns.label_ids:
                 raise SettingsError(f"The label {label!r} is not among the dataset's: {known[:20]}.")
             names.add(str(label))
-        return [selection.has_label(names) for selection in self._selections]
+        return np.concatenate([selection.has_label(names) for selection in self._selections])
+
+    def _lengths(self, name: str) -> Ints:
+        """For each clip, the first axis of this array or list, or the value of this column of counts."""
+        columns = self._columns
+        stored = columns.by_name(columns.arrays).get(name) or self._stored_name(name)
+        if stored in columns.arrays or columns.is_number_list(stored):
+            for each in self._selections:
+                refuse(
+                    stored in columns.arrays and stored not in each.schema.arrays,
+                    f"{each.index.location} has no array {name!r}. Load it apart.",
+                )
+                refuse(
+                    each.excerpts and stored not in each.excerpts.kinds,
+                    f"The length of {name!r} is that of a whole recording. Use batch_seconds.",
+                )
+            return np.concatenate([each.column(f"length:{stored}") for each in self._selections]).astype(
+                np.int64
+            )
+        counts = None if columns.is_class(stored) else self.column(name)
+        if counts is None or counts.dtype != np.int64 or (counts < 0).any():
+            raise SettingsError(
+                f"{name!r} gives no lengths. Name an array, a list of numbers, or a column in which "
+                "every clip has a whole number of 0 or more."
+            )
+        return counts
+
+    def _is_duration(self, name: str) -> bool:
+        return name == "seconds" and name not in self._columns.kinds and bool(self._columns.audio)
+
+    def _field(self, name: str) -> str | None:
+        """The stored field behind a column, or None for the key."""
+        return None if name == "key" else self._stored_name(name)
 
     def _stored_name(self, name: str) -> str:
-        stored = self._columns.by_name(self._columns.kinds) | {"key": "key"}
+        columns = self._columns
+        stored = columns.by_name(columns.kinds) | {"key": "key"}
         if name not in stored:
-            shown = ["key", *map(self._columns.output_name, self._columns.kinds)]
-            raise SettingsError(f"There is no column {name!r}. Choose from {shown}.")
+            in_tars = name in columns.by_name([*columns.audio, *columns.arrays])
+            cause = (
+                f"{name!r} lies in the tars, so it is read clip by clip"
+                if in_tars
+                else f"There is no column {name!r}"
+            )
+            raise SettingsError(f"{cause}. Choose from {['key', *map(columns.output_name, columns.kinds)]}.")
         return stored[name]
 
+    def _require_audio(self, subject: str) -> None:
+        for selection in self._selections:
+            refuse(
+                not selection.schema.audio, f"{subject} needs audio, and {selection.index.location} has none."
+            )
 
-class _NoSuchKey(SettingsError, KeyError):
-    pass
-
-
-class _NoSuchPosition(SettingsError, IndexError):
-    pass
+    def _require_recordings(self, method: str) -> None:
+        self._require_audio(f"Dataset.{method}")
+        refuse(
+            any(selection.excerpts for selection in self._selections),
+            f"These clips are already windows or segments. Call {method} on the dataset of their recordings.",
+        )
 
 
 Source = Location | Dataset | Sequence[Location | Dataset]

@@ -42,8 +42,8 @@ def matching(selections: Sequence[Selection], column: str, wanted: Any, numeric:
 def _spellings(column: str, value: Any, numeric: bool) -> set[Any]:
     if not (value is None or isinstance(value, str | int | float | list | np.generic)):
         raise SettingsError(
-            f"where takes a value or a list of values for {column!r}, and no function or condition; got "
-            f"{value!r}. To choose by a rule of your own, pass the keys: where={{'key': keys}}."
+            f"where takes a value or a list of values for {column!r}, or one function of the whole "
+            f"column, such as lambda values: values > 10; got {value!r}."
         )
     if value is None:
         return {None}

@@ -54,6 +54,10 @@ def from_python(values: Sequence[Any]) -> Values:
         return _as_json(values)
 
 
+def from_floats(numbers: NDArray[np.float64]) -> Values:
+    return pa.chunked_array([numbers], pa.float64())
+
+
 def _is_texts(value: Any) -> bool:
     return value is None or (isinstance(value, list) and all(isinstance(item, str) for item in value))
 
@@ -135,6 +139,12 @@ def lengths(values: Values) -> NDArray[np.int64]:
     return np.fromiter(
         (len(value) if isinstance(value, list) else 0 for value in each), np.int64, len(values)
     )
+
+
+def label_ids(labels: Values, names: Sequence[str]) -> NDArray[Any]:
+    """The ids of these class names, or of these lists of them end to end."""
+    flat = labels if labels.type == TEXT else pc.list_flatten(labels).cast(TEXT)
+    return np.asarray(pc.index_in(flat, pa.array(names, TEXT)))
 
 
 def to_numpy(values: Values) -> NDArray[Any]:

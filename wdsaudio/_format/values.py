@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from . import arrow
@@ -21,12 +20,9 @@ from .pages import Page
 from .sections import sidecars
 
 
-def read_keys(index: Index) -> Values:
-    return arrow.joined(list(map(_keys, index.parts)))
-
-
-def read_values(index: Index, field: str) -> Values:
-    return arrow.joined([_values(part, field) for part in index.parts])
+def read_values(index: Index, field: str | None) -> Values:
+    """The field's value for each clip, or the keys for None."""
+    return arrow.joined([_keys(part) if field is None else _values(part, field) for part in index.parts])
 
 
 def derived_column(part: Index, name: str) -> NDArray[Any]:
@@ -37,10 +33,7 @@ def derived_column(part: Index, name: str) -> NDArray[Any]:
     values = _values(part, field or "label")
     if role == "field":
         return arrow.hashes(values)
-    if role != "label":
-        return arrow.lengths(values)
-    names = values if values.type == arrow.TEXT else pc.list_flatten(values).cast(arrow.TEXT)
-    return np.asarray(pc.index_in(names, pa.array(part.schema.labels, arrow.TEXT)))
+    return arrow.label_ids(values, part.schema.labels) if role == "label" else arrow.lengths(values)
 
 
 def _keys(part: Index) -> Values:

@@ -26,8 +26,19 @@ class Card(NamedTuple):
 
 def make_card(clips: Clips, entry: Any, original: Any = None) -> Card:
     reader, page, row = clips.find(entry)
-    layout, read = reader.audio(page, row, 0)
     label, text = (page.fields[name][row] if name in page.fields else None for name in ("label", "text"))
+    labels = [] if label is None else label if isinstance(label, list) else [label]
+    if isinstance(text, list):
+        text = " / ".join(map(str, text))
+    if not reader.index.schema.audio:
+        return Card(
+            page.keys[row],
+            labels,
+            text,
+            [f"{name} {shapes[row]}" for name, shapes in page.shapes.items()],
+            "",
+        )
+    layout, read = reader.audio(page, row, 0)
     peak = float(entry["peak"])
     facts = [
         units.span(layout.frames / layout.rate),
@@ -35,9 +46,6 @@ def make_card(clips: Clips, entry: Any, original: Any = None) -> Card:
         units.channel_name(layout.channels),
         f"peak {20 * math.log10(peak):z.1f} dB" if peak else "all zeros",
     ]
-    labels = [] if label is None else label if isinstance(label, list) else [label]
-    if isinstance(text, list):
-        text = " / ".join(map(str, text))
     card = Card(page.keys[row], labels, text, facts, "")
     try:
         audio = decode(layout, read, 0, min(layout.frames, PREVIEW_SECONDS * layout.rate))

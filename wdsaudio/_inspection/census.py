@@ -23,19 +23,20 @@ class Census:
         self.labels: Counter[str] = Counter()  # In the order of their ids, unused classes included.
         milliseconds: Counter[int] = Counter()
         for part in counted:
-            rates = read_column(part, "rate")
-            self.rates.update(_counts(rates))
-            self.channels.update(_counts(read_column(part, "channels")))
-            milliseconds.update(_counts(np.rint(read_column(part, "frames") / rates * 1000)))
+            if part.schema.audio:
+                rates = read_column(part, "rate")
+                self.rates.update(_counts(rates))
+                self.channels.update(_counts(read_column(part, "channels")))
+                milliseconds.update(_counts(np.rint(read_column(part, "frames") / rates * 1000)))
             if part.schema.label_kind != "none":
                 ids = _counts(read_column(part, "label"))
                 self.labels.update({name: ids.get(n, 0) for n, name in enumerate(part.schema.labels)})
-        lengths, self.duration_counts = np.array(sorted(milliseconds.items())).T
+        lengths, self.duration_counts = np.array(sorted(milliseconds.items()) or [(0, 1)]).T
         self.durations: NDArray[np.float64] = lengths / 1000  # Distinct and ascending.
 
     def duration_at(self, share: float) -> float:
         """The seconds that this share of the clips do not exceed, as `np.quantile` would give them."""
-        rank = share * (self.clips - 1)
+        rank = share * (self.duration_counts.sum() - 1)
         places = np.searchsorted(self.duration_counts.cumsum(), [np.floor(rank), np.ceil(rank)], "right")
         low, high = self.durations[places]
         return round(float(low + (high - low) * (rank % 1)), 3)

@@ -1,4 +1,4 @@
-"""What the sidecars say of each clip's main audio, as one table."""
+"""What the sidecars say of each clip's main audio, as one table. A clip without audio has rate 0."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -42,10 +42,11 @@ class Clips:
             pages = read_pages(index.store, index.shards[number])
             return np.concatenate([page.table[:: page.width] for page in pages])
 
-        records = read_checked(read)
-        table = np.empty(len(records), _ROW)
+        table = np.zeros(index.shards[number].clips, _ROW)
         table["source"] = source
         table["clip"] = np.arange(index.starts[number], index.starts[number + 1])
-        for name, _ in _COPIED:
-            table[name] = records[name]
+        if index.schema.audio:
+            records = read_checked(read)
+            for name, _ in _COPIED:
+                table[name] = records[name]
         return table

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._base.escaping import printable
 from .._dataset.columns import Columns
+from .._dataset.selection import Selection
 from .._format import Index
 from . import units
 from .census import Census, parts
@@ -14,7 +16,7 @@ _MOST_LISTED = 20
 def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str, Any]:
     """The document that `info --json` prints."""
     census = census or Census(list(parts(indexes)))
-    columns = Columns(indexes)
+    columns = Columns(list(map(Selection, indexes)))
     clips = sum(index.clips for index in indexes)
     seconds = sum(section.seconds for index in indexes for section in index.sections)
     return {
@@ -26,7 +28,7 @@ def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str
         "seconds": {
             "min": census.duration_at(0),
             "median": census.duration_at(0.5),
-            "mean": round(seconds / clips, 3),
+            "mean": round(seconds / (sum(index.clips for index in indexes if index.schema.audio) or 1), 3),
             "max": census.duration_at(1),
         },
         "sample_rates": dict(census.rates.most_common()),
@@ -37,28 +39,40 @@ def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str
         "audio": [columns.output_name(name) for name in columns.audio],
         "arrays": [columns.output_name(name) for name in columns.arrays],
         "columns": [columns.output_name(name) for name in columns.kinds],
+        "annotations": {
+            columns.output_name(name): files for name, files in _annotation_files(indexes).items()
+        },
     }
 
 
+def _annotation_files(indexes: Sequence[Index]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for part in parts(indexes):
+        for name, annotation in part.sections[0].annotations.items():
+            files.setdefault(name, []).append(part.store.locate(annotation.name))
+    return files
+
+
 def info_text(info: dict[str, Any]) -> str:
-    labels = info["labels"]
+    labels, seconds = info["labels"], info["seconds"] if info["audio"] else {}
     rows = {
         "Source": _listed(info["sources"]),
         "Clips": f"{info['clips']:,}",
-        "Length": units.span(info["hours"] * 3600),
+        "Length": units.span(info["hours"] * 3600) if seconds else "no audio",
         "Shards": f"{info['shards']:,} ({units.size(info['bytes'])})",
-        "Durations": ", ".join(f"{name} {units.span(value)}" for name, value in info["seconds"].items()),
+        "Durations": ", ".join(f"{name} {units.span(value)}" for name, value in seconds.items()),
         "Rates": _listed(f"{units.kilohertz(rate)} ({n:,})" for rate, n in info["sample_rates"].items()),
         "Channels": _listed(f"{units.channel_name(count)} ({n:,})" for count, n in info["channels"].items()),
         "Audio": _listed(info["audio"]) if len(info["audio"]) > 1 else "",
         "Arrays": _listed(info["arrays"]),
         "Columns": _listed(info["columns"]),
+        "Annotated": _listed(info["annotations"]),
         "Labels": units.counted(len(labels), "class") if labels else "",
     }
     lines = [f"{name:<11}{value}" for name, value in rows.items() if value]
     if labels:
         lines.append(f"{'id':>13}{'clips':>12}  name")
-        lines += [f"{x['id']:>13}{x['clips']:>12,}  {_printable(x['name'])}" for x in labels[:_MOST_LISTED]]
+        lines += [f"{x['id']:>13}{x['clips']:>12,}  {printable(x['name'])}" for x in labels[:_MOST_LISTED]]
     if len(labels) > _MOST_LISTED:
         lines.append(f"{'':11}and {len(labels) - _MOST_LISTED:,} more; --json lists all")
     return "\n".join(lines)
@@ -67,9 +81,4 @@ def info_text(info: dict[str, Any]) -> str:
 def _listed(items: Iterable[str]) -> str:
     names = list(items)
     rest = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(map(_printable, names[:_MOST_LISTED])) + rest
-
-
-def _printable(name: str) -> str:
-    """A name must not break the table or steer the terminal."""
-    return name if name.isprintable() else repr(name)
+    return ", ".join(map(printable, names[:_MOST_LISTED])) + rest

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.arguments import refuse
 from .._base.progress import Show
 from .._format import Index
 from .clips import Clips
@@ -12,6 +13,8 @@ from .clips import Clips
 
 def find_overlap(indexes: Sequence[Index], against: Sequence[Index], *, progress: Show) -> Iterator[str]:
     """One line for each clip of `indexes` whose audio is also in `against`. Reads sidecars only."""
+    for index in [*indexes, *against]:
+        refuse(not index.schema.audio, f"--against compares audio, and {index.location} has none.")
     ours, theirs = Clips(indexes), Clips(against)
     known = np.concatenate(list(theirs.tables(theirs.shards)))
     digests, firsts = np.unique(known["digest"], return_index=True)

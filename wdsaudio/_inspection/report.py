@@ -55,13 +55,13 @@ def write_report(indexes: Sequence[Index], store: Store, name: str, *, progress:
         title=_title(indexes),
         info=describe(indexes, census),
         census=census,
-        histogram=duration_histogram(census),
+        histogram=duration_histogram(census) if census.rates else None,
         labels=census.labels.most_common(),
         labels_plotted=_LABELS_PLOTTED,
         screened=len(screened),
         suspects=[
             (found, _examples(clips, found), list(in_order(clips.key, found.clips[:_KEYS_LISTED])))
-            for found in find_suspects(screened, census.rates)
+            for found in find_suspects(screened[screened["rate"] > 0], census.rates)
         ],
         samples=_samples(clips, screened),
         preview_seconds=PREVIEW_SECONDS,

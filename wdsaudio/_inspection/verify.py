@@ -7,27 +7,40 @@ import xxhash
 from .._audio import probe
 from .._base.errors import DataError, Error, StorageError
 from .._base.progress import Show
-from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array, read_column
+from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array
 from .._format.checks import read_checked
+from .._format.columns import read_stream
 from .census import parts
 from .threads import in_order
 
 
 def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> Iterator[str]:
-    """One line for each damaged column, page, clip and tar."""
+    """One line for each damaged column, annotation, page, clip and tar."""
     for part in parts(indexes):
-        for name in part.sections[0].columns:
-            try:
-                read_column(part, name)
-            except StorageError as error:
-                yield str(error)
-                break
-            except DataError as error:
-                yield str(error)
+        yield from _damaged_columns(part)
     shards = [_ShardCheck(index, number, decode) for index in indexes for number in range(len(index.shards))]
     for done, lines in enumerate(in_order(_ShardCheck.run, shards), 1):
         yield from lines
         progress("Verifying shards", done, len(shards))
+
+
+def _damaged_columns(part: Index) -> Iterator[str]:
+    section = part.sections[0]
+    for name in section.columns:
+        try:
+            read_stream(part, section, name)
+        except StorageError as error:
+            yield str(error)
+            break
+        except DataError as error:
+            yield str(error)
+    for annotation in section.annotations.values():
+        from .._format.annotations import read_annotation  # Needs pyarrow, which is slow to import.
+
+        try:
+            read_annotation(part.store, annotation)
+        except (DataError, StorageError) as error:
+            yield str(error)
 
 
 class _ShardCheck:
@@ -52,7 +65,7 @@ class _ShardCheck:
     def _findings(self) -> Iterator[str]:
         shard = self._shard
         size = self._index.store.size(shard.name)
-        reader = ClipReader(self._index, page_capacity=1)
+        reader = ClipReader(self._index, page_capacity=1, fields=())
         whole, hashed, explained = xxhash.xxh3_64(), 0, size != shard.size
         if explained:
             yield f"{self._location} has {size:,} bytes where the index says {shard.size:,}. Restore it."
@@ -63,7 +76,10 @@ class _ShardCheck:
                 yield str(error)
                 continue
             low, high = page.span()
-            held = Held(low, self._index.store.read(shard.name, low, min(high, size)) if low < size else b"")
+            held = Held(
+                low,
+                self._index.store.read(shard.name, low, min(high, size)) if low < min(high, size) else b"",
+            )
             self._hash(whole, hashed, min(low, size))
             whole.update(memoryview(held.data)[max(hashed - low, 0) :])
             hashed = max(hashed, high)

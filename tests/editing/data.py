@@ -1,0 +1,51 @@
+"""A dataset with a column of every type, whose values can be recomputed."""
+
+import numpy as np
+import pytest
+
+import wdsaudio
+from tests.loading.data import row
+from wdsaudio._cli.app import main
+
+
+def key(number):
+    return f"clip{number:05d}"
+
+
+def fields(number):
+    return {
+        "speaker": f"s{number % 7}",
+        "text": f"wörds {number}",
+        "snr": number / 4,
+        "take": number % 5,
+        "clean": number % 2 == 0,
+        "age": None if number % 3 else 20 + number,
+        "tokens": list(range(1 + number % 4)),
+        "notes": {"by": [number, "x"]},
+    }
+
+
+def codes(number):
+    return np.full((3 + number % 6, 8), number, np.uint16)
+
+
+def make(folder, numbers, **options):
+    numbers = range(numbers) if isinstance(numbers, int) else numbers
+    rows = [row(number, codes=codes(number), **fields(number)) for number in numbers]
+    wdsaudio.pack(rows, folder, **{"shard_clips": 11, "shuffle": False, **options})
+    return folder
+
+
+def keys(dataset):
+    return dataset.column("key").tolist()
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def run(*arguments):
+    """The command's exit status."""
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code
