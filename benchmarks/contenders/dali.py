@@ -1,7 +1,7 @@
 """NVIDIA DALI's CPU pipeline on memory-mapped tars, handed to torch without a copy.
 
 It decodes inside its own graph, so it cannot take dr_flac. Its decoder has no window and no MP3, and its
-readers cannot group clips by length.
+readers cannot group clips by length. Its resampler lets high tones alias, which is less work than soxr's.
 """
 
 from collections.abc import Iterator

@@ -26,7 +26,8 @@ def prepare(corpus: Corpus) -> Path:
 
 
 def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:
-    clips = StreamingDataset(str(folder), shuffle=True, item_shuffle_window="full")
+    # By default it would unpack a run of neighbours for each shuffled clip, and use only one of them.
+    clips = StreamingDataset(str(folder), shuffle=True, item_shuffle_window="full", batch_decode=0)
     options = {"collate_fn": partial(collate, Decoder(job, corpus)), **worker_options(workers)}
     if job.frames:
         return repeat(StreamingDataLoader(clips, batch_size=BATCH_SIZE, **options))

@@ -2,6 +2,7 @@
 
 import atexit
 from functools import partial
+from multiprocessing import parent_process
 from multiprocessing.util import Finalize
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from .batching import Clip, Grouped, collate, repeat, worker_options
 from .decoding import Decoder
 
 # Streaming frees its shared memory through atexit, which a child of multiprocessing does not run by itself.
-Finalize(None, atexit._run_exitfuncs, exitpriority=0)
+if parent_process():
+    Finalize(None, atexit._run_exitfuncs, exitpriority=0)
 
 
 def prepare(corpus: Corpus) -> Path:
