@@ -1,10 +1,12 @@
 import os
+import shutil
 import uuid
+from contextlib import nullcontext
 
 import pytest
 
 from tests.storage.proxy import Proxy
-from tests.storage.servers import S3Server, WebServer
+from tests.storage.servers import AzureServer, S3Server, WebServer
 from tests.storage.support import Site
 
 
@@ -18,6 +20,23 @@ def s3(tmp_path_factory):
 def web(tmp_path_factory):
     with WebServer(tmp_path_factory.mktemp("web") / "root") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    if not shutil.which("azurite-blob"):
+        pytest.skip("Azurite is not on the PATH: .ci/servers installs it.")
+    with AzureServer(tmp_path_factory.mktemp("azure")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def google(s3, tmp_path_factory):
+    """The storage options of a stand-in: Google's XML API follows S3's, and moto checks no signature."""
+    with (
+        nullcontext(s3) if s3.kind == "moto" else S3Server(tmp_path_factory.mktemp("moto"), "moto") as server
+    ):
+        yield {"endpoint": server.endpoint, "bearer_token": "dummy"}
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,12 @@
-"""Servers on loopback, each in its own process, for tests and benchmarks.
+"""Servers on loopback, for tests and benchmarks.
 
 with S3Server(folder) as server:
     wdsaudio.pack(manifest, f"s3://{server.bucket}/set", storage_options=server.options)
 """
 
+import base64
+import hmac
+import http.client
 import json
 import random
 import shutil
@@ -11,8 +14,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import botocore.config
@@ -87,7 +93,7 @@ class _Server:
 class WebServer(_Server):
     """Serves `folder`. With `secret`, only to requests that carry it: see web.py."""
 
-    def __init__(self, folder, secret=""):
+    def __init__(self, folder, secret="", certificate=""):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         (port,) = free_ports(1)
@@ -98,8 +104,74 @@ class WebServer(_Server):
             str(folder),
             str(port),
             secret,
+            str(certificate),
         ]
         super().__init__(command, port, self.folder.with_name(f"{self.folder.name}.log"))
+        if certificate:
+            self.endpoint = self.endpoint.replace("http", "https")
+
+
+class _Scripted(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.seen.append((self.path, dict(self.headers)))
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, headers, body = self.server.answer(self.path)
+        self.send_response_only(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        with suppress(OSError):
+            self.wfile.write(body)
+
+    do_PUT = do_GET
+
+
+@contextmanager
+def scripted_server(answer):
+    """Gives each request `answer(path)`: a status, headers and a body. `seen` has the paths and headers."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Scripted) as server:
+        server.answer, server.seen, server.url = answer, [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+class AzureServer(_Server):
+    """Azurite, with an empty `container`. Needs `azurite-blob` on PATH."""
+
+    container = "audio"
+
+    def __init__(self, folder):
+        (port,) = free_ports(1)
+        self._key = b"dummy-account-key"
+        key = base64.b64encode(self._key).decode()
+        command = [
+            *("env", f"AZURITE_ACCOUNTS=dummy:{key}", "azurite-blob", "--silent", "--inMemoryPersistence"),
+            *("--blobHost", "127.0.0.1", "--blobPort", str(port)),
+        ]
+        super().__init__(command, port, folder / "server.log")
+        self.options = {
+            "endpoint": f"{self.endpoint}/dummy",
+            "account_name": "dummy",
+            "account_key": key,
+            "retry_deadline": 5,
+        }
+
+    def start(self):
+        super().start()
+        # obstore cannot make a container, so this one request is signed by hand.
+        headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": "2023-11-03"}
+        signed = ["PUT", *[""] * 11, *map(":".join, headers.items())]
+        signed += [f"/dummy/dummy/{self.container}", "restype:container"]
+        signature = base64.b64encode(hmac.digest(self._key, "\n".join(signed).encode(), "sha256")).decode()
+        headers["Authorization"] = f"SharedKey dummy:{signature}"
+        with closing(http.client.HTTPConnection("127.0.0.1", self._port)) as connection:
+            connection.request("PUT", f"/dummy/{self.container}?restype=container", headers=headers)
+            if (status := connection.getresponse().status) != 201:
+                self.stop()
+                raise RuntimeError(f"Azurite answered {status} when asked for a container.")
 
 
 class S3Server(_Server):

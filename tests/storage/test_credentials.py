@@ -1,19 +1,19 @@
 import base64
 import json
 import logging
+import re
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import botocore.session
 import pytest
 
 from tests.storage.proxy import Proxy
-from tests.storage.servers import ACCESS_KEY, SECRET_KEY, WebServer
+from tests.storage.servers import ACCESS_KEY, SECRET_KEY, WebServer, scripted_server
 from tests.storage.support import DATA, everything_in
 from wdsaudio import Error, SettingsError, StorageError
 from wdsaudio._storage import open_store, split
-from wdsaudio._storage.client import Fault, Transient
-from wdsaudio._storage.faults import classify
-from wdsaudio._storage.options import Options
 
 SECRET = "hunter2secret"
 
@@ -110,13 +110,130 @@ def test_a_missing_extra_is_named(web, monkeypatch, module, url, extra):
         open_store(url, {"profile": "work", "endpoint": web.endpoint}).read("a")
 
 
-def test_having_no_credentials_is_final_and_failing_to_renew_them_is_not():
-    # Only the message: a client without keys would look for the machine's metadata service.
-    error = OSError("Generic S3 error: Error performing PUT http://127.0.0.1/latest/api/token - HTTP error")
-    fault = classify(error, Options({}), has_worked=False)
-    assert type(fault) is Fault
-    assert "'anon': True" in str(fault)
-    assert type(classify(error, Options({}), has_worked=True)) is Transient
+CONFIGS = {
+    "services": "[default]\nregion=eu-west-3\nservices=mine\nendpoint_url=OTHER\n"
+    "[services mine]\nsts =\n  endpoint_url = OTHER\ns3 =\n  endpoint_url = HERE\n",
+    "services of others": "[profile default]\nregion = eu-west-3\nservices = mine\nendpoint_url = HERE\n"
+    "[services mine]\nsts =\n  endpoint_url = OTHER\n",
+}
+
+
+@pytest.mark.parametrize("keys_in", ["variables", "options", "file", "variables, without boto3"])
+@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+def test_region_and_endpoint_are_those_of_botocore(website, web, tmp_path, monkeypatch, config, keys_in):
+    website.put("a", DATA)
+    keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+    (tmp_path / "aws-config").write_text(
+        config.replace("HERE", website.proxy.endpoint).replace("OTHER", web.endpoint)
+    )
+    with closing(botocore.session.Session().create_client("s3", **keys)) as theirs:
+        assert (theirs.meta.endpoint_url, theirs.meta.region_name) == (website.proxy.endpoint, "eu-west-3")
+    if keys_in == "file":
+        (tmp_path / "aws-credentials").write_text("\n".join(["[default]", *map("=".join, keys.items())]))
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    elif "without" in keys_in:
+        monkeypatch.setitem(sys.modules, "botocore.session", None)
+    # Should the file be ignored, the request ends at this proxy and does not go to Amazon.
+    options = {
+        "client_options": {"proxy_url": web.endpoint, "proxy_excludes": "127.0.0.1"},
+        "retry_deadline": 1,
+    }
+    store = open_store(f"s3://{split(website.url)[1]}", options | (keys if keys_in == "options" else {}))
+    assert store.read("a") == DATA
+    assert "/eu-west-3/" in signer(website.proxy)
+
+
+def test_a_region_in_the_variables_beats_the_config_file(filled, tmp_path, monkeypatch):
+    (tmp_path / "aws-config").write_text("[default]\nregion=eu-west-3")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-north-1")
+    assert filled.open(region=None).read("a") == DATA
+    assert "/eu-north-1/" in signer(filled.proxy)
+
+
+def test_a_credential_provider_is_asked_again_after_a_blip_and_before_expiry(website):
+    website.put("a", DATA)
+    now = datetime.now(UTC)
+    answers = [("third", None), ("second", now + timedelta(hours=1)), ("first", now), None]
+
+    def provide():
+        key, expiry = answers.pop()
+        return {"access_key_id": key, "secret_access_key": "dummy", "token": None, "expires_at": expiry}
+
+    provide.config = {"region": "eu-west-3"}
+    options = {"credential_provider": provide, "endpoint": website.proxy.endpoint}
+    store = open_store(f"s3://{split(website.url)[1]}", options)
+    for key in "first", "second", "second":
+        assert store.read("a", 0, 9) == DATA[:9]
+        assert re.search(f"Credential={key}/[0-9]+/eu-west-3/", signer(website.proxy))
+
+
+@pytest.mark.parametrize(("scheme", "options"), [("gs", {}), ("az", {"account_name": "dummy"})])
+def test_a_credential_provider_serves_the_other_buckets(website, scheme, options):
+    website.put("a", DATA)
+    options = options | {
+        "credential_provider": lambda: {"token": "dummy"},
+        "endpoint": website.proxy.endpoint,
+    }
+    assert open_store(f"{scheme}://{split(website.url)[1]}", options).read("a") == DATA
+    assert signer(website.proxy) == "Bearer dummy"
+
+
+def test_a_credential_provider_that_cannot_work_is_named(bucket):
+    def failing():
+        raise KeyError(SECRET)
+
+    async def waiting():
+        return {}
+
+    for provider, cause in (failing, "raised KeyError"), (waiting, "async"), ("text", "function"):
+        with pytest.raises(Error, match=f"credential_provider .*{cause}") as caught:
+            bucket.open(credential_provider=provider).read("a")
+        assert SECRET not in everything_in(caught.value)
+
+
+@pytest.fixture
+def role(website, tmp_path, monkeypatch):
+    """A store without keys, and the proxy before a mock that gives it those of a machine's role."""
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    website.put("a", DATA)
+    expiry = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
+    keys = {"AccessKeyId": "role", "SecretAccessKey": "dummy", "Token": "dummy", "Expiration": expiry}
+    with (
+        scripted_server(
+            lambda path: (200, {}, json.dumps(keys).encode() if path.endswith("/name") else b"name")
+        ) as mock,
+        Proxy(mock.url) as proxy,
+    ):
+        options = {"endpoint": website.proxy.endpoint, "metadata_endpoint": proxy.endpoint}
+        yield open_store(f"s3://{split(website.url)[1]}", options), proxy
+
+
+@pytest.mark.parametrize("script", [["drop"], ["503"] * 5])
+def test_a_blip_at_the_first_fetch_of_credentials_is_retried(role, website, script):
+    store, service = role
+    service.set(script=script)
+    assert store.read("a") == DATA
+    assert "Credential=role/" in signer(website.proxy)
+
+
+def test_having_no_credentials_is_soon_final(role):
+    store, service = role
+    service.set(failure_rate=1, faults=["404"])
+    with pytest.raises(StorageError, match=r"no credentials.*'anon': True"):
+        store.read("a")
+    assert len(service.traffic()) == 4
+
+
+def test_a_credential_process_that_fails_once_is_run_again(website, tmp_path):
+    website.put("a", DATA)
+    (tmp_path / "keys").write_text(
+        json.dumps({"Version": 1, "AccessKeyId": "key", "SecretAccessKey": "dummy"})
+    )
+    (tmp_path / "script").write_text(f"cd {tmp_path}; mkdir tried && exit 1; cat keys")
+    (tmp_path / "aws-config").write_text(f"[profile work]\ncredential_process=sh {tmp_path / 'script'}")
+    options = {"profile": "work", "endpoint": website.proxy.endpoint}
+    assert open_store(f"s3://{split(website.url)[1]}", options).read("a") == DATA
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The contract that every kind of store keeps."""
 
-import base64
 import io
 import pickle
 import random
@@ -8,21 +7,11 @@ import uuid
 
 import pytest
 
-from tests.storage.servers import S3Server
 from tests.storage.support import DATA
 from tests.storage.test_locations import ODD_NAMES
 from wdsaudio import NotFoundError, SettingsError
 from wdsaudio._storage import open_store
 from wdsaudio._storage.objects import PART_SIZE
-
-
-@pytest.fixture(scope="module")
-def moto(s3, tmp_path_factory):
-    if s3.kind == "moto":
-        yield s3
-    else:
-        with S3Server(tmp_path_factory.mktemp("moto"), "moto") as server:
-            yield server
 
 
 @pytest.fixture(params=["local", "s3", "gs", "az", "fsspec"])
@@ -31,14 +20,9 @@ def store(request, tmp_path):
     if request.param == "s3":
         return open_store(f"s3://audio/{prefix}", request.getfixturevalue("s3").options)
     if request.param == "gs":
-        # Google's XML API follows S3's, and moto checks no signature.
-        options = {"endpoint": request.getfixturevalue("moto").endpoint, "bearer_token": "dummy"}
-        return open_store(f"gs://audio/{prefix}", options)
+        return open_store(f"gs://audio/{prefix}", request.getfixturevalue("google"))
     if request.param == "az":
-        options = {"account_name": "dummy", "account_key": base64.b64encode(b"dummy").decode()}
-        return open_store(
-            f"az://audio/{prefix}", {**options, "endpoint": request.getfixturevalue("web").endpoint}
-        )
+        return open_store(f"az://audio/{prefix}", request.getfixturevalue("azure").options)
     return open_store(tmp_path / "set" if request.param == "local" else f"memory://{prefix}")
 
 
@@ -65,8 +49,6 @@ def test_an_empty_object_exists_and_a_missing_one_does_not(store):
 
 
 def test_names_and_delete(store):
-    if store.locate("").startswith("az:"):
-        pytest.skip("The mock of Azure has no listing and no batch delete.")
     assert store.names() == []
     for name in "b", "a", "deep/c":
         store.write(name, b"x")

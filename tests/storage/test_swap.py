@@ -6,17 +6,20 @@ import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from email.utils import formatdate
 
 import pytest
 
+from tests.storage.servers import scripted_server
 from wdsaudio._storage import CannotSwapError, ConflictError, open_store
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=["local", "s3", "az"])
 def store(request, tmp_path):
-    return (
-        open_store(tmp_path / "set") if request.param == "local" else request.getfixturevalue("bucket").open()
-    )
+    if request.param == "local":
+        return open_store(tmp_path / "set")
+    server = request.getfixturevalue("s3" if request.param == "s3" else "azure")
+    return open_store(f"{request.param}://audio/{uuid.uuid4().hex}", server.options)
 
 
 def test_a_swap_needs_the_current_revision(store):
@@ -54,6 +57,14 @@ def test_a_swap_outlives_a_lost_answer_and_a_passing_refusal(bucket, fault):
         bucket.proxy.set(script=[fault], match="PUT")
         revision = store.swap("a", content, revision)
         assert store.read("a") == content
+
+
+def test_a_swap_on_google_cloud_storage_depends_on_the_generation():
+    headers = {"ETag": '"1"', "Last-Modified": formatdate(usegmt=True), "x-goog-generation": "77"}
+    with scripted_server(lambda _: (200, headers, b"old")) as server:
+        store = open_store("gs://audio", {"endpoint": server.url, "bearer_token": "dummy"})
+        store.swap("a", b"new", store.revision("a"))
+    assert server.seen[-1][1]["x-goog-if-generation-match"] == "77"
 
 
 @pytest.fixture(params=["fsspec", "501", "412", "no locks or links"])

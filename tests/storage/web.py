@@ -1,16 +1,17 @@
-"""Serves a folder on loopback, with ranges and ETags: python web.py FOLDER PORT [SECRET]
+"""Serves a folder on loopback, with ranges and ETags: python web.py FOLDER PORT SECRET CERTIFICATE
 
-With SECRET, a request must carry it in its Authorization header or its query. The server also takes
-PUT and DELETE as Azure Blob Storage does, blocks included, and so serves as a mock of it.
+A request must carry SECRET, unless that is empty, in its Authorization header or its query. With
+CERTIFICATE, a PEM file that also holds the key, the server speaks HTTPS.
 """
 
 import os
 import re
+import ssl
 import sys
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
 
 
 class Server(ThreadingHTTPServer):
@@ -25,36 +26,16 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
-    def answer(self):
+    def do_GET(self):
         name, _, query = self.path.partition("?")
         path = Path(FOLDER, unquote(name).lstrip("/"))
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         shown = f"{self.headers.get('Authorization')} {query}"
         if SECRET not in shown:
             self.reply(403, body=f"Refused: {shown}".encode())  # Real servers echo credentials too.
-        elif self.command == "PUT":
-            self.put(path, parse_qs(query), body)
         elif not path.is_file():
             self.reply(404)
-        elif self.command == "DELETE":
-            path.unlink()
-            self.reply(202)
         else:
             self.get(path)
-
-    do_GET = do_PUT = do_DELETE = answer
-
-    def put(self, path, query, body):
-        if "blockid" in query:
-            BLOCKS[query["blockid"][0]] = body
-        else:
-            if query.get("comp") == ["blocklist"]:
-                body = b"".join(
-                    BLOCKS.pop(name) for name in re.findall(r"<Uncommitted>(.*?)<", body.decode())
-                )
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(body)
-        self.reply(201, {"ETag": '"written"'})
 
     def get(self, path):
         with path.open("rb") as file:
@@ -82,5 +63,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    FOLDER, SECRET, BLOCKS = sys.argv[1], "".join(sys.argv[3:]), {}
-    Server(("127.0.0.1", int(sys.argv[2])), Handler).serve_forever()
+    FOLDER, port, SECRET, certificate = sys.argv[1:]
+    server = Server(("127.0.0.1", int(port)), Handler)
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.serve_forever()

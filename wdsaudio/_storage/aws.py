@@ -1,29 +1,14 @@
-"""AWS profiles and SSO, which obstore leaves to boto3."""
+"""The keys of AWS profiles and SSO, which obstore leaves to boto3."""
 
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._base.errors import SettingsError
-from .client import Fault, Transient
-
-
-class Keys(NamedTuple):
-    access_key_id: str
-    secret_access_key: str
-    token: str | None
-
-    def provider(self) -> Callable[[], dict[str, Any]]:
-        # obstore calls this on its own threads, where boto3 must not run: it blocks, and logs.
-        return {**self._asdict(), "expires_at": None}.copy
-
-    def __repr__(self) -> str:
-        return "Keys(...)"
-
-
-def _has_file(variable: str, default: str) -> bool:
-    return os.path.isfile(os.path.expanduser(os.getenv(variable, default)))
+from .aws_config import aws_file, profile_name
+from .client import Doubtful, Transient
+from .credentials import Credentials
 
 
 def wants_profile(config: dict[str, Any]) -> bool:
@@ -34,10 +19,10 @@ def wants_profile(config: dict[str, Any]) -> bool:
         return True
     if "access_key_id" in config or os.getenv("AWS_ACCESS_KEY_ID"):
         return False
-    if os.getenv("AWS_PROFILE") or _has_file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"):
+    if os.getenv("AWS_PROFILE") or os.path.isfile(aws_file("AWS_SHARED_CREDENTIALS_FILE")):
         return True
     # A config file often holds only a region, and the machine's role works without boto3.
-    return _has_file("AWS_CONFIG_FILE", "~/.aws/config") and find_spec("boto3") is not None
+    return os.path.isfile(aws_file("AWS_CONFIG_FILE")) and find_spec("boto3") is not None
 
 
 class Profile:
@@ -50,25 +35,18 @@ class Profile:
                 "pip install 'wdsaudio[aws]', or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             ) from None
         self._session = Session(profile=name)
-        self._name = name or os.getenv("AWS_PROFILE", "default")
+        self._name = profile_name(name)
 
-    def settings(self) -> dict[str, str]:
-        """The profile's region and endpoint, under obstore's names."""
-        scoped = self._ask(self._session.get_scoped_config)
-        region = os.getenv("AWS_REGION") or self._session.get_config_variable("region")
-        found = {"region": region, "endpoint": scoped.get("endpoint_url")}
-        return {name: value for name, value in found.items() if value}
-
-    def keys(self) -> Keys:
+    def credentials(self) -> Credentials:
         """Cheap, but for the times when boto3 renews keys that are about to expire."""
         credentials = self._ask(self._session.get_credentials)
-        if credentials is None:
-            raise Fault(
+        if credentials is None:  # So it is too when the machine's role was asked for and did not answer.
+            raise Doubtful(
                 f"the AWS profile {self._name!r} has no credentials. Run aws configure, or for a public "
                 "bucket pass storage_options={'anon': True}."
             )
         frozen = self._ask(credentials.get_frozen_credentials)
-        return Keys(frozen.access_key, frozen.secret_key, frozen.token)
+        return Credentials.of_s3(frozen.access_key, frozen.secret_key, frozen.token)
 
     def _ask(self, question: Callable[[], Any]) -> Any:
         from botocore import exceptions
@@ -79,7 +57,7 @@ class Profile:
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             raise Transient(f"credentials could not be fetched ({type(error).__name__})") from None
         except (exceptions.BotoCoreError, exceptions.ClientError, OSError, RuntimeError, ValueError) as error:
-            raise Fault(
+            raise Doubtful(
                 f"the AWS profile {self._name!r} gave no credentials ({type(error).__name__}). Check its "
                 "name and ~/.aws/config; with SSO, run aws sso login."
             ) from None

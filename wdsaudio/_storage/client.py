@@ -4,6 +4,7 @@ Libraries put signed URLs and servers' echoes of credentials into their exceptio
 describes each failure in its own words, and `Remote` raises it with no cause attached.
 """
 
+import re
 from typing import IO, NamedTuple, Protocol
 
 from .backend import Bytes
@@ -14,6 +15,7 @@ class Answer(NamedTuple):
     size: int  # Of the whole object.
     etag: str | None
     version: str | None = None  # Google makes a write depend on this, and not on the ETag.
+    encoding: str = ""  # The header Content-Encoding.
 
 
 class Fault(Exception):
@@ -21,7 +23,15 @@ class Fault(Exception):
 
 
 class Transient(Fault):
-    """Another attempt may work. The message gives the cause."""
+    """Another attempt may work. The message gives the cause, and `wait` any seconds asked for."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+class Doubtful(Fault):
+    """A blip looks just like a wrong setup, so it gets a few attempts. The message gives cause and cure."""
 
 
 class Missing(Fault):
@@ -49,15 +59,28 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
+TLS_FAILED = (
+    "the TLS handshake failed. Check http:// against https://, and for a private authority set "
+    "SSL_CERT_FILE, or pass storage_options={'client_options': {'root_certificate': PEM}}."
+)
+_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+_MARKUP = re.compile(rb"\s*<")
 # S3 sends these with a status of 400 or 404. The last follows a finished upload whose answer was lost.
 _TRANSIENT_CODES = ("RequestTimeout", "IncompleteBody", "NoSuchUpload")
 
 
-def status_fault(status: int, code: str = "") -> Fault:
+def refuse_page(path: str, head: Bytes, content_type: str) -> None:
+    # The type alone is no proof, since some servers give it to every file.
+    sign = _MARKUP if "text/html" in content_type else _PAGE
+    if sign.match(head) and not path.lower().endswith((".html", ".htm")):
+        raise Transient("the server sent a web page in place of the object, such as a login or error page")
+
+
+def status_fault(status: int, code: str = "", wait: float = 0) -> Fault:
     """What an HTTP status means, with the error code from the answer's body if there is one."""
     answer = f"the server answered {status} {code}".rstrip()
     if status in (408, 429) or (status >= 500 and status != 501) or code in _TRANSIENT_CODES:
-        return Transient(answer)
+        return Transient(answer, wait)
     if status == 404:
         return Missing(answer)
     if status == 416:

@@ -1,18 +1,16 @@
 """Builds obstore's clients from a URL, the user's options and the environment."""
 
-import base64
 import os
 import re
 from datetime import timedelta
 from typing import Any
-from urllib.parse import unquote
 
 from obstore.exceptions import BaseError
-from obstore.store import AzureStore, GCSStore, HTTPStore, S3Store
+from obstore.store import AzureStore, GCSStore, S3Store
 
 from .._base.errors import SettingsError
-from .aws import Keys
-from .locations import WEB, Url
+from .credentials import Credentials
+from .locations import Url
 from .options import Options
 
 _BUCKETS: dict[str, Any] = {"s3": S3Store, "gs": GCSStore, "az": AzureStore}
@@ -63,9 +61,11 @@ def bucket_config(origin: Url, options: Options) -> dict[str, Any]:
     return config
 
 
-def connect(origin: Url, options: Options, config: dict[str, Any], keys: Keys | None, uploads: bool) -> Any:
+def connect(
+    origin: Url, options: Options, config: dict[str, Any], credentials: Credentials | None, uploads: bool
+) -> Any:
     client: Any = {
-        "allow_http": True,  # It takes a URL or an endpoint that says so.
+        "allow_http": True,  # It takes an endpoint that says so.
         "timeout": timedelta(days=1),  # This one covers the body, however well it moves.
         "read_timeout": timedelta(seconds=options.stall_timeout * (_UPLOAD_PATIENCE if uploads else 1)),
         **options.client_options,
@@ -77,38 +77,27 @@ def connect(origin: Url, options: Options, config: dict[str, Any], keys: Keys | 
         "backoff": {"init_backoff": timedelta(seconds=0.05), "max_backoff": timedelta(seconds=2), "base": 2},
     }
     try:
-        if origin.scheme in WEB:
-            client["default_headers"] = {**client.get("default_headers", {}), **_headers(origin, options)}
-            url = origin._replace(login="", query=origin.query or options.query).reveal()
-            return HTTPStore(url, client_options=client, retry_config=retry)
         _check(origin, config)
         if origin.scheme == "s3" and "endpoint" in config:
             # Otherwise AWS_ENDPOINT_URL_S3 would win over an endpoint in the options.
             config = {**config, "aws_endpoint_url_s3": config["endpoint"]}
-        if not keys and {"access_key_id", "secret_access_key"} <= config.keys():
+        if not credentials and {"access_key_id", "secret_access_key"} <= config.keys():
             # Otherwise they would be sent with the session token of the keys in the environment.
-            keys = Keys(config["access_key_id"], config["secret_access_key"], config.get("session_token"))
+            credentials = Credentials.of_s3(
+                config["access_key_id"], config["secret_access_key"], config.get("session_token")
+            )
         return _BUCKETS[origin.scheme](
             origin.host,
             config=config,
             client_options=client,
             retry_config=retry,
-            credential_provider=keys.provider() if keys else None,
+            credential_provider=credentials.provider() if credentials else None,
         )
     except SettingsError:
         raise
     except (BaseError, ValueError, TypeError) as error:
         cause = options.scrub(error)
     raise SettingsError(f"Cannot set up a client for {origin}: {cause}. Check the URL and storage_options.")
-
-
-def _headers(origin: Url, options: Options) -> dict[str, str]:
-    if not origin.login:
-        return options.headers
-    user, _, password = origin.login.partition(":")
-    login = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
-    others = {name: value for name, value in options.headers.items() if name.lower() != "authorization"}
-    return {**others, "Authorization": f"Basic {login}"}
 
 
 def _check(origin: Url, config: dict[str, Any]) -> None:

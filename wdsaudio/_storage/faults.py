@@ -4,11 +4,13 @@ import re
 
 from obstore.exceptions import InvalidPathError
 
-from .client import Fault, Transient, status_fault
+from .client import TLS_FAILED, Doubtful, Fault, Missing, PastEnd, Transient, status_fault
 from .options import Options
 
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
+# Azurite answers a range that starts at the very end with 206, and not with 416.
+_EMPTY_RANGE = re.compile(r'error: Wanted range starting at|CONTENT_RANGE header: "bytes 0--1/0"')
 _TOKEN_REQUEST = re.compile(
     r"/latest/(api/token|meta-data)|/computeMetadata/|/oauth2/|TokenRequest|Error performing token request"
 )
@@ -17,14 +19,10 @@ _NO_CREDENTIALS = (
     "storage_options; for a public bucket, {'anon': True}. AWS profiles and SSO need wdsaudio[aws]."
 )
 _NO_LENGTH = "the answer had no Content-Length, so its end could not be checked"
-_TLS = (
-    "the TLS handshake failed. Check http:// against https://, and for a private authority pass "
-    "storage_options={'client_options': {'root_certificate': PEM}}."
-)
 _KNOWN: dict[str, tuple[type[Fault], str]] = {
     "BareRedirect": (Fault, "the bucket is in another region. Set AWS_REGION or storage_options['region']."),
-    "InvalidCertificate": (Fault, _TLS),
-    "InvalidContentType": (Fault, _TLS),
+    "InvalidCertificate": (Fault, TLS_FAILED),
+    "InvalidContentType": (Fault, TLS_FAILED),
     "TimedOut": (Transient, "the server stalled"),
     "ConnectionRefused": (Transient, "the connection was refused"),
     "ConnectionReset": (Transient, "the connection was reset"),
@@ -38,12 +36,19 @@ _KNOWN: dict[str, tuple[type[Fault], str]] = {
 def classify(error: Exception, options: Options, has_worked: bool) -> Fault:
     text = str(error)
     summary, _, debug = text.partition("\nDebug source:")
-    # Once a client has had credentials, a failure to renew them is an outage like any other.
+    status, code = _STATUS.search(summary), _CODE.search(summary)
+    answered = status_fault(int(status[1]), code[1] if code else "") if status else None
     if _TOKEN_REQUEST.search(text):
-        return Transient("credentials could not be renewed") if has_worked else Fault(_NO_CREDENTIALS)
-    if status := _STATUS.search(summary):
-        code = _CODE.search(summary)
-        return status_fault(int(status[1]), code[1] if code else "")
+        # A service that is busy, or that has given credentials before, has an outage like any other.
+        if has_worked or isinstance(answered, Transient):
+            return Transient("credentials could not be fetched")
+        return Doubtful(_NO_CREDENTIALS)
+    if answered:
+        return answered
+    if isinstance(error, FileNotFoundError):  # Azure deletes in batches, whose errors have no status.
+        return Missing("the server has no such object")
+    if _EMPTY_RANGE.search(summary):
+        return PastEnd()
     if isinstance(error, InvalidPathError | ValueError):
         return Fault("the name has an empty part or a control character. Rename the object.")
     # URLs and quoted paths are left out, so that an object's name cannot pass for a cause.

@@ -18,11 +18,15 @@ _LOGIN = re.compile(r"[^/?]*@|[^/:?\[]+:(?!\d*(?:[/?]|$))[^@]*@")
 _ACCOUNT_IN_HOST = ("abfs", "abfss", "wasb", "wasbs")
 # In these, "?" is an ordinary character of a key.
 _WITHOUT_QUERY = ("s3", "gs", "file")
-_PERCENT_ENCODED = (*WEB, "az", "file")
+# In these, escapes are decoded. A web path keeps them: to a server, "a%2Fb" need not be "a/b".
+_DECODED = ("az", "file")
+# Braces stay, because a pattern of shards is expanded later.
+_SAFE = "/~!$&'()*+,;=:@{}"
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 class Url(NamedTuple):
-    """A URL in parts. `path` is decoded and has no leading "/"; `login` and `query` are secret."""
+    """A URL in parts. `path` has no leading "/"; `login` and `query` are secret."""
 
     scheme: str
     login: str
@@ -41,15 +45,23 @@ class Url(NamedTuple):
         if scheme not in _WITHOUT_QUERY:
             rest, _, query = rest.partition("?")
         host, _, path = rest.partition("/")
-        return cls(scheme, login, host, unquote(path) if scheme in _PERCENT_ENCODED else path, query)
+        if scheme in WEB:
+            path = quote(_LONE_PERCENT.sub("%25", path), safe=f"{_SAFE}%")
+        return cls(scheme, login, host, unquote(path) if scheme in _DECODED else path, query)
 
     def join(self, name: str) -> "Url":
+        name = quote(name, safe=_SAFE) if self.scheme in WEB else name
         return self._replace(path=posixpath.normpath(f"/{self.path}/{name}").lstrip("/"))
+
+    def name_in(self, folder: "Url") -> str:
+        """The name that leads here from `folder`: a relative one if that can be spelt, else this URL."""
+        name = posixpath.relpath(f"/{self.path}", f"/{folder.path}")
+        name = unquote(name) if self.scheme in WEB else name
+        return name if str(folder.join(name)) == str(self) else str(self)
 
     def reveal(self) -> str:
         """The whole URL, secrets included."""
-        # Braces stay, because a pattern of shards is expanded later.
-        path = quote(self.path, safe="/~!$&'()*+,;=:@{}") if self.scheme in _PERCENT_ENCODED else self.path
+        path = quote(self.path, safe=_SAFE) if self.scheme in _DECODED else self.path
         login = f"{self.login}@" if self.login else ""
         query = f"?{self.query}" if self.query else ""
         return f"{self.scheme}://{login}{self.host}{'/' if path else ''}{path}{query}"
@@ -69,11 +81,12 @@ def redact(location: Location) -> str:
 
 
 def split(location: Location) -> tuple[str, str]:
-    """The folder of a file, with any login and signed query, and the file's name in it."""
+    """The folder of a file, with any login and signed query, and the name by which a Store there finds it."""
     text = os.fspath(location)
     if not is_url(text):
         folder, name = os.path.split(text)
         return folder or ".", name
     url = Url.parse(text)
     folder, name = posixpath.split(url.path)
-    return url._replace(path=folder).reveal(), name
+    home = url._replace(path=folder)
+    return home.reveal(), url.name_in(home) if name and url.scheme in WEB else name

@@ -1,70 +1,49 @@
-"""Single attempts on S3, Google Cloud Storage, Azure and web servers, through obstore."""
+"""Single attempts on S3, Google Cloud Storage and Azure, through obstore."""
 
-import logging
 import posixpath
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import IO, Any
 
 import obstore
-from obstore.exceptions import AlreadyExistsError, BaseError, NotSupportedError, PreconditionError
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
-from .aws import Keys, Profile, wants_profile
+from .aws import Profile, wants_profile
+from .aws_config import profile_settings
 from .cancel import check_cancelled
-from .client import Answer, Fault, Missing, Refused, Transient, Unsupported
+from .client import Answer, Fault, Missing, Refused, Unsupported, refuse_page
 from .connect import bucket_config, connect
+from .credentials import Credentials, Provider
 from .faults import classify
-from .locations import WEB, Url
+from .locations import Url
 from .options import Options
 from .runtime import check_process, wait
 
 PART_SIZE, _MAX_PARTS, _PARTS_IN_FLIGHT = 8 << 20, 10_000, 4
-_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
-_MARKUP = re.compile(rb"\s*<")
-# This many in a row are a habit of the server, and no accident.
-_UNRANGED_BEFORE_WARNING = 8
-
-_log = logging.getLogger("wdsaudio")
-
-
-def _refuse_page(path: str, head: memoryview, attributes: Any) -> None:
-    # The type alone is no proof, since some servers give it to every file.
-    sign = _MARKUP if "text/html" in attributes.get("Content-Type", "") else _PAGE
-    if sign.match(head) and not path.lower().endswith((".html", ".htm")):
-        raise Transient("the server sent a web page in place of the object, such as a login or error page")
 
 
 class ObjectClient:
     def __init__(self, origin: Url, options: Options) -> None:
-        self._origin, self._options, self._web = origin, options, origin.scheme in WEB
+        self._origin, self._options = origin, options
         self._lock = threading.Lock()
-        self._config: dict[str, Any] | None = {} if self._web else None
-        self._profile: Profile | None = None
-        self._stores: dict[bool, tuple[Keys | None, Any]] = {}
+        self._config: dict[str, Any] | None = None
+        self._source: Profile | Provider | None = None
+        self._stores: dict[bool, tuple[Credentials | None, Any]] = {}
         self._has_worked = False
-        self._unranged, self._warned = 0, False
 
     def get(self, path: str, span: tuple[int, int] | None) -> Answer:
         with self._store() as store:
-            try:
-                result = wait(lambda: obstore.get_async(store, path, options={"range": span} if span else {}))
-            except NotSupportedError:
-                if span is None:
-                    raise
-                return self._get_unranged(store, path, *span)
+            result = wait(lambda: obstore.get_async(store, path, options={"range": span} if span else {}))
             meta, attributes = result.meta, result.attributes
             data = memoryview(wait(result.bytes_async))
         if span is None:
-            _refuse_page(path, data, attributes)
-        else:
-            self._unranged = 0
-        return Answer(data, meta["size"], meta["e_tag"], meta["version"])
+            refuse_page(path, data, attributes.get("Content-Type", ""))
+        return Answer(
+            data, meta["size"], meta["e_tag"], meta["version"], attributes.get("Content-Encoding", "")
+        )
 
     def put(self, path: str, file: IO[bytes], size: int) -> None:
-        self._need_bucket()
         part_size = max(PART_SIZE, -(-size // _MAX_PARTS))
 
         def parts() -> Iterator[bytes]:
@@ -81,7 +60,6 @@ class ObjectClient:
 
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
         """Writes only if the object is still `current`; with None, only if there is no object."""
-        self._need_bucket()
         mode: Any = "create"
         if current:
             name, tag = (
@@ -100,7 +78,6 @@ class ObjectClient:
                 raise Unsupported("storage_options turn conditional writes off") from None
 
     def names(self, path: str) -> list[str]:
-        self._need_bucket()
         if names := self._list(path):
             return names
         # A web page served with 200 parses as an empty listing, whereas a ranged read sees through it.
@@ -109,7 +86,6 @@ class ObjectClient:
         return self._list(path)
 
     def delete(self, path: str) -> None:
-        self._need_bucket()
         with self._store() as store:
             wait(lambda: obstore.delete_async(store, path))
 
@@ -125,42 +101,17 @@ class ObjectClient:
         paths = {*listing["common_prefixes"], *(meta["path"] for meta in listing["objects"])}
         return [posixpath.basename(found) for found in paths - {path}]
 
-    def _get_unranged(self, store: Any, path: str, start: int, stop: int) -> Answer:
-        """For a web server that ignores Range: reads from the top and keeps only the range."""
-        result = wait(lambda: obstore.get_async(store, path))
-        meta, attributes, stream = result.meta, result.attributes, result.stream(1 << 20)
-        data, position = bytearray(), 0
-        while position < min(stop, meta["size"]):
-            chunk = memoryview(wait(partial(anext, stream)))
-            if position == 0:
-                _refuse_page(path, chunk, attributes)
-            data += chunk[max(0, start - position) : stop - position]
-            position += len(chunk)
-        self._unranged += 1
-        if self._unranged >= _UNRANGED_BEFORE_WARNING and not self._warned:
-            self._warned = True
-            _log.warning(
-                "%s ignores Range, so each read downloads its file from the start. Use a server that "
-                "supports ranges, or copy the files to disk.",
-                self._origin,
-            )
-        return Answer(memoryview(data), meta["size"], meta["e_tag"])
-
-    def _need_bucket(self) -> None:
-        if self._web:
-            raise Fault("a web server can only be read, and by a file's name. Use a folder or a bucket.")
-
     @contextmanager
     def _store(self, uploads: bool = False) -> Iterator[Any]:
         check_process()
         with self._lock:
             if self._config is None:
                 self._config = self._configure()
-            keys = self._profile.keys() if self._profile else None
+            credentials = self._source.credentials() if self._source else None
             signer, store = self._stores.get(uploads, (None, None))
-            if store is None or signer != keys:
-                store = connect(self._origin, self._options, self._config, keys, uploads)
-                self._stores[uploads] = keys, store
+            if store is None or signer != credentials:
+                store = connect(self._origin, self._options, self._config, credentials, uploads)
+                self._stores[uploads] = credentials, store
         try:
             yield store
         except (BaseError, OSError, ValueError) as error:
@@ -169,8 +120,11 @@ class ObjectClient:
 
     def _configure(self) -> dict[str, Any]:
         config = bucket_config(self._origin, self._options)
-        if self._origin.scheme == "s3" and wants_profile(config):
-            self._profile = Profile(config.get("profile"))
-            config = self._profile.settings() | config
-        config.pop("profile", None)
+        if (provide := config.pop("credential_provider", None)) is not None:
+            self._source = Provider(provide)
+            config = getattr(provide, "config", {}) | config  # obstore's own providers know the region.
+        if self._origin.scheme == "s3":
+            if not self._source and wants_profile(config):
+                self._source = Profile(config.get("profile"))
+            config = profile_settings(config.pop("profile", None)) | config
         return config

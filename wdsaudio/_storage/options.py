@@ -34,6 +34,12 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
+def without_web_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
+    client_options = _mapping("client_options", options.get("client_options", {}))
+    client_options.pop("default_headers", None)
+    return {**options, "headers": {}, "query": "", "client_options": client_options}
+
+
 class Options:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.native = dict(options)

@@ -13,7 +13,8 @@ from typing import BinaryIO, TypeVar
 from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
 from .cancel import check_cancelled, pause
-from .client import Answer, Client, Fault, Missing, PastEnd, Refused, Transient, Unsupported
+from .client import Answer, Client, Doubtful, Fault, Missing, PastEnd, Refused, Transient, Unsupported
+from .compression import compression, decoded, no_ranges
 from .local import FileWriter
 from .locations import Url
 from .options import Options
@@ -24,7 +25,9 @@ T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _WARN_AFTER, _WARN_EVERY = 5.0, 60.0
-_MAX_REFUSALS = 5
+_MAX_REFUSALS = _MAX_DOUBTS = 4
+# The waits that a server asks for may add up to this many times the retry deadline.
+_ASKED_WAITS = 5
 _SPOOL_IN_MEMORY = 8 << 20
 _READER_BUFFER = 4 << 20
 _REPLACED = "It was replaced or cut short. Restore it, or index it again and open the dataset anew."
@@ -49,7 +52,7 @@ class Remote:
 
     def read(self, path: str, start: int, stop: int | None, size: int | None) -> Bytes:
         if stop is None:
-            answer = self._retry("read", path, partial(self._client.get, path, None))
+            answer = self._retry("read", path, partial(self._get_whole, path))
             self._check_size(path, answer.size, size)
             return bytes(answer.data[start:])
         return self._read_range(path, size, self._etags, start, stop)
@@ -57,6 +60,8 @@ class Remote:
     def size(self, path: str) -> int:
         # Not HEAD: a signed URL allows only GET, and an error page served with 200 has a size too.
         answer = self._get_range(path, 0, 1)
+        if answer and compression(path, answer.encoding):
+            return len(self.read(path, 0, None, None))
         return answer.size if answer else 0
 
     def names(self, path: str) -> list[str]:
@@ -87,7 +92,7 @@ class Remote:
         def attempt() -> StorageError | None:
             nonlocal refusals, sent
             try:
-                current = self._client.get(path, None)
+                current = self._get_whole(path)
             except Missing:
                 current = None
             if sent and current and current.data == data:
@@ -112,7 +117,10 @@ class Remote:
         self._etags.pop(path, None)
 
     def reader(self, path: str) -> BinaryIO:
-        size = self.size(path)
+        answer = self._get_range(path, 0, 1)
+        if answer and compression(path, answer.encoding):
+            return io.BytesIO(self.read(path, 0, None, None))
+        size = answer.size if answer else 0
         return io.BufferedReader(RangeReader(partial(self._read_range, path, size, {}), size), _READER_BUFFER)
 
     def close(self) -> None:
@@ -129,11 +137,18 @@ class Remote:
             if size is not None:
                 self._check_size(path, self.size(path), size)
             return b""
+        if method := compression(path, answer.encoding):
+            raise StorageError(f"Cannot read {self._locate(path)}: {no_ranges(method)}")
         self._check_size(path, answer.size, size)
         # Compared here and not by If-Match, which some servers ignore and which no weak ETag passes.
         if answer.etag and etags.setdefault(path, answer.etag) != answer.etag:
             raise StorageError(f"{self._locate(path)} changed while it was being read. {_REPLACED}")
         return answer.data
+
+    def _get_whole(self, path: str) -> Answer:
+        answer = self._client.get(path, None)
+        data = decoded(path, answer)
+        return answer._replace(data=data, size=len(data))
 
     def _get_range(self, path: str, start: int, stop: int) -> Answer | None:
         def attempt() -> Answer | None:
@@ -153,16 +168,21 @@ class Remote:
 
     def _retry(self, verb: str, path: str, attempt: Callable[[], T]) -> T:
         first_failure, longest = None, _FIRST_PAUSE
+        doubts, allowance = 0, _ASKED_WAITS * self._deadline
         while True:
             check_cancelled()
             try:
                 return attempt()
             except Fault as fault:
-                kind, cause = type(fault), str(fault)
+                kind, cause, asked = type(fault), str(fault), getattr(fault, "wait", 0)
             # Raised outside the handler, so that not even __context__ holds the library's message.
             place, now = self._locate(path), time.monotonic()
             if kind is Missing:
                 raise NotFoundError(f"{place} does not exist ({cause}). Check the URL.")
+            if kind is Doubtful and (doubts := doubts + 1) < _MAX_DOUBTS:
+                self._retries.count += 1
+                pause(_jitter.uniform(1, 2) * _FIRST_PAUSE * 3 ** (doubts - 1))
+                continue
             if kind is not Transient:
                 raise StorageError(f"Cannot {verb} {place}: {cause}")
             first_failure = first_failure or now
@@ -172,9 +192,13 @@ class Remote:
                     f"Cannot {verb} {place} after retrying for {self._deadline:g} s: {cause}. Check the "
                     "endpoint and the network, or raise storage_options['retry_deadline']."
                 )
-            if now - first_failure > _WARN_AFTER and now > self._next_warning:
+            asked = min(asked, allowance)
+            allowance -= asked
+            if now + asked - first_failure > _WARN_AFTER and now > self._next_warning:
                 self._next_warning = now + _WARN_EVERY
-                _log.warning("Cannot %s %s: %s. Retrying for %.0f s more.", verb, place, cause, left)
+                plan = f"Waiting {asked:.0f} s, as it asks" if asked else f"Retrying for {left:.0f} s more"
+                _log.warning("Cannot %s %s: %s. %s.", verb, place, cause, plan)
             self._retries.count += 1
-            pause(min(left, _jitter.uniform(longest / 4, longest)))
+            pause(asked + min(left, _jitter.uniform(longest / 4, longest)))
+            first_failure += asked  # That wait does not count towards the deadline.
             longest = min(2 * longest, _LONGEST_PAUSE)

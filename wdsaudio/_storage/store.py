@@ -11,7 +11,7 @@ from .backend import Backend, Bytes, Writer
 from .client import Client
 from .local import LocalDisk
 from .locations import WEB, Location, Url, is_url
-from .options import Options
+from .options import Options, without_web_secrets
 from .remote import Remote, Tally
 from .revisions import CannotSwapError, ConflictError, revision_of
 
@@ -28,7 +28,11 @@ def _parse(location: str) -> Url | str:
 
 def _client(origin: Url, options: Options) -> Client:
     # Imported here, so that work on local files never loads them.
-    if origin.scheme in ("s3", "gs", "az", *WEB):
+    if origin.scheme in WEB:
+        from .web import WebClient
+
+        return WebClient(origin, options)
+    if origin.scheme in ("s3", "gs", "az"):
         from .objects import ObjectClient
 
         return ObjectClient(origin, options)
@@ -161,7 +165,7 @@ class Store:
             if (home.scheme, home.host) == (url.scheme, url.host):
                 origin = origin._replace(login=url.login or home.login, query=url.query or home.query)
             else:
-                options = {name: value for name, value in options.items() if name not in ("headers", "query")}
+                options = without_web_secrets(options)
         if remote := self._remotes.get(origin):
             return remote
         if len(self._remotes) >= _MAX_REMOTES:

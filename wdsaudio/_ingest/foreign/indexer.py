@@ -2,7 +2,6 @@
 
 import logging
 import os
-import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -111,10 +110,7 @@ def _shard_name(folder: str, tar: str) -> str:
     if is_url(folder) != is_url(tar):
         return tar
     if is_url(folder):
-        here, there = Url.parse(folder), Url.parse(tar)
-        if (here.scheme, here.host) != (there.scheme, there.host):
-            return tar
-        relative = posixpath.relpath(f"/{there.path}", f"/{here.path}")
+        relative = Url.parse(tar).name_in(Url.parse(folder))
     else:
         # ".." leaves the folder that a link points to. The tar itself may be a link into a download cache.
         real = os.path.join(os.path.realpath(os.path.dirname(tar)), os.path.basename(tar))

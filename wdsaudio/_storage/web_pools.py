@@ -1,0 +1,179 @@
+"""Connections to web servers: TLS, proxies, and waits that can be cancelled."""
+
+import http.client
+import io
+import logging
+import os
+import socket
+import ssl
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from urllib3 import exceptions
+
+from .._base.errors import SettingsError
+from .cancel import POLL, check_cancelled
+from .client import TLS_FAILED, Fault, Transient
+from .options import Options
+
+_CONNECTIONS = 64  # Kept for each host. More are opened if more threads read at once.
+_CONNECT_TIMEOUT = 5.0
+# What OpenSSL says of an answer in plain HTTP.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+_CAUSES: dict[type[BaseException], str] = {
+    ConnectionRefusedError: "the connection was refused",
+    ConnectionError: "the connection was reset",
+    socket.gaierror: "the host name was not found",
+    TimeoutError: "the server stalled",
+    http.client.IncompleteRead: "the answer was cut short",
+    ssl.SSLEOFError: "the connection was reset",
+}
+
+_own = threading.local()
+# urllib3 logs each URL with its query, which may be a signature.
+for _name in ("urllib3.connectionpool", "urllib3.connection"):
+    logging.getLogger(_name).addFilter(lambda _: not getattr(_own, "request", False))
+
+
+class _WatchfulReader(io.RawIOBase):
+    """Reads a socket in short waits, and between them looks whether the answer is still wanted."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket, self._patience = sock, sock.gettimeout() or 0
+        self._hold = sock.makefile("rb", buffering=0)  # Keeps the socket open for the body.
+        sock.settimeout(POLL)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        deadline = time.monotonic() + self._patience
+        while True:
+            check_cancelled()
+            try:
+                return self._socket.recv_into(buffer)
+            except TimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+
+    def close(self) -> None:
+        with suppress(OSError):  # After a proxy's answer, a TLS handshake follows on this socket.
+            self._socket.settimeout(self._patience)
+        self._hold.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
+        super().__init__(sock, *arguments, **options)
+        self.fp.close()
+        self.fp = io.BufferedReader(_WatchfulReader(sock))
+
+
+def _watchful(pool: Any) -> Any:
+    connection = type(pool.ConnectionCls.__name__, (pool.ConnectionCls,), {"response_class": _Response})
+    return type(pool.__name__, (pool,), {"ConnectionCls": connection})
+
+
+_POOLS = {"http": _watchful(urllib3.HTTPConnectionPool), "https": _watchful(urllib3.HTTPSConnectionPool)}
+
+
+class Pools:
+    """Takes those of obstore's `client_options` that decide whether a server can be reached."""
+
+    def __init__(self, options: Options) -> None:
+        self._settings = options.client_options
+        stall = options.stall_timeout
+        self._timeout = urllib3.Timeout(connect=max(_CONNECT_TIMEOUT, stall / 4), read=stall)
+        self._agent = {"User-Agent": self._settings.get("user_agent", "wdsaudio")}
+        self._proxies = urllib.request.getproxies()
+        if proxy := self._settings.get("proxy_url"):
+            self._proxies = {"all": proxy, "no": self._settings.get("proxy_excludes", "")}
+        # By process, since connections must not cross a fork, and by scheme and host.
+        self._managers: dict[tuple[int, str, str], Any] = {}
+
+    @contextmanager
+    def request(self, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
+        """The response to one GET, with its body unread. Failures, also the block's, become Faults."""
+        _own.request = True
+        try:
+            response = self._manager(*urlsplit(url)[:2]).urlopen(
+                "GET",
+                url,
+                headers={**self._agent, **headers},
+                timeout=self._timeout,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+            )
+            try:
+                yield response
+            finally:
+                response.close()  # A body that was read to its end has given its connection back already.
+                response.release_conn()
+        except (exceptions.HTTPError, http.client.HTTPException, OSError, ValueError) as error:
+            if isinstance(error, SettingsError):
+                raise
+            raise _fault(error) from None
+        finally:
+            _own.request = False
+
+    def close(self) -> None:
+        self._managers = {}  # urllib3 closes a pool's connections when no thread holds the pool.
+
+    def _manager(self, scheme: str, host: str) -> Any:
+        key = os.getpid(), scheme, host
+        if manager := self._managers.get(key):
+            return manager
+        proxy = self._proxies.get(scheme) or self._proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass_environment(host, self._proxies):  # type: ignore[attr-defined]
+            manager = urllib3.PoolManager(maxsize=_CONNECTIONS, **(self._tls if scheme == "https" else {}))
+        else:
+            proxy = proxy if "://" in proxy else f"http://{proxy}"
+            login = urllib3.util.parse_url(proxy).auth
+            headers = urllib3.make_headers(proxy_basic_auth=login and unquote(login))
+            manager = urllib3.ProxyManager(proxy, proxy_headers=headers, maxsize=_CONNECTIONS, **self._tls)
+        manager.pool_classes_by_scheme = _POOLS
+        return self._managers.setdefault(key, manager)
+
+    @property
+    def _tls(self) -> dict[str, Any]:
+        if str(self._settings.get("allow_invalid_certificates")).lower() in ("true", "1"):
+            return {"cert_reqs": "CERT_NONE"}
+        authorities = [self._settings.get(name) for name in ("root_certificate", "proxy_ca_certificate")]
+        return {"ssl_context": _tls_context(ssl.get_default_verify_paths(), *filter(None, authorities))}
+
+
+# Reading the system's authorities takes many milliseconds, and each signed URL has a client of its own.
+@lru_cache(maxsize=4)
+def _tls_context(system: ssl.DefaultVerifyPaths, *authorities: str | bytes) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    try:
+        for pem in authorities:
+            context.load_verify_locations(cadata=pem.decode() if isinstance(pem, bytes) else pem)
+    except (ssl.SSLError, TypeError, ValueError):
+        raise SettingsError("A certificate in client_options must be the text of a PEM file.") from None
+    return context
+
+
+def _fault(error: BaseException) -> Fault:
+    """Only classes are looked at: the messages hold URLs."""
+    if isinstance(error, ValueError):
+        return Fault("the URL, a redirect or the proxy's address is malformed. Check them.")
+    cause: BaseException | None = error
+    while cause:
+        for kind, text in _CAUSES.items():
+            if isinstance(cause, kind):
+                return Transient(text)
+        if isinstance(cause, ssl.SSLCertVerificationError) or getattr(cause, "reason", "") in _NOT_TLS:
+            return Fault(TLS_FAILED)
+        cause = cause.__cause__ or cause.__context__
+    return Transient(f"the connection failed ({type(error).__name__})")
