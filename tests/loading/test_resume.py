@@ -174,7 +174,9 @@ def test_a_state_that_means_other_clips_is_refused(packed, change, named):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 2},
+        {"version": 3},
+        {"order": 3},
+        {"classes": [1]},
         {"version": None},
         {"epoch": -1},
         {"history": [[1, 1, 8]]},

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Literal, Self
 
 import torch
@@ -22,8 +23,8 @@ from .._batch.fields import Field, Fields
 from .._batch.fitting import Fitting, to_frames
 from .._dataset.dataset import Dataset, Source
 from .._plan.cursor import Cursor
-from .._plan.mixing import Mixing
-from .._plan.ordering import Ordering, source_rates
+from .._plan.rows import RowKind, Rows
+from .._plan.state import ClassIds, State
 from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
 from .._runtime.processes import pickled
@@ -31,6 +32,11 @@ from .._runtime.ranks import Ranks
 from .._runtime.reading import fetch_rules, open_readers
 from .._runtime.stats import Stats, Totals
 from ..transforms._compose import as_transform
+from . import resuming
+from .class_ids import Numbering
+from .columns import source_rates
+from .mixing import Mixing
+from .ordering import Ordering
 
 _log = logging.getLogger("wdsaudio")
 
@@ -48,6 +54,9 @@ class Loader:
         batch_size: int | None = None,
         *,
         batch_seconds: float | None = None,
+        batch_tokens: int | None = None,
+        length: str | None = None,
+        rows: RowKind | Sequence[RowKind] | None = None,
         bucket: bool = False,
         sort: Literal["ascending", "descending"] | None = None,
         seconds: float | tuple[float, float] | None = None,
@@ -61,6 +70,7 @@ class Loader:
         speed: Sequence[float] = (1.0,),
         columns: Collection[str] | None = None,
         fields: Mapping[str, Field] | None = None,
+        labels: Sequence[str] | Mapping[str, int] | None = None,
         transform: Any = None,
         collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
         batch_transform: Any = None,
@@ -68,9 +78,9 @@ class Loader:
         shuffle_buffer: int | None = None,
         seed: int = 0,
         num_samples: int | None = None,
-        weights: Sequence[float] | None = None,
+        weights: Sequence[float] | str | None = None,
         temperature: float | None = None,
-        balance: bool = False,
+        balance: bool | str = False,
         drop_last: bool = False,
         even: bool = True,
         step_multiple: int = 1,
@@ -91,7 +101,15 @@ class Loader:
         cache_dir: str | os.PathLike[str] | None = None,
         cache_size: int | str | None = None,
     ) -> None:
-        refuse((batch_size is None) == (batch_seconds is None), "Give either batch_size or batch_seconds.")
+        refuse(
+            [batch_size, batch_seconds, batch_tokens].count(None) != 2,
+            "Give either batch_size or batch_seconds or batch_tokens.",
+        )
+        row_kinds = Rows.checked(rows)
+        refuse(
+            row_kinds.groups and (sort or on_error == "skip"),
+            'sort and on_error="skip" would break up the runs of rows that Groups makes. Leave them out.',
+        )
         refuse(
             not (collate_fn is None or callable(collate_fn)),
             f"collate_fn must be callable; got {collate_fn!r}.",
@@ -102,18 +120,25 @@ class Loader:
         )
         dataset = Dataset(source, storage_options)
         indexes = [selection.index for selection in dataset._selections]
-        rate = _only_rate(source_rates(indexes)) if sample_rate is None else sample_rate
+        rate = _only_rate(source_rates(dataset._selections)) if sample_rate is None else sample_rate
         fitting = Fitting.checked(seconds, rate, channels, crop, short, max_seconds, pad_to_multiple)
+        self._columns = dataset._columns
         wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate)
         speeds = _speeds(speed, wanted)
         self.dataset = _without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
         selections = self.dataset._selections
+        refuse(
+            length is not None and wanted.aligned and (fitting.frames or fitting.max_frames),
+            "length measures whole columns, and seconds or max_seconds would cut those that declare a rate.",
+        )
+        self._numbering = Numbering(selections, labels)
+        self._number_classes(self._numbering.names, self._numbering.ids)
 
-        ordering = Ordering(
-            batching="duration" if batch_size is None else "bucket" if bucket else "count",
-            batch=to_frames("batch_seconds", batch_seconds, rate)
-            if batch_size is None
-            else whole("batch_size", batch_size),
+        self._ordering = ordering = Ordering(
+            **_batch_limit(batch_size, batch_seconds, batch_tokens, rate),
+            bucket=bool(bucket),
+            lengths_column=length,
+            rows=row_kinds,
             virtual_ranks=None if virtual_ranks is None else whole("virtual_ranks", virtual_ranks),
             step_multiple=whole("step_multiple", step_multiple),
             seed=whole("seed", seed, -(2**64), 2**64),
@@ -126,7 +151,8 @@ class Loader:
             fitting=fitting,
         )
         self._ranks = Ranks(rank, world_size, group)
-        self._cursor = Cursor(selections, ordering, self._ranks)
+        self._fresh_planner = ordering.planner(selections)
+        self._cursor = Cursor(self._fresh_planner, partial(ordering.locate, self._ranks))
         self._cursor.epoch_steps()  # Refuses now what cannot be planned.
 
         workers = whole("num_workers", num_workers, 0, MAX_WORKERS)
@@ -134,8 +160,8 @@ class Loader:
         depth = workers + whole("prefetch", prefetch, 0, 1024) if workers else 0
         target, pin = checked_device(device, pin_memory)
         collate = Collate() if collate_fn is None else collate_fn
-        turns = ordering.hardware(self._ranks.resolve()[1]).turns
-        readers = open_readers(selections, ordering.buffer(indexes) * turns, cache_dir, cache_size)
+        stretches = ordering.locate(self._ranks)[1].stretches_per_rank
+        readers = open_readers(selections, ordering.buffer(selections) * stretches, cache_dir, cache_size)
         decoder = BatchDecoder(
             readers,
             fitting,
@@ -154,7 +180,9 @@ class Loader:
         crops = bool(fitting.frames or fitting.max_frames)
         self._pipeline = Pipeline(
             builder=builder,
-            fetch_rules=fetch_rules(selections, readers, wanted, fetch, memory_budget, crops, balance),
+            fetch_rules=fetch_rules(
+                selections, readers, wanted, fetch, memory_budget, crops, ordering.scattered
+            ),
             workers=workers,
             in_processes=in_processes,
             depth=depth,
@@ -239,12 +267,22 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as JSON data that is equal on all ranks."""
-        return self._cursor.state()
+        cursor = self._cursor
+        return State(cursor.position, class_ids=self._class_ids, **cursor.planner.origin).as_data()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a saved position, on any world size and batch size."""
-        self._cursor.load(state)
+        saved, now = State.checked(state), self.dataset._selections
+        saved.require_settings(self._ordering.in_order(saved.order).settings())
+        then = resuming.saved_data(saved, now)
+        names, ids = self._numbering.resumed(saved, then)
+        self._cursor.load(
+            saved.position, *resuming.planners(saved, then, now, self._ordering, self._fresh_planner)
+        )
         self._await_resume()
+        if names != self.dataset.labels:
+            self._pipeline.close()  # Worker processes hold the old ids.
+        self._number_classes(names, ids)
 
     def close(self) -> None:
         """End all threads and worker processes and free the buffers. The loader can be used again."""
@@ -259,6 +297,27 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_running": None}
+
+    def _number_classes(self, names: list[str], ids: ClassIds) -> None:
+        self._class_ids = ids
+        for columns in (self._columns, self.dataset._columns):
+            if names != list(columns.label_ids):
+                columns.label_ids.clear()
+                columns.label_ids.update(zip(names, range(len(names)), strict=True))
+                if columns.multi_hot:
+                    columns.shapes["label"] = [len(names)]
+
+    def _facts(self) -> dict[str, Any]:
+        """All that ranks must agree on."""
+        state, shape = self.state_dict(), self._ordering.locate(self._ranks)[1]
+        return {
+            **state.pop("settings"),
+            **state,
+            "the batch size": shape.batch,
+            "virtual ranks a rank": shape.stretches_per_rank,
+            "step_multiple": shape.step_multiple,
+            "seconds, in frames": self._ordering.fitting.frames,
+        }
 
     def _await_resume(self) -> None:
         self._stop()
@@ -287,7 +346,7 @@ class Loader:
         if not self._resume_waiting and not endless:
             self._go_to_top(cursor.epoch + cursor.finished())
         if not self._ranks_agreed:
-            self._ranks.require_agreement(cursor.facts())
+            self._ranks.require_agreement(self._facts())
             self._ranks_agreed = True
         self._resume_waiting = False
         epoch = cursor.epoch
@@ -296,7 +355,9 @@ class Loader:
         try:
             pipeline.forget_skips()
             last_epoch = math.inf if endless else epoch
-            for built in pipeline.run(planned, last_epoch, cursor.plan().reach, cursor.stand_ins, resources):
+            for built in pipeline.run(
+                planned, last_epoch, cursor.plan().neighbour_steps, cursor.stand_ins, resources
+            ):
                 pipeline.counts.wait_seconds += time.perf_counter() - asked
                 if built.planned.epoch != cursor.epoch:
                     pipeline.forget_skips()
@@ -317,6 +378,13 @@ class Loader:
             # A script that ends mid-epoch gets here when modules are half gone, and the threads have ended.
             if self._running is resources and not finalizing():
                 self._stop()
+
+
+def _batch_limit(size: int | None, seconds: float | None, tokens: int | None, rate: int) -> dict[str, Any]:
+    if seconds is not None:
+        return {"sized_by": "batch_seconds", "batch": to_frames("batch_seconds", seconds, rate)}
+    name, limit = ("batch_size", size) if tokens is None else ("batch_tokens", tokens)
+    return {"sized_by": name, "batch": whole(name, limit, 1, 2**62 if tokens is None else 2**36)}
 
 
 def _only_rate(rates: list[int]) -> int:

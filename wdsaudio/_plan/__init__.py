@@ -1,26 +1,12 @@
-"""Pure functions from index, settings and position to the clips of each batch on each rank."""
+"""Pure functions from arrays, settings and a position to the clips of each batch on each rank.
 
-from .epoch import EpochPlan, PlannedBatch
-from .lengths import Lengths, Speeds
-from .mixture import Mixture, Share, apportion
-from .planner import Planner
-from .position import Hardware, Phase, Position
-from .sources import CLIP_MASK, SOURCE_SHIFT, block_bounds, default_buffer
+mixture    which clips an epoch draws, laid out in one line
+schedules  which places of that line each rank gets at each step
+epoch      the batches of one epoch, with each clip's randomness
+cursor     where a job stands, and `state`, the same as plain data
+"""
 
-__all__ = [
-    "CLIP_MASK",
-    "SOURCE_SHIFT",
-    "EpochPlan",
-    "Hardware",
-    "Lengths",
-    "Mixture",
-    "Phase",
-    "PlannedBatch",
-    "Planner",
-    "Position",
-    "Share",
-    "Speeds",
-    "apportion",
-    "block_bounds",
-    "default_buffer",
-]
+from .clips import CLIP_MASK, SOURCE_SHIFT
+from .epoch import PlannedBatch
+
+__all__ = ["CLIP_MASK", "SOURCE_SHIFT", "PlannedBatch"]

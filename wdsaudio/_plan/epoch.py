@@ -1,4 +1,4 @@
-"""The batches of what is left of one epoch."""
+"""The batches of what remains of one epoch."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, hashed, seed_of
+from .clips import bounds_of
 from .planner import Planner
 from .position import Position
+from .schedules.base import Mask
 
 
 class PlannedBatch(NamedTuple):
@@ -18,18 +20,26 @@ class PlannedBatch(NamedTuple):
     draws: NDArray[np.uint64]  # Each clip's randomness: the same on any hardware.
     speeds: NDArray[np.float64]
     frames: int | None  # What the clips are fitted to.
-    filler: bool
+    filler: bool  # The whole batch only keeps the ranks in step.
     epoch_seed: int  # Fits an int64 tensor.
+    filler_rows: Mask | None = None  # Under Groups, the rows that only complete a group.
+    partners: tuple[Ints, ...] = ()  # For each Partner, a clip a row.
 
 
-class _Stride(NamedTuple):
-    first_step: int
-    bounds: list[int]
-    places: Ints
+class _Rows(NamedTuple):
     clips: Ints
+    draws: NDArray[np.uint64]
+    speeds: NDArray[np.float64]
+    filler: Mask | None
+    partners: tuple[Ints, ...]
 
-    def covers(self, step: int) -> bool:
-        return 0 <= step - self.first_step < len(self.bounds) - 1
+
+class _Tally:
+    """Clips and frames at each step of a stride, over the stretches that were counted so far."""
+
+    def __init__(self, first_round: int, sums: Ints) -> None:
+        self.first_round, self.sums, self.stretches = first_round, sums, 1
+        self.stop = first_round + len(sums)
 
 
 class EpochPlan:
@@ -38,82 +48,109 @@ class EpochPlan:
         self._epoch = position.epoch
         self._order_epoch = planner.order_epoch(position.epoch)
         self._seed = seed_of(planner.seed, self._order_epoch, "epoch")
-        self._hardware = position.phases[-1].hardware
-        self._rounds_before = sum(phase.steps // phase.hardware.turns for phase in position.phases[:-1])
-        self._line, self._left, self._schedule = planner.resume(position)
-        self._totals: tuple[int, NDArray[np.int64]] = (0, np.zeros((0, 2), np.int64))
-        self.reach = self._schedule.reach * self._hardware.turns
+        *earlier, (self._shape, _) = position.phases
+        self._rounds_before = sum(steps // shape.stretches_per_rank for shape, steps in earlier)
+        self._line, self._remaining, self._schedule = planner.resume(position)
+        self._tallies: list[_Tally] = []
+        # Clips that are stored side by side are delivered within about this many steps of each other.
+        self.neighbour_steps = self._schedule.neighbour_steps * self._shape.stretches_per_rank
 
     def steps(self, rank: int) -> int:
-        return (
-            self._schedule.steps * self._hardware.turns
-            if self.planner.even
-            else self._schedule.own_steps(rank)
-        )
+        if self.planner.batching.rules.even:
+            return self._schedule.steps * self._shape.stretches_per_rank
+        return self._schedule.own_steps(rank)
 
     def batches(self, rank: int, first_step: int) -> Iterator[PlannedBatch]:
-        turns = self._hardware.turns
-        strides: dict[int, tuple[_Stride, NDArray[np.uint64], NDArray[np.float64]]] = {}
+        per_rank, epoch, epoch_seed = self._shape.stretches_per_rank, self._epoch, self._seed >> 1
+        strides: dict[int, tuple[int, list[int], _Rows]] = {}
         for step in range(first_step, self.steps(rank)):
-            round_, turn = divmod(step, turns)
-            stretch = rank * turns + turn
-            if turn not in strides or not strides[turn][0].covers(round_):
-                stride = self._stride(stretch, round_)
-                strides[turn] = stride, *self._chance(stride.places, stride.clips)
-            stride, draws, speeds = strides[turn]
-            at = round_ - stride.first_step
-            rows = slice(stride.bounds[at], stride.bounds[at + 1])
-            clips = stride.clips
-            filler = rows.start == rows.stop
-            if filler:
-                place = np.array([seed_of(self._seed, stretch, round_, "filler") % self._line.count])
-                clips, rows = self._line.clips(place), slice(None)
-                draws, speeds = self._chance(place, clips)
-            columns = clips[rows], draws[rows], speeds[rows]
-            yield PlannedBatch(self._epoch, step, *columns, self._frames(round_), filler, self._seed >> 1)
+            round_, stretch = step // per_rank, rank * per_rank + step % per_rank
+            held = strides.get(stretch)
+            if held is None or round_ - held[0] >= len(held[1]) - 1:
+                stride = self._schedule.stride(stretch, round_)
+                rows = self._rows(self._remaining.places(stride.numbers), stride.filler)
+                held = strides[stretch] = stride.first_step, stride.bounds.tolist(), rows
+            first, bounds, rows = held
+            own = slice(bounds[round_ - first], bounds[round_ - first + 1])
+            if empty := own.start == own.stop:
+                place = seed_of(self._seed, stretch, round_, "filler") % self._line.count
+                rows, own = self._filler(place), slice(None)
+            clips, draws, speeds, filler, partners = rows
+            yield PlannedBatch(
+                epoch,
+                step,
+                clips[own],
+                draws[own],
+                speeds[own],
+                self._frames(round_),
+                empty,
+                epoch_seed,
+                None if filler is None else filler[own],
+                partners and tuple(each[own] for each in partners),
+            )
 
     def stand_ins(self, batch: PlannedBatch, count: int) -> list[PlannedBatch]:
         """Fillers to try in turn when every clip of the batch was skipped."""
-        places = (hashed(int(batch.draws[0]), np.arange(count)) % np.uint64(self._line.count)).astype(
-            np.int64
-        )
-        clips = self._line.clips(places)
-        draws, speeds = self._chance(places, clips)
-        rows = zip(clips[:, None], draws[:, None], speeds[:, None], strict=True)
-        return [batch._replace(clips=c, draws=d, speeds=s, filler=True) for c, d, s in rows]
+        places = hashed(int(batch.draws[0]), np.arange(count)) % np.uint64(self._line.count)
+        return [
+            batch._replace(clips=c, draws=d, speeds=s, filler=True, filler_rows=f, partners=p)
+            for c, d, s, f, p in map(self._filler, places.tolist())
+        ]
 
     def totals(self, step: int) -> tuple[int, int]:
-        """Clips and frames of all stretches in the round of this step, without filler or padding."""
-        round_ = step // self._hardware.turns
-        first, totals = self._totals
-        if not 0 <= round_ - first < len(totals):
-            strides = (self._stride(stretch, round_) for stretch in range(self._hardware.stretches))
-            totals = np.zeros((), np.int64)
-            for stride in strides:
-                first, totals = stride.first_step, totals + self._stride_totals(stride)
-            self._totals = first, totals
-        clips, frames = totals[round_ - first].tolist()
+        """Clips and frames (or tokens) of all stretches in this step's round, without filler or padding."""
+        round_, stretches = step // self._shape.stretches_per_rank, self._shape.stretches
+        all_alike = self.planner.repeat and self._counts_audio
+        if all_alike and (clips := self._schedule.clips_at(round_)) is not None:
+            return clips, clips * (self._frames(round_) or 0)
+        tally = self._tally(round_, stretches)
+        if tally.stop < self._schedule.steps:
+            # Each step counts its part of the next stride, so that no step has to wait for all of it.
+            self._tally(tally.stop, stretches * (round_ - tally.first_round + 1) // len(tally.sums))
+        clips, frames = tally.sums[round_ - tally.first_round].tolist()
         return clips, frames
 
-    def _stride(self, stretch: int, round_: int) -> _Stride:
-        first_step, numbers, bounds = self._schedule.stride(stretch, round_)
-        places = self._left.places(numbers)
-        return _Stride(first_step, bounds.tolist(), places, self._line.clips(places))
+    @property
+    def _counts_audio(self) -> bool:
+        return self.planner.batching.rules.lengths is self.planner.audio
 
-    def _stride_totals(self, stride: _Stride) -> NDArray[np.int64]:
-        sizes = np.diff(stride.bounds)
-        if self.planner.frames is None:
-            frames = self.planner.lengths.real(stride.clips, self._order_epoch)
+    def _tally(self, round_: int, stretches: int) -> _Tally:
+        tally = next((each for each in self._tallies if each.first_round <= round_ < each.stop), None)
+        if tally is None:
+            tally = _Tally(*self._stride_totals(0, round_))
+            self._tallies = [*(each for each in self._tallies if each.stop == tally.first_round), tally]
+        while tally.stretches < stretches:
+            tally.sums += self._stride_totals(tally.stretches, round_)[1]
+            tally.stretches += 1
+        return tally
+
+    def _stride_totals(self, stretch: int, round_: int) -> tuple[int, Ints]:
+        first, numbers, bounds, filler = self._schedule.stride(stretch, round_)
+        clips, sizes = self._line.clips(self._remaining.places(numbers)), np.diff(bounds)
+        lengths = self.planner.batching.rules.lengths
+        if self.planner.frames is None or not self._counts_audio:
+            frames = lengths.real(clips, self._order_epoch)
         else:
-            frames = np.repeat([self._frames(stride.first_step + at) or 0 for at in range(len(sizes))], sizes)
+            frames = np.repeat([self._frames(first + at) or 0 for at in range(len(sizes))], sizes)
             if not self.planner.repeat:
-                frames = np.minimum(frames, self.planner.lengths.real(stride.clips, self._order_epoch))
-        sums = np.concatenate([[0], np.cumsum(frames)])
-        return np.stack([sizes, np.diff(sums[stride.bounds])], axis=1)
+                frames = np.minimum(frames, lengths.real(clips, self._order_epoch))
+        if filler is not None:
+            frames, sizes = frames * ~filler, np.diff(bounds_of(~filler)[bounds])
+        return first, np.stack([sizes, np.diff(bounds_of(frames)[bounds])], axis=1)
 
-    def _chance(self, places: Ints, clips: Ints) -> tuple[NDArray[np.uint64], NDArray[np.float64]]:
+    def _rows(self, places: Ints, filler: Mask | None) -> _Rows:
+        clips = self._line.clips(places)
         # By place, not by clip, so that a clip that is drawn twice in an epoch gets two crops.
-        return hashed(self._seed, places), self.planner.lengths.speeds.of(clips, self._order_epoch)
+        draws = hashed(self._seed, places)
+        if filler is not None:
+            draws[filler] += hashed(self._seed, np.flatnonzero(filler))
+        partners = tuple(each.partners(self._line, places, clips, draws) for each in self.planner.pairings)
+        return _Rows(clips, draws, self.planner.audio.speeds.of(clips, self._order_epoch), filler, partners)
+
+    def _filler(self, place: int) -> _Rows:
+        """The smallest batch that is allowed: one row, or one group."""
+        rows = self.planner.batching.group_rows
+        return self._rows(np.full(rows or 1, place), np.ones(rows, bool) if rows else None)
 
     def _frames(self, round_: int) -> int | None:
         if self.planner.frames is None:
@@ -121,6 +158,6 @@ class EpochPlan:
         low, high = self.planner.frames
         if low == high:
             return low
-        multiple = self.planner.lengths.multiple
+        multiple = self.planner.audio.multiple
         choices = (high - low) // multiple + 1
         return low + seed_of(self._seed, self._rounds_before + round_, "frames") % choices * multiple

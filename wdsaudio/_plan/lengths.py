@@ -1,16 +1,14 @@
-"""How long clips are once resampled, sped up, cropped and rounded."""
+"""How long clips are: in frames once resampled, sped up, cropped and rounded, or in tokens."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.frames import output_frames
 from .._base.hashing import Ints, hashed, seed_of
-from .sources import CLIP_MASK, SOURCE_SHIFT
+from .clips import Lookup
 
 
 @dataclass(frozen=True)
@@ -25,37 +23,72 @@ class Speeds:
 
     def of(self, clips: Ints, epoch: int) -> NDArray[np.float64]:
         if len(self.factors) == 1:
-            return np.full(len(clips), self.factors[0])
+            return np.full(len(clips), float(self.factors[0]))
         first = hashed(seed_of(self.seed, "speed"), clips) % np.uint64(len(self.factors))
-        return np.array(self.factors)[(first.astype(np.int64) + epoch) % len(self.factors)]
+        return np.array(self.factors, float)[(first.astype(np.int64) + epoch) % len(self.factors)]
+
+
+class Lengths(Protocol):
+    @property
+    def period(self) -> int:
+        """After so many epochs, every clip has the same length again."""
+
+    def real(self, clips: Ints, epoch: int) -> Ints: ...
+
+    def padded(self, clips: Ints, epoch: int) -> Ints:
+        """What each clip takes of a budget: at least 1."""
+
+    def over_budget(self, longest: int, budget: int) -> str:
+        """The message for a clip that fits no batch."""
 
 
 @dataclass(frozen=True)
-class Lengths:
-    read: Callable[[str], NDArray[Any]]  # A column of all datasets, joined. Called only if lengths matter.
-    source_sizes: Sequence[int]
-    only_rate: int | None  # If all clips have one rate, that column is not needed.
+class Frames:
+    stored_frames: Lookup
+    stored_rates: Lookup | int  # A number if all clips have one rate, so that no column is read.
     sample_rate: int
     speeds: Speeds
-    max_frames: int | None
-    multiple: int
+    max_frames: int | None = None
+    multiple: int = 1
 
-    @cached_property
-    def _frames(self) -> NDArray[Any]:
-        return self.read("frames")
-
-    @cached_property
-    def _rates(self) -> NDArray[Any]:
-        return self.read("rate")
+    @property
+    def period(self) -> int:
+        return len(self.speeds.factors)
 
     def real(self, clips: Ints, epoch: int) -> Ints:
-        rows = np.cumsum([0, *self.source_sizes])[clips >> SOURCE_SHIFT] + (clips & CLIP_MASK)
-        frames: Ints = self._frames[rows].astype(np.int64)
-        if self.only_rate != self.sample_rate or self.speeds.factors != (1,):
-            rates = np.rint((self.only_rate or self._rates[rows]) * self.speeds.of(clips, epoch))
+        frames: Ints = self.stored_frames(clips)
+        if self.stored_rates != self.sample_rate or self.speeds.factors != (1,):
+            stored = self.stored_rates if isinstance(self.stored_rates, int) else self.stored_rates(clips)
+            rates = np.rint(stored * self.speeds.of(clips, epoch))
             frames = output_frames(frames, rates.astype(np.int64), self.sample_rate)
         return frames if self.max_frames is None else np.minimum(frames, self.max_frames)
 
     def padded(self, clips: Ints, epoch: int) -> Ints:
         frames = self.real(clips, epoch)
         return frames if self.multiple == 1 else -(-frames // self.multiple) * self.multiple
+
+    def over_budget(self, longest: int, budget: int) -> str:
+        return (
+            f"The longest clip takes {longest / self.sample_rate:.2f} s, "
+            f"more than batch_seconds={budget / self.sample_rate:g}. "
+            'Raise batch_seconds, or set max_seconds with too_long="crop" or too_long="drop".'
+        )
+
+
+@dataclass(frozen=True)
+class Tokens:
+    counts: Lookup
+    column: str
+    period = 1
+
+    def real(self, clips: Ints, epoch: int) -> Ints:
+        return self.counts(clips)
+
+    def padded(self, clips: Ints, epoch: int) -> Ints:
+        return np.maximum(self.counts(clips), 1)
+
+    def over_budget(self, longest: int, budget: int) -> str:
+        return (
+            f"The longest {self.column!r} has {longest:,} tokens, more than batch_tokens={budget}. "
+            "Raise batch_tokens, or leave such clips out with Dataset.filter or Dataset.select."
+        )

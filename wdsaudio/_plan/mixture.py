@@ -1,149 +1,218 @@
-"""The line: all clips of an epoch in one row, as runs of neighbours in shuffled order."""
+"""Which clips each epoch draws from the pools, and the line that they form."""
 
-from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._base.hashing import Ints, fractions, permutation, seed_of
+from .._base.hashing import Ints, fractions, hashed, permutation, seed_of
+from .clips import bounds_of, counted
+from .line import Legs, Line, Runs
+from .pools import Pools
+from .quotas import Quotas, apportion
 
-_CHUNK = 1 << 20
-
-
-class Share(NamedTuple):
-    """A pool of clips (a dataset, or one class of it) and how many an epoch draws from it."""
-
-    bounds: Ints  # The blocks' edges, as ascending clip ids.
-    clips: Ints | None  # The ascending ids that belong to the pool; None for all within the bounds.
-    quota: int
-
-
-class Line:
-    def __init__(self, starts: Ints, counts: Ints, ids: Ints | None) -> None:
-        self._ends = np.cumsum(counts)
-        self._shifts = starts + counts - self._ends
-        self._ids = ids
-        self.count = int(self._ends[-1])
-
-    def clips(self, places: Ints) -> Ints:
-        found: Ints = places + self._shifts[np.searchsorted(self._ends, places, side="right")]
-        return found if self._ids is None else self._ids[found]
+_FEW_POOLS = 64
+_LEG_RUNS = 1 << 18
+_UNFAIR_UNDER = 10  # Draws a pool: with fewer, rounding always the same way is off by up to a tenth.
 
 
-class _Pool(NamedTuple):
-    bounds: Ints  # Edges of blocks, none empty: clip ids, or places in the mixture's list of ids.
-    quota: int
+class Mixture(ABC):
+    """The draws of every epoch, and bounds over all epochs from which schedules count their steps."""
 
-    @property
-    def size(self) -> int:
-        return int(self.bounds[-1] - self.bounds[0])
+    pools: Pools
+    count: int
+
+    @abstractmethod
+    def line(self, epoch: int) -> Line: ...
+
+    @abstractmethod
+    def members(self) -> Line:
+        """Once each, the clips that some epoch may draw. The arrays given to the bounds follow this order."""
+
+    @abstractmethod
+    def most(self, costs: NDArray[Any]) -> int:
+        """The highest total cost that the draws of an epoch can have."""
+
+    @abstractmethod
+    def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
+        """For each value from 0 up, the fewest and the most draws that its clips can get in an epoch."""
+
+    # Whether order 1 gives other lines, and whether those are bad enough for a running job to leave them.
+    changes_order_1 = mends_order_1 = False
 
 
-class Mixture:
-    """Lays out each epoch's line.
+class PoolMixture(Mixture):
+    """Draws from each pool in proportion to its weight.
 
     A pool gives as many whole laps as fit its quota. The rest comes from a fixed cycle through its
-    blocks, where each epoch goes on from the last: no clip is drawn again before all others were.
+    blocks, where each epoch goes on from the last, so that all its clips are drawn equally often.
+
+    Order 1 rounds the quotas alike in every epoch, never cuts a run, and lays out any line whole.
     """
 
-    def __init__(self, shares: Sequence[Share], seed: int, shuffle: bool) -> None:
+    def __init__(
+        self,
+        pools: Pools,
+        weights: Sequence[float],
+        count: int,
+        seed: int,
+        shuffle: bool,
+        longest_run: int,
+        order: int = 2,
+    ) -> None:
+        self.pools, self.count = pools.only(np.array(weights) > 0), count
         self._seed, self._shuffle = seed, shuffle
-        shares = [share for share in shares if share.quota]
-        self.count = sum(share.quota for share in shares)
-        self._ids: Ints | None = None
-        self._pools = [_Pool(share.bounds, share.quota) for share in shares]
-        if any(share.clips is not None for share in shares):
-            lists = [
-                np.arange(*share.bounds[[0, -1]]) if share.clips is None else share.clips for share in shares
-            ]
-            self._ids = np.concatenate(lists)
-            first = 0
-            for number, (share, ids) in enumerate(zip(shares, lists, strict=True)):
-                blocks = np.searchsorted(share.bounds, ids, side="right")
-                edges = np.concatenate([[0], np.flatnonzero(np.diff(blocks)) + 1, [len(ids)]])
-                self._pools[number] = _Pool(first + edges, share.quota)
-                first += len(ids)
-
-    @property
-    def size(self) -> int:
-        return sum(pool.size for pool in self._pools)
-
-    def members(self) -> Iterator[Ints]:
-        """Every clip that some epoch may draw, a chunk at a time."""
-        for pool in self._pools:
-            for at in range(pool.bounds[0], pool.bounds[-1], _CHUNK):
-                found = np.arange(at, min(at + _CHUNK, pool.bounds[-1]))
-                yield found if self._ids is None else self._ids[found]
+        weights = [weight for weight in weights if weight]
+        self._longest_run, self._legs = 0, 1
+        if order == 1:
+            self._quotas = Quotas.fixed(apportion(count, weights))
+            return
+        self._quotas = quotas = Quotas(count, np.array(weights, float), seed_of(seed, "quotas"))
+        runs_a_clip = self.pools.blocks / self.pools.sizes
+        if shuffle and len(self.pools) > 1 and self.pools.counts.max() > longest_run:
+            self._longest_run, runs_a_clip = longest_run, np.maximum(runs_a_clip, 1 / longest_run)
+        runs = int((quotas.least * runs_a_clip).astype(np.int64).sum())
+        if runs > 4 * (leg_runs := max(_LEG_RUNS, 2 * len(self.pools.counts))):
+            self._legs = runs // leg_runs
+        unfair = ((quotas.least < quotas.most) & (quotas.least < _UNFAIR_UNDER)).any()
+        self.mends_order_1 = bool(unfair or self._longest_run or self._legs > 1)
+        self.changes_order_1 = self.mends_order_1 or quotas.extras > 0
 
     def line(self, epoch: int) -> Line:
-        runs = [self._runs(number, epoch) for number in range(len(self._pools))]
-        if len(runs) == 1:
-            return Line(*runs[0], self._ids)
-        starts, counts = (np.concatenate(column) for column in zip(*runs, strict=True))
-        if self._shuffle:
+        pools = self.pools
+        if len(pools) == 1 and self.count == pools.size:  # The usual epoch, at a fraction of the cost.
+            if not self._shuffle:
+                return pools.line()
+            order = permutation(seed_of(self._seed, epoch, 0, "blocks"), len(pools.counts))
+            return Runs(pools.starts[order], pools.counts[order], pools.ids)
+        quotas, firsts = self._quotas.of(epoch), (self._quotas.before(epoch) % pools.sizes).astype(np.int64)
+        if self._legs == 1:
+            return self._laid_out(epoch, firsts, quotas)
+
+        def before(leg: int) -> Ints:
+            return leg * quotas // self._legs
+
+        def lay_out(leg: int) -> Line:
+            drawn = before(leg)
+            return self._laid_out(f"{epoch}.{leg}", (firsts + drawn) % pools.sizes, before(leg + 1) - drawn)
+
+        return Legs(self.count, self._legs, lambda leg: int(before(leg).sum()), lay_out)
+
+    def members(self) -> Line:
+        whole_laps = not self._quotas.extras and not (self._quotas.least % self.pools.sizes).any()
+        return (self.pools if whole_laps else self._cycles).line()
+
+    def most(self, costs: NDArray[Any]) -> int:
+        least, most = self._quotas.least, self._quotas.most
+        firsts = bounds_of(self.pools.sizes).tolist()
+        low, extra = 0, np.zeros(len(least), np.int64)
+        for pool, (fewer, more) in enumerate(zip(least.tolist(), most.tolist(), strict=True)):
+            own = costs[firsts[pool] : firsts[pool + 1]]
+            low += (cost := _dearest(own, fewer))
+            if more > fewer:
+                extra[pool] = _dearest(own, more) - cost
+        return low + self._quotas.dearest_extras(extra)
+
+    def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
+        kinds = int(values.max()) + 1
+        pairs = np.repeat(np.arange(len(self.pools)) * kinds, self.pools.sizes) + values
+        pairs, clips = np.unique(pairs, return_counts=True)
+        pools, values = np.divmod(pairs, kinds)
+        sizes = self.pools.sizes[pools]
+        laps, rest = np.divmod(self._quotas.least[pools], sizes)
+        fewest = np.bincount(values, laps * clips + np.maximum(0, rest - (sizes - clips)))
+        laps, rest = np.divmod(self._quotas.most[pools], sizes)
+        most = np.bincount(values, laps * clips + np.minimum(clips, rest))
+        return fewest.astype(np.int64), most.astype(np.int64)
+
+    @cached_property
+    def _cycles(self) -> Pools:
+        pools = self.pools
+        order = _permutations(
+            [seed_of(self._seed, pool, "cycle") for pool in range(len(pools))], pools.blocks
+        )
+        return Pools(pools.starts[order], pools.counts[order], pools.blocks, pools.ids)
+
+    def _laid_out(self, name: int | str, firsts: Ints, quotas: Ints) -> Line:
+        starts, counts, runs = self._runs(name, firsts, quotas)
+        if self._shuffle and len(quotas) > 1:
+            if self._longest_run:
+                # A run of small clips that fills much of the shuffle buffer would crowd the other pools out.
+                pieces = -(-counts // self._longest_run)
+                skipped = counted(pieces) * self._longest_run
+                starts = np.repeat(starts, pieces) + skipped
+                counts = np.minimum(np.repeat(counts, pieces) - skipped, self._longest_run)
+                runs = np.diff(bounds_of(pieces)[bounds_of(runs)])
             # Each pool is spread evenly, so that every rank and every buffer gets the planned mix.
-            jitter = fractions(seed_of(self._seed, epoch, "mix"), np.arange(len(counts)))
-            ends = np.concatenate([np.cumsum(sizes) for _, sizes in runs])
-            quotas = np.repeat([pool.quota for pool in self._pools], [len(sizes) for _, sizes in runs])
-            order = np.argsort((ends - jitter * counts) / quotas, kind="stable")
+            times = fractions(seed_of(self._seed, name, "mix"), np.arange(len(counts)))
+            times *= -counts
+            times += np.cumsum(counts) - np.repeat(bounds_of(quotas)[:-1], runs)
+            times /= np.repeat(quotas, runs)
+            order = np.argsort(times, kind="stable")
             starts, counts = starts[order], counts[order]
-        return Line(starts, counts, self._ids)
+        return Runs(starts, counts, self.pools.ids)
 
-    def most(self, cost: Callable[[Ints], Ints]) -> int:
-        """The highest total cost that the clips of any epoch can have."""
-        total = 0
-        for number, pool in enumerate(self._pools):
-            laps, rest = divmod(pool.quota, pool.size)
-            starts, counts = self._cycle(number) if rest else (pool.bounds[:1], np.array([pool.size]))
-            line = Line(starts, counts, self._ids)
-            costs = costs_along(pool.size, lambda places, line=line: cost(line.clips(places)))  # type: ignore[misc]
-            total += laps * int(costs.sum(dtype=np.int64))
-            if rest:
-                sums = np.cumsum(np.concatenate([costs, costs[:rest]]), dtype=np.int64)
-                total += int((sums[rest:] - sums[:-rest]).max())
-        return total
-
-    def _cycle(self, number: int) -> tuple[Ints, Ints]:
-        bounds = self._pools[number].bounds
-        order = permutation(seed_of(self._seed, number, "cycle"), len(bounds) - 1)
-        return bounds[order], np.diff(bounds)[order]
-
-    def _runs(self, number: int, epoch: int) -> tuple[Ints, Ints]:
-        pool = self._pools[number]
-        laps, rest = divmod(pool.quota, pool.size)
-        blocks = len(pool.bounds) - 1
-        starts, counts = np.tile(pool.bounds[:-1], laps), np.tile(np.diff(pool.bounds), laps)
-        if rest:
-            cycle_starts, cycle_counts = (np.tile(column, 2) for column in self._cycle(number))
-            ends = np.cumsum(cycle_counts)
-            first = epoch * rest % pool.size
-            low, high = np.maximum(ends - cycle_counts, first), np.minimum(ends, first + rest)
-            taken = low < high
-            starts = np.concatenate([starts, (cycle_starts + low - ends + cycle_counts)[taken]])
-            counts = np.concatenate([counts, (high - low)[taken]])
-        if not self._shuffle:
-            return starts, counts
-        order = permutation(seed_of(self._seed, epoch, number, "blocks"), len(starts))
-        if laps and len(starts) > blocks:
-            order = order[np.argsort(np.minimum(order // blocks, laps), kind="stable")]
-        return starts[order], counts[order]
+    def _runs(self, name: int | str, firsts: Ints, quotas: Ints) -> tuple[Ints, Ints, Ints]:
+        """Starts and counts of the runs, pool by pool and lap by lap, and how many runs each pool has."""
+        pools = self.pools
+        laps, rests = np.divmod(quotas, pools.sizes)
+        lap_runs = laps * pools.blocks
+        starts, counts, rest_runs = pools.starts, pools.counts, np.zeros(len(pools), np.int64)
+        if rests.any():
+            rest_starts, rest_counts, rest_runs = _arcs(self._cycles, firsts, rests)
+            starts, counts = np.concatenate([starts, rest_starts]), np.concatenate([counts, rest_counts])
+        runs = lap_runs + rest_runs
+        within = counted(runs)
+        if self._shuffle:
+            seeds = [seed_of(self._seed, name, pool, "blocks") for pool in range(len(pools))]
+            within = within[_permutations(seeds, runs)]
+            rounds = np.minimum(within // np.repeat(pools.blocks, runs), np.repeat(laps, runs))
+            rounds += np.repeat(bounds_of(laps + 1)[:-1], runs)
+            within = within[np.argsort(rounds, kind="stable")]
+            del rounds
+        in_rest = within >= np.repeat(lap_runs, runs)
+        of_rest = within[in_rest] + np.repeat(
+            len(pools.starts) + bounds_of(rest_runs)[:-1] - lap_runs, rest_runs
+        )
+        within %= np.repeat(pools.blocks, runs)
+        within += np.repeat(bounds_of(pools.blocks)[:-1], runs)
+        within[in_rest] = of_rest
+        return starts[within], counts[within], runs
 
 
-def costs_along(count: int, cost: Callable[[Ints], Ints]) -> np.ndarray[tuple[int], np.dtype[np.int32]]:
-    """`cost` of every place up to `count`, a chunk at a time so that temporaries stay small."""
-    costs = np.empty(count, np.int32)
-    for at in range(0, count, _CHUNK):
-        costs[at : at + _CHUNK] = cost(np.arange(at, min(at + _CHUNK, count)))
-    return costs
+def _arcs(cycles: Pools, firsts: Ints, sizes: Ints) -> tuple[Ints, Ints, Ints]:
+    """The runs of so many clips of each pool's cycle from its first, and how many runs each pool has."""
+    edges, bases = bounds_of(cycles.counts), bounds_of(cycles.sizes)[:-1]
+    ends = np.minimum(firsts + sizes, cycles.sizes)
+    # Two arcs a pool: up to the cycle's end, and on from its start.
+    lows = np.stack([bases + firsts, bases], axis=1).ravel()
+    highs = np.stack([bases + ends, bases + firsts + sizes - ends], axis=1).ravel()
+    first_blocks = np.searchsorted(edges, lows, side="right") - 1
+    runs = np.where(lows < highs, np.searchsorted(edges, highs) - first_blocks, 0)
+    blocks = np.repeat(first_blocks, runs) + counted(runs)
+    low = np.maximum(edges[blocks], np.repeat(lows, runs))
+    high = np.minimum(edges[blocks + 1], np.repeat(highs, runs))
+    return cycles.starts[blocks] + low - edges[blocks], high - low, runs[::2] + runs[1::2]
 
 
-def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers in proportion to the weights that add up to `total`, by largest remainder."""
-    exact = [Fraction(weight) for weight in weights]
-    scale = total / sum(exact, Fraction(0))
-    quotas = [int(weight * scale) for weight in exact]
-    by_remainder = sorted(range(len(exact)), key=lambda number: quotas[number] - exact[number] * scale)
-    for number in by_remainder[: total - sum(quotas)]:
-        quotas[number] += 1
-    return quotas
+def _permutations(seeds: Sequence[int], counts: Ints) -> Ints:
+    """An order for runs of these sizes, laid end to end, that permutes each within itself by its own seed."""
+    if len(seeds) <= _FEW_POOLS:
+        each = zip(seeds, counts.tolist(), bounds_of(counts).tolist(), strict=False)
+        return np.concatenate([first + permutation(seed, count) for seed, count, first in each])
+    seed_of_each: Any = np.repeat(np.array(seeds, np.uint64), counts)
+    order = np.argsort(hashed(seed_of_each, counted(counts)))
+    return order[np.argsort(np.repeat(np.arange(len(counts)), counts)[order], kind="stable")]
+
+
+def _dearest(costs: NDArray[Any], draws: int) -> int:
+    """The most that so many draws in a row, from any place of this cycle, can cost."""
+    laps, rest = divmod(draws, len(costs))
+    total = laps * int(costs.sum(dtype=np.int64)) if laps else 0
+    if rest:
+        sums = np.concatenate([costs, costs[:rest]]).cumsum(dtype=np.int64)
+        total += int((sums[rest:] - sums[:-rest]).max())
+    return total

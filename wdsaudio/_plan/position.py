@@ -1,4 +1,4 @@
-"""Where a job stands: the epoch, and how far each hardware has carried it."""
+"""Where a job stands: the epoch, and how many steps of which shape it has taken there."""
 
 from typing import NamedTuple
 
@@ -7,42 +7,45 @@ import numpy as np
 from .._base.hashing import Ints
 
 
-class Hardware(NamedTuple):
-    """The settings that may change in the middle of an epoch."""
+class StepShape(NamedTuple):
+    """The settings that may change in the middle of an epoch.
+
+    A stretch is the part of the epoch's line that one rank, or one virtual rank, delivers. A rank with
+    several takes a batch from each in turn, and one batch from every stretch is a round.
+    """
 
     world_size: int
-    turns: int  # Virtual ranks on each rank, which it serves in turn.
-    batch: int  # Clips, or padded frames when batching by duration.
+    stretches_per_rank: int
+    batch: int  # Clips, or a budget in frames or tokens.
     step_multiple: int
 
     @property
     def stretches(self) -> int:
-        return self.world_size * self.turns
+        return self.world_size * self.stretches_per_rank
 
 
 class Phase(NamedTuple):
-    hardware: Hardware
+    shape: StepShape
     steps: int  # Batches that each rank has delivered.
 
     def steps_by_stretch(self) -> Ints:
-        rounds, rest = divmod(self.steps, self.hardware.turns)
-        return rounds + (np.arange(self.hardware.stretches) % self.hardware.turns < rest)
+        per_rank = self.shape.stretches_per_rank
+        rounds, rest = divmod(self.steps, per_rank)
+        return rounds + (np.arange(self.shape.stretches) % per_rank < rest)
 
 
 class Position(NamedTuple):
     epoch: int
     phases: tuple[Phase, ...] = ()
 
-    def on(self, hardware: Hardware) -> "Position":
-        """The same position, with a last phase that runs on this hardware."""
+    def on(self, shape: StepShape) -> "Position":
+        """The same position, with a last phase of this shape."""
         phases = tuple(phase for phase in self.phases if phase.steps)
         if phases:
             old, steps = phases[-1]
-            if old == hardware:
+            if old == shape:
                 return Position(self.epoch, phases)
-            same_batches = old.stretches == hardware.stretches and old[2:] == hardware[2:]
-            if same_batches and steps % old.turns == 0:
-                return Position(
-                    self.epoch, (*phases[:-1], Phase(hardware, steps // old.turns * hardware.turns))
-                )
-        return Position(self.epoch, (*phases, Phase(hardware, 0)))
+            rounds, rest = divmod(steps, old.stretches_per_rank)
+            if old.stretches == shape.stretches and old[2:] == shape[2:] and not rest:
+                return Position(self.epoch, (*phases[:-1], Phase(shape, rounds * shape.stretches_per_rank)))
+        return Position(self.epoch, (*phases, Phase(shape, 0)))

@@ -1,87 +1,98 @@
-"""A loader's position as plain data."""
+"""A loader's position as plain data, with all that must stay the same for it to mean the same clips."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 from .._base.errors import StateError
-from .._dataset.selection import Selection
-from . import Hardware, Phase, Position
+from .position import Phase, Position, StepShape
 
-STATE_VERSION = 1
-
-
-def describe(selections: Sequence[Selection]) -> list[list[Any]]:
-    return [[len(each.index.shards), each.index.content_id, each.choice_id] for each in selections]
+STATE_VERSION = 2
+ORDER = 2  # The version of the order in which clips come. PoolMixture says how order 1 differs.
 
 
-def to_state(
-    position: Position, selections: Sequence[Selection], settings: Mapping[str, Any]
-) -> dict[str, Any]:
-    return {
-        "version": STATE_VERSION,
-        "epoch": position.epoch,
-        "history": [[*hardware, steps] for hardware, steps in position.phases if steps],
-        "data": describe(selections),
-        "settings": {
-            name: list(value) if isinstance(value, list) else value for name, value in settings.items()
-        },
-    }
+class ClassIds(NamedTuple):
+    """Enough to number the classes again as they were, without listing their names."""
+
+    classes: int
+    hash: str  # Of the names, by id.
+    merged: list[tuple[int, int]]  # In turn, a dataset and how many of its class names were taken.
 
 
-def from_state(
-    state: Mapping[str, Any], selections: Sequence[Selection], settings: Mapping[str, Any]
-) -> tuple[Position, list[Selection]]:
-    """The position, and the data as it was when the state was saved."""
-    try:
-        if state["version"] > STATE_VERSION:
-            raise StateError(
-                f"The state has version {state['version']}, and this wdsaudio reads up to version "
-                f"{STATE_VERSION}. Upgrade wdsaudio."
-            )
-        phases = tuple(
-            Phase(Hardware(*map(_count, entry[:4])), _count(*entry[4:])) for entry in state["history"]
-        )
-        position = Position(_count(state["epoch"], least=0), phases)
-        data = [(_count(shards), content, choice) for shards, content, choice in state["data"]]
-        saved = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in state["settings"].items()
+class State(NamedTuple):
+    position: Position
+    order: int
+    data: list[tuple[int, str, str]]  # For each dataset: its shards, and hashes of them and of the choice.
+    settings: dict[str, Any]
+    columns: dict[str, str]  # For each argument that orders clips by a column, a hash of what it read.
+    class_ids: ClassIds | None  # None in version 1.
+
+    def as_data(self) -> dict[str, Any]:
+        ids = self.class_ids
+        return {
+            "version": STATE_VERSION,
+            "order": self.order,
+            "epoch": self.position.epoch,
+            "history": [[*shape, steps] for shape, steps in self.position.phases if steps],
+            "data": list(map(list, self.data)),
+            "settings": deepcopy(self.settings),
+            "columns": dict(self.columns),
+            "classes": ids and [ids.classes, ids.hash, list(map(list, ids.merged))],
         }
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise StateError(
-            f"This is not a loader's state ({type(error).__name__}: {error}). Pass a state_dict()."
-        ) from None
-    differences = [
-        f"{name} was {saved.get(name)!r} and is now {settings.get(name)!r}"
-        for name in {**saved, **settings}
-        if saved.get(name) != settings.get(name)
-    ]
-    if differences:
-        raise _misfit("other settings", "; ".join(differences))
-    if len(data) != len(selections):
-        raise _misfit("other data", f"it had {len(data)} datasets, and the loader has {len(selections)}")
-    return position, [_as_saved(selection, *entry) for selection, entry in zip(selections, data, strict=True)]
+
+    @classmethod
+    def checked(cls, state: Mapping[str, Any]) -> "State":
+        try:
+            version = _count(state["version"])
+            if version == 1:
+                state = {**state, "order": 1, "columns": {}, "classes": None}
+            if version > STATE_VERSION or _count(state["order"]) > ORDER:
+                raise StateError(
+                    f"The state has version {version}, and was saved by a newer wdsaudio than this one, "
+                    f"which reads up to version {STATE_VERSION}. Upgrade wdsaudio."
+                )
+            phases = tuple(
+                Phase(StepShape(*map(_count, entry[:4])), _count(*entry[4:])) for entry in state["history"]
+            )
+            return cls(
+                Position(_count(state["epoch"], least=0), phases),
+                state["order"],
+                [(_count(shards), content, choice) for shards, content, choice in state["data"]],
+                {
+                    name: list(value) if isinstance(value, tuple) else value
+                    for name, value in state["settings"].items()
+                },
+                dict(state["columns"]),
+                None if state["classes"] is None else _class_ids(*state["classes"]),
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise StateError(
+                f"This is not a loader's state ({type(error).__name__}: {error}). Pass a state_dict()."
+            ) from None
+
+    def require_settings(self, settings: Mapping[str, Any]) -> None:
+        """A setting that a state lacks had its default, None."""
+        differences = [
+            f"{name} was {self.settings.get(name)!r} and is now {settings.get(name)!r}"
+            for name in {**self.settings, **settings}
+            if self.settings.get(name) != settings.get(name)
+        ]
+        if differences:
+            raise misfit("other settings", "; ".join(differences))
 
 
-def _as_saved(selection: Selection, shards: int, content: str, choice: str) -> Selection:
-    then = selection if shards == len(selection.index.shards) else selection.before_append(shards)
-    if then.index.content_id != content:
-        raise _misfit("other data", f"{selection.index.location} holds other clips, or was packed again")
-    if then.choice_id != choice:
-        raise _misfit(
-            "other data", f"the filter, split or max_seconds chooses other clips of {then.index.location}"
-        )
-    return then
+def misfit(kind: str, detail: str) -> StateError:
+    return StateError(
+        f"The state was saved with {kind}: {detail}. Resume as it was saved, or start an epoch afresh with "
+        "set_epoch() and no state."
+    )
+
+
+def _class_ids(classes: Any, hash: Any, merged: Any) -> ClassIds:
+    return ClassIds(_count(classes, least=0), hash, [(_count(a, least=0), _count(b)) for a, b in merged])
 
 
 def _count(value: Any, *, least: int = 1) -> int:
     if type(value) is not int or value < least:
         raise ValueError(f"{value!r} is not a count")
     return value
-
-
-def _misfit(kind: str, detail: str) -> StateError:
-    return StateError(
-        f"The state was saved with {kind}: {detail}. Resume as it was saved, or start an epoch afresh with "
-        "set_epoch() and no state."
-    )

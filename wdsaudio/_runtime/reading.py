@@ -11,7 +11,7 @@ from .._base.sizes import parse_size
 from .._batch.fields import Fields
 from .._dataset.selection import Selection
 from .._format import BLOCK_BYTES, ClipReader
-from .._plan import block_bounds
+from .._format.blocks import block_bounds
 from .._storage import Cache
 from .fetch import FetchRules
 

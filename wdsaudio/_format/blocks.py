@@ -1,18 +1,11 @@
-"""How the plan names clips, and cuts a dataset into blocks of neighbouring ones."""
-
-from collections.abc import Sequence
+"""Blocks: the runs of neighbouring clips that an epoch shuffles, and that one request reads."""
 
 import numpy as np
 
 from .._base.hashing import Ints
-from .._format import BLOCK_BYTES, Index
-
-# A clip's id is its dataset's place in the list, shifted, plus its number there: an append changes none.
-SOURCE_SHIFT = 40
-CLIP_MASK = (1 << SOURCE_SHIFT) - 1
+from . import BLOCK_BYTES, Index
 
 _FEWEST_BLOCKS = 256
-_BUFFER_BLOCKS = 64
 
 
 def block_bounds(index: Index) -> Ints:
@@ -30,9 +23,3 @@ def block_bounds(index: Index) -> Ints:
     bounds[:-1] += np.repeat(starts[:-1] - (np.cumsum(counts) - counts) * block_clips, counts)
     bounds[-1] = starts[-1]
     return bounds
-
-
-def default_buffer(indexes: Sequence[Index]) -> int:
-    """The clips in 64 full blocks, or 64 clips if they are larger than blocks."""
-    clips, size = sum(index.clips for index in indexes), sum(index.size for index in indexes)
-    return max(_BUFFER_BLOCKS, _BUFFER_BLOCKS * BLOCK_BYTES * clips // size)

@@ -1,0 +1,49 @@
+"""Fitting a saved state to a loader's data and settings."""
+
+from collections.abc import Sequence
+
+from .._dataset.selection import Selection
+from .._plan.planner import Planner
+from .._plan.state import ORDER, State, misfit
+from .ordering import Ordering
+
+
+def saved_data(state: State, selections: Sequence[Selection]) -> list[Selection]:
+    """The data as it was when the state was saved, before any append."""
+    if len(state.data) != len(selections):
+        raise misfit("other data", f"it had {len(state.data)} datasets, and the loader has {len(selections)}")
+    return [_as_saved(selection, *entry) for selection, entry in zip(selections, state.data, strict=True)]
+
+
+def planners(
+    state: State, then: Sequence[Selection], now: Sequence[Selection], ordering: Ordering, fresh: Planner
+) -> tuple[Planner, Planner]:
+    """The planners of the state's epoch and of later ones. `fresh` is that of a loader with no state."""
+    as_saved, mixture = ordering.in_order(state.order), fresh.batching.rules.mixture
+    misread = as_saved != ordering
+    order = state.order if misread or mixture.changes_order_1 else ORDER
+    current = latest = fresh if order == ORDER else as_saved.planner(now, order)
+    if list(then) != list(now):
+        current = as_saved.planner(then, state.order)
+    for argument, saved in state.columns.items():
+        if saved != current.origin["columns"].get(argument):
+            raise misfit(
+                "other values",
+                f"an annotation has changed the column that {argument}= reads, and so the clips' order",
+            )
+    # A job keeps its old order, and so equals its unbroken run, unless that order is unfair to its data.
+    later = fresh if misread or mixture.mends_order_1 else latest
+    return current if state.position.phases else latest, later
+
+
+def _as_saved(selection: Selection, shards: int, content: str, choice: str) -> Selection:
+    then = selection if shards == len(selection.index.shards) else selection.before_append(shards)
+    if then.index.content_id != content:
+        raise misfit("other data", f"{selection.index.location} holds other clips, or was packed again")
+    if then.choice_id != choice:
+        raise misfit(
+            "other data",
+            f"the filter, split or max_seconds chooses other clips of {then.index.location}, as it is "
+            "another, or an annotation has changed its column",
+        )
+    return then

@@ -1,0 +1,71 @@
+"""How the plan names clips, and works on many of them at once."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._base.hashing import Ints
+
+# A clip's id is its dataset's place in the list, shifted, plus its number there: an append changes none.
+SOURCE_SHIFT = 40
+CLIP_MASK = (1 << SOURCE_SHIFT) - 1
+AT_ONCE = 1 << 18  # Clips in one pass over an array, so that temporaries stay small.
+
+Lookup = Callable[[Ints], NDArray[Any]]
+
+
+class ByClip:
+    """A value for each clip id. `load` gives each dataset's lookup by number, and is called at first use."""
+
+    def __init__(self, load: Callable[[], Sequence[Lookup]]) -> None:
+        self._load = load
+
+    @cached_property
+    def _lookups(self) -> Sequence[Lookup]:
+        return self._load()
+
+    def __call__(self, clips: Ints) -> Ints:
+        if len(self._lookups) == 1:
+            return self._lookups[0](clips).astype(np.int64)
+        sources = (clips >> SOURCE_SHIFT).astype(np.min_scalar_type(len(self._lookups)))
+        order, counts = np.argsort(sources, kind="stable"), np.bincount(sources)
+        values, ends = np.empty(len(clips), np.int64), np.cumsum(counts)
+        for source in np.flatnonzero(counts).tolist():
+            own = order[ends[source] - counts[source] : ends[source]]
+            values[own] = self._lookups[source](clips[own] & CLIP_MASK)
+        return values
+
+
+def tabulate(count: int, value: Lookup, dtype: DTypeLike = np.int32) -> NDArray[Any]:
+    """`value` of every number up to `count`."""
+    values = np.empty(count, dtype)
+    for at in range(0, count, AT_ONCE):
+        values[at : at + AT_ONCE] = value(np.arange(at, min(at + AT_ONCE, count)))
+    return values
+
+
+def bounds_of(counts: NDArray[Any]) -> Ints:
+    """Where runs of these sizes start when laid end to end, then the total."""
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=bounds[1:])
+    return bounds
+
+
+def counted(counts: Ints) -> Ints:
+    """0, 1, ... up to each count in turn: [2, 3] gives [0, 1, 0, 1, 2]."""
+    bounds = bounds_of(counts)
+    numbers = np.arange(bounds[-1])
+    numbers -= np.repeat(bounds[:-1], counts)
+    return numbers
+
+
+def equal_runs(*columns: NDArray[Any]) -> Ints:
+    """The bounds of the runs in which no column changes."""
+    starts = np.zeros(len(columns[0]) + 1, bool)
+    starts[[0, -1]] = True
+    for column in columns:
+        starts[1:-1] |= column[1:] != column[:-1]
+    return np.flatnonzero(starts)

@@ -1,0 +1,49 @@
+"""The line: all draws of an epoch in one row. It is held as runs of neighbours, not clip by clip."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from .._base.hashing import Ints
+
+
+class Line(Protocol):
+    count: int
+
+    def clips(self, places: Ints) -> Ints: ...
+
+
+class Runs:
+    """Runs of `counts` neighbours from `starts`, which are clip ids, or places in `ids`."""
+
+    def __init__(self, starts: Ints, counts: Ints, ids: Ints | None) -> None:
+        self._ends = np.cumsum(counts)
+        self._shifts = starts + counts - self._ends
+        self._ids = ids
+        self.count = int(self._ends[-1])
+
+    def clips(self, places: Ints) -> Ints:
+        found: Ints = places + self._shifts[np.searchsorted(self._ends, places, side="right")]
+        return found if self._ids is None else self._ids[found]
+
+
+class Legs:
+    """A line far longer than its data, in legs of nearly equal length that are laid out when reached."""
+
+    def __init__(
+        self, count: int, legs: int, start: Callable[[int], int], leg: Callable[[int], Line]
+    ) -> None:
+        self.count, self._legs, self._start = count, legs, start
+        self._leg = lru_cache(4)(leg)
+
+    def clips(self, places: Ints) -> Ints:
+        guesses = np.unique((places * (self._legs / self.count)).astype(np.int64))
+        near = np.unique(np.clip(guesses[:, None] + np.arange(-1, 2), 0, self._legs - 1)).tolist()
+        starts = [self._start(leg) for leg in near]
+        found = np.searchsorted(starts, places, side="right") - 1
+        clips = np.empty_like(places)
+        for at in np.unique(found).tolist():
+            clips[found == at] = self._leg(near[at]).clips(places[found == at] - starts[at])
+        return clips

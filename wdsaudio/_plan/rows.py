@@ -1,0 +1,96 @@
+"""What `Loader(rows=...)` takes: rows that are more than one crop of one clip."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._base.arguments import positive, refuse, whole
+
+
+class RowKind:
+    """The base of everything that `rows=` takes."""
+
+
+@dataclass(frozen=True)
+class Groups(RowKind):
+    """Makes each run of `size` rows share a value, as losses over speakers need.
+
+    Each clip still comes once an epoch, and groups change between epochs. A batch holds different values
+    wherever the data allows. A value's last group is completed with repeats of its clips, which
+    `batch["filler"]` marks, or is left out under `drop_last=True`.
+
+    Args:
+        column: The column whose value a group shares. Every clip must have one.
+        size: Rows in a group. `batch_size` must be a multiple of it.
+    """
+
+    column: str
+    size: int
+
+    def __post_init__(self) -> None:
+        refuse(not isinstance(self.column, str), f"Groups needs a column's name; got {self.column!r}.")
+        object.__setattr__(self, "size", whole("The size of Groups", self.size))
+
+
+@dataclass(frozen=True)
+class Partner(RowKind):
+    """Adds a crop of another clip to each row: a prompt from the same speaker, or a clip to mix with.
+
+    The batch gains `<name>`, `<name>_lengths` and `<name>_key`. A partner never comes from outside the
+    loader's `Dataset`, and does not count as that clip's turn in the epoch. A clip that is alone with its
+    value is its own partner, with a crop of its own, and the loader warns of it.
+
+    Args:
+        column: The column whose value the partner shares, or None for any clip. Every clip must have one.
+        seconds: The length of the partner's crop. By default it is fitted like the row's own audio.
+        name: The partner's key in the batch.
+    """
+
+    column: str | None
+    seconds: float | None = None
+    name: str = "partner"
+
+    def __post_init__(self) -> None:
+        refuse(
+            not isinstance(self.column, str | None),
+            f"Partner needs a column's name, or None for any clip; got {self.column!r}.",
+        )
+        refuse(not (isinstance(self.name, str) and self.name), f"A Partner needs a name; got {self.name!r}.")
+        if self.seconds is not None:
+            positive("A Partner's seconds", self.seconds)
+
+
+@dataclass(frozen=True)
+class Packed(RowKind):
+    """Lays a batch's clips end to end in one row, with `cu_seqlens` and `position_ids` to tell them apart.
+
+    `batch_seconds` or `batch_tokens` then limits the sum of the clips' lengths, and nothing is padded.
+    """
+
+
+class Rows(NamedTuple):
+    """The argument `rows=`, sorted by kind."""
+
+    groups: Groups | None = None
+    packed: bool = False
+    partners: tuple[Partner, ...] = ()
+    others: tuple[RowKind, ...] = ()  # Kinds that do not concern the plan.
+
+    @classmethod
+    def checked(cls, rows: Any) -> "Rows":
+        kinds = list(rows) if isinstance(rows, list | tuple) else [] if rows is None else [rows]
+        refuse(
+            not all(isinstance(kind, RowKind) for kind in kinds),
+            f"rows takes Views(...), Groups(...), Partner(...), Packed() or a list of them; got {rows!r}.",
+        )
+        partners = tuple(kind for kind in kinds if isinstance(kind, Partner))
+        names = [kind.name if isinstance(kind, Partner) else type(kind) for kind in kinds]
+        refuse(
+            len(set(names)) < len(names),
+            f"rows takes each kind once, and Partners with different names; got {rows!r}.",
+        )
+        return cls(
+            next((kind for kind in kinds if isinstance(kind, Groups)), None),
+            any(isinstance(kind, Packed) for kind in kinds),
+            partners,
+            tuple(kind for kind in kinds if not isinstance(kind, Groups | Packed | Partner)),
+        )

@@ -1,0 +1,1 @@
+"""The ways of dealing an epoch's line to ranks and steps. Each counts its own steps beforehand."""
