@@ -54,11 +54,11 @@ def by_libsndfile(audio, rate=16000, container="WAV", subtype="PCM_16", **option
     return file.getvalue()
 
 
-def by_ffmpeg(audio, rate, container, encoder, bit_rate=64000, **options):
+def by_ffmpeg(audio, rate, container, encoder, bit_rate=64000, encoding=None, **options):
     file = io.BytesIO()
-    layout = {1: "mono", 2: "stereo"}.get(len(audio), f"{len(audio)}c")
+    layout = {1: "mono", 2: "stereo", 6: "5.1"}.get(len(audio), f"{len(audio)}c")
     with av.open(file, "w", format=container, options=options) as output:
-        track = output.add_stream(encoder, rate=rate, layout=layout)
+        track = output.add_stream(encoder, rate=rate, layout=layout, options=encoding or {})
         track.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(audio.T.reshape(1, -1).copy(), format="flt", layout=layout)
         frame.sample_rate, frame.pts = rate, 0

@@ -8,10 +8,11 @@ import numpy as np
 import xxhash
 
 from .._base.errors import DataError
-from . import flac_frames, mp3, wav
+from . import flac_frames, mp3, seeking, uncompressed, wav
 from .decoders import open_stream, stream_of_windows, window
 from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size
 from .samples import Floats, Samples, Stream, as_floats, checked_peak
+from .seek_table import Checksums
 
 T = TypeVar("T")
 
@@ -38,12 +39,12 @@ def _channels_first(samples: Samples) -> Floats:
 
 def probe(data: bytes) -> Probe:
     """Decode a file once, a block at a time, and refuse it unless all of it is sound."""
-    return _consume(data, _measure)
+    return _consume(data, _measure_and_index)
 
 
 def describe(data: bytes) -> Stream:
     """A file's format, without decoding all of it."""
-    return _consume(data, lambda source, _: source)
+    return _consume(data, lambda source, _layout, _read: source)
 
 
 def decode_whole(data: bytes) -> tuple[Stream, Samples]:
@@ -51,7 +52,22 @@ def decode_whole(data: bytes) -> tuple[Stream, Samples]:
     return _consume(data, _collect)
 
 
-def _measure(source: Stream, layout: Layout) -> Probe:
+def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
+    """Also find the quickest route to the file's crops that gives the samples which were measured."""
+    if draft := seeking.draft(source, read, layout.size):
+        route, table = draft
+        checksums = Checksums(table)
+        found = _measure(source, layout, checksums)
+        return found._replace(layout=seeking.with_table(found.layout, read, route, checksums.table()))
+    found = _measure(source, layout)
+    if source.extension in uncompressed.EXTENSIONS and (located := uncompressed.locate(found.layout, read)):
+        with suppress(DataError):
+            if _measure(stream_of_windows(located, read), located).digest == found.digest:
+                return found._replace(layout=located)
+    return found
+
+
+def _measure(source: Stream, layout: Layout, checksums: Checksums | None = None) -> Probe:
     digest = xxhash.xxh3_64(seed=source.rate << 16 | source.channels)
     peak = 0.0
     frames = 0
@@ -59,12 +75,15 @@ def _measure(source: Stream, layout: Layout) -> Probe:
         frames += len(block)
         check_length(frames, source.rate)
         peak = max(peak, checked_peak(block))
-        digest.update(as_floats(block).data)
+        floats = as_floats(block)
+        digest.update(floats.data)
+        if checksums:
+            checksums.add(floats)
     check_length(frames, source.rate)
     return Probe(layout._replace(frames=frames), source.extension, peak, digest.intdigest())
 
 
-def _collect(source: Stream, _: Layout) -> tuple[Stream, Samples]:
+def _collect(source: Stream, *_: object) -> tuple[Stream, Samples]:
     check_fits_memory(source.claimed * source.channels)
     blocks = []
     count = 0
@@ -77,7 +96,7 @@ def _collect(source: Stream, _: Layout) -> tuple[Stream, Samples]:
     return source, np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
 
-def _consume(data: bytes, consumer: Callable[[Stream, Layout], T]) -> T:
+def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:
     """Give the consumer the file's samples, from the same decoder that will later give its windows."""
     size = len(data)
     if not size:
@@ -93,9 +112,9 @@ def _consume(data: bytes, consumer: Callable[[Stream, Layout], T]) -> T:
         check_length(layout.frames, layout.rate)
         # dr_flac refuses a few valid files, so FFmpeg has the last word on what is damaged.
         with suppress(DamagedError):
-            return consumer(stream_of_windows(layout, read), layout)
-    codec, source = open_stream(read, size)
+            return consumer(stream_of_windows(layout, read), layout, read)
+    layout, source = open_stream(read, size)
     with source:
         if source.claimed:
             check_length(source.claimed, source.rate)
-        return consumer(source, Layout(codec, size, source.claimed, source.rate, source.channels, 0, ()))
+        return consumer(source, layout, read)

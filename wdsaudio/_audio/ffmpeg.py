@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +30,12 @@ _EXTENSIONS = {
     "mov": "m4a",
     "nistsphere": "sph",
 }
-_EXTENSIONS_BY_CODEC = {("ogg", "opus"): "opus", ("ogg", "speex"): "spx", ("mp3", "mp2"): "mp2"}
+_EXTENSIONS_BY_CODEC = {
+    ("ogg", "opus"): "opus",
+    ("ogg", "speex"): "spx",
+    ("mp3", "mp2float"): "mp2",
+    ("mp3", "mp2"): "mp2",
+}
 _OPTIONS = {"format_whitelist": ",".join(_EXTENSIONS), "protocol_whitelist": "none"}
 _TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 _BLOCK_FRAMES = 1 << 14
@@ -47,21 +53,58 @@ def stream(read: Read, size: int) -> Stream:
 
 
 def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
+    file = File(read, size)
+    with _opened(file) as container:
+        for item in _head_and_blocks(container):
+            file.raise_read_error()
+            yield item
+
+
+def opened(read: Read, size: int) -> AbstractContextManager[InputContainer]:
+    return _opened(File(read, size))
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[InputContainer]:
     import av
 
-    with File(read, size) as file:
+    with file:
         try:
             with av.open(
                 file, "r", container_options=_OPTIONS, metadata_errors="replace", buffer_size=_READ_BYTES
             ) as container:
-                for item in _head_and_blocks(container):
-                    file.raise_read_error()
-                    yield item
+                yield container
         except av.FFmpegError as error:
             raise DataError(
                 f"the audio cannot be decoded ({error.strerror}): it is damaged or not in a supported "
                 "format; restore the file, or convert it to WAV or FLAC"
             ) from None
+
+
+def lead_in_left(read: Read, size: int) -> int:
+    """The frames of an Opus encoder's lead-in that `stream` leaves at the start of a Matroska file.
+
+    Both the container and the codec state the lead-in, and FFmpeg believes the container. But older versions
+    of FFmpeg wrote too little there for audio that was not recorded at 48 kHz.
+    """
+    import av
+
+    with opened(read, size) as container:
+        track = container.streams.audio[0]
+        if track.codec_context.name != "opus":
+            return 0
+        bare: Any = av.CodecContext.create("opus", "r")
+        bare.extradata = track.codec_context.extradata
+        by_container = by_codec = 0
+        for packet in container.demux(track):
+            if not packet.size or (by_container and by_codec):
+                break
+            by_container += sum(frame.samples for frame in track.decode(packet))
+            # A copy of the bytes carries no word from the container.
+            copy = av.Packet(packet.size)
+            copy.update(bytes(packet))
+            by_codec += sum(frame.samples for frame in bare.decode(copy))
+    return max(0, by_container - by_codec)
 
 
 def _head_and_blocks(container: InputContainer) -> Iterator[Stream | Samples]:
@@ -79,17 +122,17 @@ def _head_and_blocks(container: InputContainer) -> Iterator[Stream | Samples]:
         if not rate:  # The format is certain only once a frame is decoded.
             rate, channels = frame.sample_rate, frame.layout.nb_channels
             check_format(rate, channels)
-            extension = _EXTENSIONS_BY_CODEC.get((demuxer, codec.canonical_name), _EXTENSIONS[demuxer])
+            extension = _EXTENSIONS_BY_CODEC.get((demuxer, codec.name), _EXTENSIONS[demuxer])
             yield Stream(extension, rate, channels, not codec.lossless, round(seconds * rate))
         pending.append(frame)
         frames += frame.samples
         if frames - delivered >= _BLOCK_FRAMES:
-            yield _join(pending)
+            yield samples_of(pending)
             pending, delivered = [], frames
     if not frames:
         check_length(frames, rate)
     if pending:
-        yield _join(pending)
+        yield samples_of(pending)
     exact = codec.lossless and demuxer not in ("matroska", "mov")
     if frames < round((seconds - (0 if exact else _PADDING_SECONDS)) * rate):
         raise damaged(f"the file is truncated, with {frames / rate:.3f} of its {seconds:.3f} seconds")
@@ -144,7 +187,7 @@ def _checked(frames: Iterator[AudioFrame], due: float, max_gap: float) -> Iterat
         due = time + frame.samples / frame.sample_rate
 
 
-def _join(frames: list[AudioFrame]) -> Samples:
+def samples_of(frames: list[AudioFrame]) -> Samples:
     """The samples of frames of one format."""
     from av.audio.plane import AudioPlane
 
@@ -156,20 +199,5 @@ def _join(frames: list[AudioFrame]) -> Samples:
         for frame in frames:
             plane, size = AudioPlane(frame, index), frame.samples * width
             parts.append(plane if plane.buffer_size == size else memoryview(plane)[:size])  # Drop padding.
-    samples = signed(np.frombuffer(b"".join(parts), dtype))
+    samples = signed(np.frombuffer(parts[0] if len(parts) == 1 else b"".join(parts), dtype))
     return samples.reshape(channels, -1).T if form.is_planar else samples.reshape(-1, channels)
-
-
-def decode_mp3_frames(data: bytes | memoryview) -> Samples:
-    """Decode whole MP3 frames. Any that cannot be decoded are left out."""
-    import av
-
-    # A flushed decoder keeps some scale factors, so with reuse a clip could depend on the one before it.
-    decoder: Any = av.CodecContext.create("mp3float", "r")
-    packet = av.Packet(len(data))  # A copy, for FFmpeg reads into the padding that its own packets have.
-    packet.update(bytes(data))
-    try:
-        frames = decoder.decode(packet)
-    except av.FFmpegError:
-        frames = []
-    return _join(frames) if frames else np.empty((0, 1), np.float32)

@@ -3,18 +3,25 @@
 `Layout.detail` is the end of the last frame << 16 | samples to drop at the start (the encoder's delay).
 `Layout.seek` has the offset of every fourth frame. Only a file that is an unbroken run of like frames gets a
 table. The samples, and the gapless trimming, are those of FFmpeg reading the file from its start.
+
+JOINED_MP3 is several such files end to end, with an ID3v2 tag at each joint. Its table counts only frames of
+audio. The first part's delay and the last part's padding are dropped.
 """
 
 import re
 from array import array
 from functools import cache
+from mmap import mmap
 
-from . import ffmpeg
+import numpy as np
+
+from . import packets
 from .id3 import skip_tags
-from .layout import MP3, Layout, Read, damaged
+from .layout import JOINED_MP3, MP3, Layout, Read, damaged
 from .samples import Samples
 
 _STRIDE = 4
+_MAX_FRAMES_AT_ONCE = 1 << 22
 _GRANULE = 576
 _DECODER_DELAY = 529
 _RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
@@ -47,11 +54,9 @@ def _frame_sizes(version: int, rate_code: int) -> dict[bytes, int]:
     }
 
 
-def parse(data: bytes) -> Layout | None:
-    """The layout of a regular MP3 file, else None."""
-    offset = skip_tags(data)
-    if padding := _ZEROS.match(data, offset):
-        offset = padding.end()
+def parse(data: bytes | mmap) -> Layout | None:
+    """The layout of a regular MP3 file, or of several that were joined, else None."""
+    offset = _after_tags(data, 0)
     head = data[offset : offset + 4]
     if len(head) < 4 or head[0] != 0xFF:
         return None
@@ -61,32 +66,73 @@ def parse(data: bytes) -> Layout | None:
     rate, channels = _RATES[version][rate_code], 1 if mono else 2
     sizes = _frame_sizes(version, rate_code)
 
-    offsets = array("I")
+    offsets, end = _run_of_frames(data, offset, sizes, mono)
+    if len(offsets) < 2:
+        return None
+    claimed, delay, padding = _take_tag_frame(data, offsets, rate, channels)
+    codec = MP3
+    while True:
+        part, part_end = _run_of_frames(data, _after_joint(data, end), sizes, mono)
+        if not part:
+            break
+        _check_count(claimed, len(offsets))
+        claimed, _, padding = _take_tag_frame(data, part, rate, channels)
+        claimed += len(offsets)
+        offsets += part
+        codec, end = JOINED_MP3, part_end
+    if len(data) - end < max(sizes.values()):
+        _check_count(claimed, len(offsets))
+    if not _TRAILER.match(data, end) or (codec == MP3 and delay and claimed != len(offsets)):
+        return None
+    frames = len(offsets) * _frame_length(rate) - delay - padding
+    if frames <= 0:
+        return None
+    return Layout(codec, len(data), frames, rate, channels, end << 16 | delay, offsets[::_STRIDE])
+
+
+def _after_tags(data: bytes | mmap, offset: int) -> int:
+    offset = skip_tags(data, offset)
+    zeros = _ZEROS.match(data, offset)
+    return max(offset, zeros.end()) if zeros else offset
+
+
+def _after_joint(data: bytes | mmap, end: int) -> int:
+    """Where the next part begins, past this one's ID3v1 tag and its own ID3v2 tag. `end` if there is none."""
+    offset = end + 128 * (data[end : end + 3] == b"TAG")
+    return _after_tags(data, offset) if data[offset : offset + 3] == b"ID3" else end
+
+
+def _run_of_frames(
+    data: bytes | mmap, offset: int, sizes: dict[bytes, int], mono: bool
+) -> tuple["array[int]", int]:
+    """The offsets of the like frames that follow one another from here, and the end of the last."""
+    offsets = array("Q")
     while (size := sizes.get(data[offset : offset + 3])) is not None:
         if offset + size > len(data) or (data[offset + 3] >= 0xC0) != mono:
             break
         offsets.append(offset)
         offset += size
-    if len(offsets) < 2:
-        return None
+    return offsets, offset
 
-    first = data[offsets[0] : offsets[1]]
+
+def _take_tag_frame(
+    data: bytes | mmap, offsets: "array[int]", rate: int, channels: int
+) -> tuple[int, int, int]:
+    """Remove the first frame if it holds the encoder's tag, and return what `_gapless` finds in that."""
+    first = data[offsets[0] : offsets[1] if len(offsets) > 1 else offsets[0] + 40]
     tag = first[4 + _side_info_size(rate, channels) :]
-    claimed = delay = padding_frames = 0
     if tag.startswith((b"Xing", b"Info")):
         del offsets[0]
-        claimed, delay, padding_frames = _gapless(tag)
-    elif first.startswith(b"VBRI", 36):
+        return _gapless(tag)
+    if first.startswith(b"VBRI", 36):
         del offsets[0]
+    return 0, 0, 0
+
+
+def _check_count(claimed: int, present: int) -> None:
     # Some encoders count the tag's own frame.
-    if claimed > len(offsets) + 1 and len(data) - offset < max(sizes.values()):
-        raise damaged(f"the MP3 file is truncated, with {len(offsets):,} of its {claimed:,} frames")
-    if not _TRAILER.match(data, offset) or (delay and claimed != len(offsets)):
-        return None
-    frames = len(offsets) * _frame_length(rate) - delay - padding_frames
-    if frames <= 0:
-        return None
-    return Layout(MP3, len(data), frames, rate, channels, offset << 16 | delay, offsets[::_STRIDE])
+    if claimed > present + 1:
+        raise damaged(f"the MP3 file is truncated, with {present:,} of its {claimed:,} frames")
 
 
 def _gapless(tag: bytes) -> tuple[int, int, int]:
@@ -101,20 +147,42 @@ def _gapless(tag: bytes) -> tuple[int, int, int]:
 
 
 def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
-    _, _, _, rate, channels, detail, offsets = layout
-    start, stop = start + (detail & 0xFFFF), stop + (detail & 0xFFFF)
-    span = _STRIDE * _frame_length(rate)
+    if stop - start > _MAX_FRAMES_AT_ONCE:
+        starts = range(start, stop, _MAX_FRAMES_AT_ONCE)
+        return np.concatenate(
+            [window(layout, read, at, min(at + _MAX_FRAMES_AT_ONCE, stop)) for at in starts]
+        )
+    codec, _, frames, rate, channels, detail, offsets = layout
+    delay = detail & 0xFFFF
+    start, stop = start + delay, stop + delay
+    step = _STRIDE * _frame_length(rate)
     # A sample depends on the two granules before its own, through the overlap and the filter bank. Their
     # bits may in turn lie in up to 511 bytes of earlier frames' payload (the bit reservoir).
-    first = max(0, start - 2 * _GRANULE) // span
+    first = max(0, start - 2 * _GRANULE) // step
     overhead = _STRIDE * (6 + _side_info_size(rate, channels))
     reservoir = 511 if rate >= 32000 else 255
     while first and reservoir > 0:
         first -= 1
-        reservoir -= offsets[first + 1] - offsets[first] - overhead
-    end = -(-stop // span)
-    data = read(offsets[first], offsets[end] if end < len(offsets) else detail >> 16)
-    samples = ffmpeg.decode_mp3_frames(data)
-    if len(samples) < min(end * span, (detail & 0xFFFF) + layout.frames) - first * span:
+        reservoir -= int(offsets[first + 1]) - int(offsets[first]) - overhead
+    end = -(-stop // step)
+    data = read(int(offsets[first]), int(offsets[end]) if end < len(offsets) else detail >> 16)
+    if codec == JOINED_MP3:
+        data = _without_joints(bytes(data), rate, channels)
+    # All that was read is asked for, since FFmpeg leaves out a frame that it cannot decode.
+    count = min(end * step, delay + frames) - first * step
+    samples = packets.decode(packets.Track(b"A_MPEG/L3", b"", rate, channels), packets.block(data), count)
+    if samples is None:
         raise damaged("an MP3 frame cannot be decoded")
-    return samples[start - first * span : stop - first * span]
+    return samples[start - first * step : stop - first * step]
+
+
+def _without_joints(data: bytes, rate: int, channels: int) -> bytes:
+    sizes = _frame_sizes(data[1] >> 3 & 3, data[2] >> 2 & 3)
+    _, end = _run_of_frames(data, 0, sizes, channels == 1)
+    parts = [data[:end]]
+    while True:
+        offsets, end = _run_of_frames(data, _after_joint(data, end), sizes, channels == 1)
+        if not offsets:
+            return b"".join(parts)
+        _take_tag_frame(data, offsets, rate, channels)
+        parts.append(data[offsets[0] if offsets else end : end])

@@ -1,42 +1,62 @@
-"""Check the pages of Ogg files, and decode Vorbis with libsndfile.
+"""The pages of Ogg files (RFC 3533).
 
-libsndfile decodes Vorbis faster than PyAV does, and FFmpeg drops the last 128 frames of many short files.
+A page is a header, lacing values and a body. A packet's size is the sum of a run of lacing values, which ends
+with the first that is below 255, on that page or a later one.
 """
 
+import struct
 import zlib
-from collections.abc import Generator
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from .file import File
-from .layout import Read, check_format, damaged
-from .samples import Samples, Stream
+from .layout import Read, damaged
+from .seek_table import ENTRY_SECONDS
 
 _HEADER_SIZE = 27
-_BEGINS_STREAM, _ENDS_STREAM = 2, 4
-_BLOCK_FRAMES = 1 << 13
-_READ_BYTES = 1 << 16
+_CONTINUES_PACKET, _BEGINS_STREAM, _ENDS_STREAM = 1, 2, 4
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+
+class Page(NamedTuple):
+    offset: int
+    body: int  # The offset of its body.
+    end: int
+    flags: int
+    granule: int  # The stream's clock after the last packet that ends here.
+    lacing: bytes
+
+
+def pages(read: Read, size: int) -> Iterator[Page]:
+    offset = flags = 0
+    while offset < size:
+        head = bytes(read(offset, min(offset + _HEADER_SIZE + 255, size)))
+        if not head.startswith(b"OggS") and flags & _ENDS_STREAM and size - offset <= 128:
+            return  # An ID3v1 tag.
+        if len(head) < _HEADER_SIZE:
+            raise damaged("the Ogg file is truncated")
+        flags, granule = struct.unpack_from("<Bq", head, 5)
+        lacing = head[_HEADER_SIZE : _HEADER_SIZE + head[26]]
+        body = offset + _HEADER_SIZE + head[26]
+        end = body + sum(lacing)
+        if end > size:
+            raise damaged("the Ogg file is truncated")
+        yield Page(offset, body, end, flags, granule, lacing)
+        offset = end
+
+
+def _pages_in(data: bytes | memoryview) -> Iterator[Page]:
+    return pages(lambda start, stop: data[start:stop], len(data))
 
 
 def check_pages(read: Read, size: int) -> bool:
     """Refuse a cut or damaged page, which decoders skip in silence. True if the file is one Vorbis stream."""
-    offset = flags = 0
     vorbis = []
-    while offset < size:
-        head = bytes(read(offset, min(offset + _HEADER_SIZE + 255, size)))
-        if not head.startswith(b"OggS") and flags & _ENDS_STREAM and size - offset <= 128:
-            break  # An ID3v1 tag.
-        if len(head) < _HEADER_SIZE:
-            raise damaged("the Ogg file is truncated")
-        flags, body = head[5], _HEADER_SIZE + head[26]
-        end = offset + body + sum(head[_HEADER_SIZE:body])
-        if end > size:
-            raise damaged("the Ogg file is truncated")
-        page = bytes(read(offset, end))
-        if _checksum(page[:22] + bytes(4) + page[26:]) != page[22:26]:
-            raise damaged(f"the Ogg page at byte {offset:,} fails its checksum")
-        if flags & _BEGINS_STREAM:
-            vorbis.append(page.startswith(b"\x01vorbis", body))
-        offset = end
+    for page in pages(read, size):
+        data = bytes(read(page.offset, page.end))
+        if _checksum(data[:22] + bytes(4) + data[26:]) != data[22:26]:
+            raise damaged(f"the Ogg page at byte {page.offset:,} fails its checksum")
+        if page.flags & _BEGINS_STREAM:
+            vorbis.append(data.startswith(b"\x01vorbis", page.body - page.offset))
     return vorbis == [True]
 
 
@@ -46,43 +66,40 @@ def _checksum(page: bytes) -> bytes:
     return crc.to_bytes(4, "big").translate(_MIRRORED)
 
 
-def vorbis_stream(read: Read, size: int) -> Stream:
-    return Stream.begin(_decode(_in_long_reads(read, size), size))
+def entries(read: Read, size: int, header_packets: int, rate: int) -> tuple[list[int], list[int]]:
+    """Offsets of pages at which a decoder can begin, then of the end, and the clock at each.
+
+    There are none unless the file is one stream whose audio begins on a page of its own.
+    """
+    offsets: list[int] = []
+    granules: list[int] = []
+    granule = end = 0
+    for page in pages(read, size):
+        if (page.flags & _BEGINS_STREAM and page.offset) or header_packets < 0:
+            return [], []
+        if header_packets:
+            header_packets -= len(page.lacing) - page.lacing.count(255)
+        elif page.flags & _CONTINUES_PACKET:
+            if not offsets:
+                return [], []
+        elif not offsets or granule - granules[-1] >= ENTRY_SECONDS * rate:
+            offsets.append(page.offset)
+            granules.append(granule)
+        granule, end = max(granule, page.granule), page.end
+    return ([*offsets, end], [*granules, granule]) if offsets else ([], [])
 
 
-def _in_long_reads(read: Read, size: int) -> Read:
-    """libsndfile asks for 2 kB at a time, and each `read` may be a request to storage."""
-    base, held = 0, memoryview(b"")
-
-    def buffered(start: int, stop: int) -> memoryview:
-        nonlocal base, held
-        if start < base or stop > base + len(held):
-            base, held = start, memoryview(read(start, min(size, max(stop, start + _READ_BYTES))))
-        return held[start - base : stop - base]
-
-    return buffered
+def unpaged(data: bytes | memoryview) -> tuple[bytes, bytes]:
+    """The lacing values and the bodies of a run of pages."""
+    found = list(_pages_in(data))
+    return b"".join(page.lacing for page in found), b"".join(data[page.body : page.end] for page in found)
 
 
-def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
-    import soundfile
-
-    class Unseekable(soundfile.SoundFile):  # type: ignore[misc]
-        """soundfile otherwise seeks after every read, and seeking in Vorbis is inexact."""
-
-        def seekable(self) -> bool:
-            return False
-
-    with File(read, size) as file:
-        try:
-            with Unseekable(file) as sound:
-                check_format(sound.samplerate, sound.channels)
-                yield Stream("ogg", sound.samplerate, sound.channels, lossy=True, claimed=sound.frames)
-                frames = 0
-                while len(block := sound.read(_BLOCK_FRAMES, "float32", always_2d=True)):
-                    file.raise_read_error()
-                    frames += len(block)
-                    yield block
-                if frames < sound.frames:
-                    raise damaged(f"the Ogg file holds {frames:,} of its {sound.frames:,} frames")
-        except soundfile.LibsndfileError as error:
-            raise damaged(f"the Vorbis stream cannot be decoded ({error.error_string})") from None
+def spliced(headers: bytes, data: bytes) -> bytes:
+    """A stream of the header pages and later ones, which are renumbered so that no page seems lost."""
+    parts = [headers]
+    for number, page in enumerate(_pages_in(data), sum(1 for _ in _pages_in(headers))):
+        before = data[page.offset : page.offset + 18] + number.to_bytes(4, "little")
+        after = data[page.offset + 26 : page.end]
+        parts += before, _checksum(before + bytes(4) + after), after
+    return b"".join(parts)

@@ -5,30 +5,37 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from mmap import ACCESS_READ, mmap
 from typing import BinaryIO
 
 import numpy as np
 
 from .._base.errors import DataError
-from . import wav
+from . import mp3, wav
 from .decoders import open_stream, stream_of_windows
 from .encoding import encode
-from .layout import check_fits_memory
+from .layout import JOINED_MP3, Layout, check_fits_memory
 from .samples import Samples, Stream
 
 # Start, stop (None: the recording's end), whether they are frames rather than seconds, and channels to keep.
 Cut = tuple[float, float | None, bool, Sequence[int] | None]
 
-# Manifests round their times, and decoders differ over the padding at the end of lossy files.
-_OVERSHOOT_SECONDS = 0.1
 _SPOOL_BYTES = 32 << 20
 
 
 def cut(
-    path: str | os.PathLike[str], cuts: Sequence[Cut], codec: str, sample_rate: int | None
+    path: str | os.PathLike[str],
+    cuts: Sequence[Cut],
+    codec: str,
+    sample_rate: int | None,
+    overshoot: float = 0.1,
 ) -> Iterator[bytes | DataError]:
-    """Each segment encoded, or the reason why it cannot be, in the order given."""
+    """Each segment encoded, or the reason why it cannot be, in the order given.
+
+    One may end up to `overshoot` seconds past the recording: manifests round their times, and decoders differ
+    over the padding at the end of lossy files.
+    """
     with ExitStack() as stack:
         try:
             source = stack.enter_context(_open(stack.enter_context(open(path, "rb"))))
@@ -38,7 +45,7 @@ def cut(
         # Segments are cut in order of time. Those that are ready before their turn wait in the spool.
         spool = stack.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES))
         waiting: dict[int, tuple[int, int] | DataError] = {}
-        ready = _in_order_of_time(source, cuts, codec, sample_rate)
+        ready = _in_order_of_time(source, cuts, codec, sample_rate, overshoot)
         for turn in range(len(cuts)):
             if turn in waiting:
                 place = waiting.pop(turn)
@@ -67,8 +74,16 @@ def _open(file: BinaryIO) -> Stream:
             raise _unreadable(error) from None
 
     size = file.seek(0, os.SEEK_END)
-    layout = wav.parse(read, size)
+    layout = wav.parse(read, size) or _joined_mp3(file)
     return stream_of_windows(layout, read) if layout else open_stream(read, size)[1]
+
+
+def _joined_mp3(file: BinaryIO) -> Layout | None:
+    """FFmpeg, which streams every other MP3 file, fails at the tag between joined ones."""
+    with suppress(DataError, OSError, ValueError), mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        if (layout := mp3.parse(data)) and layout.codec == JOINED_MP3:
+            return layout
+    return None
 
 
 def _unreadable(error: OSError) -> DataError:
@@ -76,7 +91,7 @@ def _unreadable(error: OSError) -> DataError:
 
 
 def _in_order_of_time(
-    source: Stream, cuts: Sequence[Cut], codec: str, sample_rate: int | None
+    source: Stream, cuts: Sequence[Cut], codec: str, sample_rate: int | None, overshoot: float
 ) -> Iterator[tuple[int, bytes | DataError]]:
     spans = {}
     for index, (start, stop, in_frames, _) in enumerate(cuts):
@@ -85,7 +100,7 @@ def _in_order_of_time(
             spans[index] = round(start * scale), None if stop is None else round(stop * scale)
         else:
             yield index, DataError(f"the segment runs from {start} to {stop}; give 0 <= start < end")
-    tape = _Tape(source)
+    tape = _Tape(source, overshoot)
     for index in sorted(spans, key=lambda index: spans[index][0]):
         try:
             samples = _select(tape.take(*spans[index]), cuts[index][3])
@@ -108,7 +123,8 @@ def _select(samples: Samples, channels: Sequence[int] | None) -> Samples:
 class _Tape:
     """Gives spans whose starts never go back, keeping only the blocks that a later span may need."""
 
-    def __init__(self, source: Stream) -> None:
+    def __init__(self, source: Stream, overshoot: float) -> None:
+        self._overshoot = overshoot
         self._source = source
         self._unread = iter(source.blocks)
         self._blocks: deque[tuple[int, Samples]] = deque()
@@ -120,7 +136,7 @@ class _Tape:
         end, rate = self._decoded, self._source.rate
         if self._error and (stop is None or stop > end):
             raise self._error
-        if start >= end or (stop or 0) > end + _OVERSHOOT_SECONDS * rate:
+        if start >= end or (stop or 0) > end + self._overshoot * rate:
             raise DataError(
                 f"the segment reaches {(stop or start) / rate:.3f} s, past the end of the recording at "
                 f"{end / rate:.3f} s; correct its times"

@@ -1,6 +1,7 @@
 """PCM in WAV files (RIFF, big-endian RIFX, RF64), read as a NumPy view of only the window's bytes.
 
 `Layout.detail` is the offset of the first sample << 8 | big-endian << 5 | float << 4 | bytes a sample.
+PADDED_PCM has the same `detail`, and 24-bit samples in the lower three bytes of four.
 """
 
 import struct
@@ -8,7 +9,7 @@ import sys
 
 import numpy as np
 
-from .layout import PCM, Layout, Read, check_format, check_size, damaged
+from .layout import A_LAW, FFMPEG, MU_LAW, PADDED_PCM, PCM, Layout, Read, check_format, check_size, damaged
 from .native import convert_int16
 from .samples import Floats, Samples, signed, write_floats
 
@@ -16,11 +17,14 @@ _INTEGER, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _IS_FLOAT, _IS_BIG_ENDIAN = 16, 32
 _NATIVE_16_BITS = 2 | _IS_BIG_ENDIAN * (sys.byteorder == "big")
 _WIDTHS = {_INTEGER: (1, 2, 3, 4, 8), _FLOAT: (4, 8)}
+_TELEPHONE_ROUTES = {6: A_LAW, 7: MU_LAW}
 _MAX_CHUNKS = 1000
+_SCAN_FRAMES = 1 << 16
+_AUDIBLE_EXPONENTS = np.arange(127 - 48, 127 + 25)  # Of float32.
 
 
 def parse(read: Read, size: int) -> Layout | None:
-    """The layout of a PCM WAV file, or None for anything else. Refuses any truncated WAV file."""
+    """The layout of an uncompressed WAV file, or None for anything else. Refuses any truncated WAV file."""
     head = bytes(read(0, min(size, 12)))
     if head[:4] not in (b"RIFF", b"RIFX", b"RF64", b"BW64") or head[8:] != b"WAVE":
         return None
@@ -47,12 +51,43 @@ def parse(read: Read, size: int) -> Layout | None:
     if tag == _EXTENSIBLE and len(fmt) >= 28:
         (tag,) = struct.unpack_from(order + "I", fmt, 24)
     width = (bits + 7) // 8
+    if tag in _TELEPHONE_ROUTES and (bits, frame_size) == (8, channels):
+        detail = offset << 8 | _TELEPHONE_ROUTES[tag]
+        return Layout(FFMPEG, size, length // frame_size, rate, channels, detail, ())
+    padded = (tag, bits, frame_size) == (_INTEGER, 24, 4 * channels)
+    width += padded
     if tag in _WIDTHS and frame_size > width * channels:
         raise damaged(f"the WAV header gives {frame_size} bytes a frame for {channels} x {bits} bits")
     if width not in _WIDTHS.get(tag, ()) or frame_size != width * channels:
         return None
-    detail = offset << 8 | _IS_BIG_ENDIAN * (order == ">") | _IS_FLOAT * (tag == _FLOAT) | width
-    return Layout(PCM, size, length // frame_size, rate, channels, detail, ())
+    detail = pcm_detail(offset, width, is_float=tag == _FLOAT, is_big_endian=order == ">")
+    layout = Layout(PCM, size, length // frame_size, rate, channels, detail, ())
+    return layout._replace(codec=_codec_of_24_in_32_bits(layout, read)) if padded else layout
+
+
+def pcm_detail(offset: int, width: int, *, is_float: bool, is_big_endian: bool) -> int:
+    return offset << 8 | _IS_BIG_ENDIAN * is_big_endian | _IS_FLOAT * is_float | width
+
+
+def _codec_of_24_in_32_bits(layout: Layout, read: Read) -> int:
+    """The format wants the upper three bytes used, but ALSA uses the lower three. Only the samples tell."""
+    upper = zero_above = sign_above = like_floats = True
+    below_zero = False
+    for start in range(0, layout.frames, _SCAN_FRAMES):
+        words = window(layout, read, start, min(start + _SCAN_FRAMES, layout.frames))
+        upper &= not (words & 255).any()
+        zero_above &= not (words >> 24).any()
+        sign_above &= np.array_equal(words << 8 >> 8, words)
+        exponents = words[words != 0] >> 23 & 255
+        like_floats &= bool(np.isin(exponents, _AUDIBLE_EXPONENTS).all())
+        below_zero |= bool((words & 1 << 23).any())
+    if zero_above and below_zero:
+        return PADDED_PCM
+    if upper and (zero_above or not like_floats):  # Cool Edit wrote floats under such a header.
+        return PCM
+    if zero_above or sign_above:
+        return PADDED_PCM
+    raise damaged("the WAV header says 24 bits in 4 bytes, but the samples are of another kind")
 
 
 def _chunks_up_to_data(read: Read, size: int, order: str) -> dict[bytes, tuple[int, int]]:
@@ -64,19 +99,23 @@ def _chunks_up_to_data(read: Read, size: int, order: str) -> dict[bytes, tuple[i
         name, length = struct.unpack(order + "4sI", read(offset, offset + 8))
         chunks[name] = offset + 8, length
         offset += 8 + length
-        # An odd chunk should be followed by a zero byte, but some writers leave it out.
-        if length % 2 and offset < size and read(offset, offset + 1)[0] == 0:
-            offset += 1
+        if length % 2 and offset < size:
+            offset += _is_padded(bytes(read(offset, min(offset + 5, size))))
     return chunks
 
 
+def _is_padded(following: bytes) -> bool:
+    """A zero byte should follow an odd chunk. Some writers leave it out, and some put any byte there."""
+    return following[1:] in (b"data", b"fmt ", b"fact", b"LIST") or not following[:1].isalnum()
+
+
 def _data_length(claimed: int, present: int, finished: bool) -> int:
-    # A program that writes to a pipe cannot go back, and leaves 0, about 2 GiB or about 4 GiB.
+    # A program that writes to a pipe cannot go back. It leaves 0, or about a whole number of GB or GiB.
     if claimed == 0 and not finished:
         return present
     if claimed <= present:
         return claimed
-    if 0x7FFF0000 <= claimed <= 0x80000000 or 0xFFFF0000 <= claimed <= 0xFFFFFFFF:
+    if -claimed % 2**30 <= 2**16 or -claimed % 10**9 <= 128:
         return present
     raise damaged(f"the WAV file is truncated, with {present:,} of its {claimed:,} bytes of audio")
 
@@ -107,6 +146,10 @@ def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
         return _widen_24_bits(data, order).reshape(-1, channels)
     kind = "f" if detail & _IS_FLOAT else "u" if width == 1 else "i"
     return signed(np.ndarray((stop - start, channels), f"{order}{kind}{width}", data))
+
+
+def padded_window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+    return window(layout, read, start, stop) << 8
 
 
 def _widen_24_bits(data: bytes | memoryview, order: str) -> Samples:
