@@ -69,7 +69,9 @@ def test_real_file_decodes_whole_and_silently(row, capfd):
 def test_windows_are_slices_of_the_whole(kind, channels):
     data = example(kind, channels)
     whole = assert_windows_are_slices(data, count=4)
-    if kind in BY_LIBSNDFILE:
+    if kind == "adpcm":  # Older versions of FFmpeg round its steps otherwise than libsndfile.
+        np.testing.assert_allclose(whole, reference(data), atol=5e-3)
+    elif kind in BY_LIBSNDFILE:
         assert np.array_equal(whole, reference(data))
     elif kind in ("alac", "oga"):
         assert np.array_equal(whole, sound(48000, channels))

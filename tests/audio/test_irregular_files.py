@@ -123,5 +123,6 @@ def test_webm_whose_container_states_too_short_a_lead_in(tmp_path):
     np.testing.assert_allclose(cut_from(tmp_path, data, 100, 900), whole[:, 100:900], atol=1e-6)
     # An index that was made without this correction counts the extra frames, and still gets them.
     clip = Clip(data)
-    earlier = clip.layout._replace(detail=0, frames=clip.layout.frames + 208)
-    assert np.array_equal(decode(earlier, clip.read)[:, 208:], whole)
+    extra = clip.layout.detail >> 8  # Older versions of FFmpeg make the correction themselves.
+    earlier = clip.layout._replace(detail=0, frames=clip.layout.frames + extra)
+    assert np.array_equal(decode(earlier, clip.read)[:, extra:], whole)

@@ -44,6 +44,7 @@ _READ_BYTES = 1 << 16
 # Demuxers whose duration is read from a header rather than estimated from the bytes that are there.
 _STATED_DURATIONS = ("aiff", "ape", "au", "flac", "mov", "nistsphere", "tta", "wv")
 _PADDING_SECONDS = 0.1
+_MP3_PADDING_FRAMES = 2304  # FFmpeg 7 counts the encoder's delay and padding in the duration.
 # How far timestamps may jump, in seconds, in demuxers that skip to the next sound packet.
 _MAX_GAPS = {"flac": 1e-6, "matroska": 0.25, "asf": 0.5}
 
@@ -134,7 +135,8 @@ def _head_and_blocks(container: InputContainer) -> Iterator[Stream | Samples]:
     if pending:
         yield samples_of(pending)
     exact = codec.lossless and demuxer not in ("matroska", "mov")
-    if frames < round((seconds - (0 if exact else _PADDING_SECONDS)) * rate):
+    padding = 0 if exact else max(_PADDING_SECONDS, _MP3_PADDING_FRAMES / rate * (demuxer == "mp3"))
+    if frames < round((seconds - padding) * rate):
         raise damaged(f"the file is truncated, with {frames / rate:.3f} of its {seconds:.3f} seconds")
 
 
