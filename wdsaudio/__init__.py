@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ._batch.decode_step import Decode
     from ._batch.fields import Field
     from ._dataset.dataset import Dataset
+    from ._editing.annotating import annotate
+    from ._editing.exporting import export
     from ._editing.packer import pack
     from ._ingest.foreign import index
     from ._ingest.packing.parts import merge
@@ -41,6 +43,8 @@ __all__ = [
     "StateError",
     "StorageError",
     "WorkerError",
+    "annotate",
+    "export",
     "index",
     "merge",
     "pack",
@@ -54,6 +58,8 @@ _HOMES = {
     "Decode": "._batch.decode_step",
     "Field": "._batch.fields",
     "Loader": "._loader.loader",
+    "annotate": "._editing.annotating",
+    "export": "._editing.exporting",
     "index": "._ingest.foreign",
     "merge": "._ingest.packing.parts",
     "pack": "._editing.packer",

@@ -49,3 +49,9 @@ def run(*arguments):
     with pytest.raises(SystemExit) as stop:
         main(list(map(str, arguments)))
     return stop.value.code
+
+
+def assert_same_clips(dataset, expected):
+    assert dataset.labels == expected.labels
+    clips = {clip["key"]: clip for clip in dataset}
+    np.testing.assert_equal(clips, {clip["key"]: clip for clip in expected})

@@ -125,7 +125,7 @@ def test_segments_bring_their_own_classes_and_split_by_recording(dataset):
         ({"start": 0.01}, "not a stretch"),
         ({"start": -0.01}, "not a stretch"),
         ({"start": "soon"}, "row 2.*its start is 'soon'"),
-        ({"end": None}, "row 2.*its end is None"),
+        ({"end": None}, "row 2.*its end is empty"),
         ({"codes": 1}, "audio or an array"),
     ],
 )

@@ -10,12 +10,15 @@ from typer.core import TyperGroup
 from .. import __version__
 from .._base.errors import Error
 from .._base.wording import command_line_words
+from .annotate import annotate
 from .bench import bench
+from .export import export
 from .index import index
 from .info import info
 from .merge import merge
 from .pack import pack
 from .report import report
+from .seek_tables import add_seek_tables
 from .terminal import WarningPrinter, say
 from .verify import verify
 
@@ -41,7 +44,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Pack audio into WebDataset shards, and look into them.",
+    help="Pack audio into WebDataset shards, look into them, and edit them.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -50,6 +53,9 @@ app = typer.Typer(
 app.command()(pack)
 app.command()(merge)
 app.command()(index)
+app.command()(annotate)
+app.command()(export)
+app.command()(add_seek_tables)
 app.command()(info)
 app.command()(verify)
 app.command()(report)

@@ -19,7 +19,7 @@ _TYPES: list[tuple[set[str], type]] = [
     ({"int", "float"}, float),
     ({"ints", "floats"}, list),
 ]
-_EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT32 = 2**24
 
 
 class Fielded(Protocol):
@@ -129,7 +129,7 @@ class Columns:
 
 def _require_exact(name: str, values: list[Any]) -> None:
     for value in values:
-        if type(value) is int and abs(value) > _EXACT_IN_FLOAT32 and float(np.float32(value)) != value:
+        if type(value) is int and abs(value) > EXACT_IN_FLOAT32 and float(np.float32(value)) != value:
             raise SettingsError(
                 f"The column {name!r} mixes integers with floats, so batches hold it as float32, which would "
                 f'round {value}. Say fields={{{name!r}: wdsaudio.Field(dtype="float64")}}.'

@@ -292,6 +292,10 @@ class Dataset:
         numeric = name != "key" and self._columns.kinds[name] <= {"int", "float", "missing"}
         return np.concatenate(matching(self._selections, name, wanted, numeric))
 
+    def _has_value(self, column: str) -> Mask:
+        name = self._stored_name(column)
+        return np.concatenate([selection.value_hashes(name) != 0 for selection in self._selections])
+
     def _labelled(self, labels: Any) -> Mask:
         known = self.labels
         names = set()

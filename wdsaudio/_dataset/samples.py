@@ -4,11 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._audio import decode
+from .._audio import Layout, decode
 from .._base.errors import DataError
 from .._format import ClipReader
 from .columns import Columns, Fielded
 from .selection import Selection
+
+
+def frames_of_member(layout: Layout, rate: int, start: int, stop: int | None) -> tuple[int, int]:
+    """Frames at `rate` as this member's own. A further audio field may have another rate."""
+    scale = layout.rate / rate
+    end = layout.frames if stop is None else min(round(stop * scale), layout.frames)
+    return min(round(start * scale), end), end
 
 
 def read_sample(
@@ -29,10 +36,8 @@ def read_sample(
             if name in schema.audio:
                 layout, read = reader.audio(page, row, member)
                 sample.setdefault("sample_rate", layout.rate)
-                # A further audio field may have another rate than the main one, in which excerpts count.
-                scale = layout.rate / sample["sample_rate"] if excerpts else 1
-                end = layout.frames if stop is None else min(round(stop * scale), layout.frames)
-                value = decode(layout, read, min(round(start * scale), end), end)
+                rate = sample["sample_rate"] if excerpts else layout.rate
+                value = decode(layout, read, *frames_of_member(layout, rate, start, stop))
             else:
                 value = reader.array(page, row, member)
             sample[columns.output_name(name)] = value

@@ -105,24 +105,16 @@ def _times(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
                 "duration), in seconds."
             )
         values = table.columns.pop(name)
-        if values.type not in (pa.int64(), pa.float64()) or values.null_count:
-            found = arrow.to_python(values)
-            row = next((row for row, value in enumerate(found) if not _is_number(value)), 0)
-            raise table.fault(row, f"its {name} is {found[row]!r:.80}. Give a number of seconds.")
+        if values.null_count:
+            raise table.fault(int(np.argmax(values.is_null())), f"its {name} is empty. Fill it in.")
+        if values.type not in (pa.int64(), pa.float64()):
+            row, value = table.first_misfit(values, {"float"})
+            raise table.fault(row, f"its {name} is {value!r:.80}. Give a number of seconds.")
         return arrow.to_numpy(values).astype(np.float64)
 
     starts = seconds("start")
     by_duration = "duration" in table.columns and "end" not in table.columns
     return starts, starts + seconds("duration") if by_duration else seconds("end")
-
-
-def _is_number(value: Any) -> bool:
-    """One stray word makes text of all cells of a column, so the word is the cell to name."""
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def _segments(

@@ -20,7 +20,7 @@ def open_indexes(locations: Sequence[Location], options: Mapping[str, Any] | Non
                 f"A source is a folder, index.json, URL, brace pattern or Dataset; got {location!r}."
             )
     texts = [os.fspath(location) for location in locations]
-    if all(map(_names_tars, texts)):
+    if all(map(names_tars, texts)):
         from .._ingest.foreign import open_unindexed
 
         return [open_unindexed(texts, options)]
@@ -29,7 +29,7 @@ def open_indexes(locations: Sequence[Location], options: Mapping[str, Any] | Non
     return [_open(text, options) for text in expand(texts[0])]
 
 
-def _names_tars(text: str) -> bool:
+def names_tars(text: str) -> bool:
     return split(text)[1].lower().endswith(_TAR_ENDINGS) and not os.path.isdir(text)
 
 

@@ -1,6 +1,7 @@
 """A user's table of values by key, as columns. Files, data frames and dicts all end in the same form."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from .._base.errors import ManifestError, SettingsError
 from .._format import ClipReader, Index, arrow
 from .._format.arrow import Values
+from .._format.kinds import kind_of
 from .._ingest.labels import LabelError, Labels, LabelSurvey
 from .._ingest.manifests import RowError, plain_records
 from .._ingest.manifests.values import json_value
@@ -21,6 +23,7 @@ from .._storage import open_store, split
 from .selection import Mask
 
 _KEYS_NAMED = 5
+_NUMERAL = re.compile(r"[-+]?[0-9]*\.?[0-9]*")
 
 
 @dataclass
@@ -48,6 +51,16 @@ class Table:
                 f"No clip of {index.location} has the key {self.named(~known)}. Its keys look like "
                 f"{ClipReader(index, fields=()).page(0, 0).keys[0]!r}. Correct these rows, or remove them."
             )
+
+    @staticmethod
+    def first_misfit(values: Values, kinds: set[str]) -> tuple[int, Any]:
+        """The first row whose value is of none of these kinds, with that value."""
+        kinds = kinds | {"int", "float"} if kinds & {"int", "float"} else kinds
+        misfits = [
+            pair for pair in enumerate(arrow.to_python(values)) if kind_of(pair[1]) not in {*kinds, "missing"}
+        ]
+        # One stray word makes text of all cells of a column, so the word is the cell to name.
+        return next((pair for pair in misfits if not _NUMERAL.fullmatch(str(pair[1]))), misfits[0])
 
     def settle_labels(self, survey: LabelSurvey) -> Labels:
         """Decide what the column "label" means, and give it the values that a pack would store."""

@@ -1,0 +1,217 @@
+"""`annotate`: add or correct columns, without touching the tars."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._base.errors import ManifestError
+from .._base.escaping import printable
+from .._base.hashing import Ints
+from .._dataset.columns import EXACT_IN_FLOAT32, Columns
+from .._dataset.dataset import Dataset
+from .._dataset.selection import Selection
+from .._dataset.tables import Table, read_table
+from .._format import Index, Section, arrow
+from .._format.annotations import write_annotation
+from .._format.arrow import Values
+from .._format.locations import Location
+from .._format.values import read_values
+from .._ingest.labels import LabelSurvey
+from .committing import commit, editable_index
+from .labels import labels_in
+
+_FAMILIES = {"text": "text", "int": "numbers", "float": "numbers", "bool": "booleans"}
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """What `annotate` did: it named `clips` clips, and `columns` are those in which a value changed."""
+
+    location: str
+    clips: int
+    columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        changed = ", ".join(self.columns) or "none, since all values were there already"
+        lines = [f"Annotated {self.location}", f"  clips    {self.clips:,}", f"  columns  {changed}"]
+        return "\n".join(map(printable, lines))
+
+
+def annotate(
+    dataset: Location | Dataset, rows: Any, *, storage_options: Mapping[str, Any] | None = None
+) -> Annotated:
+    """Add columns to a dataset, or correct their values, by key. The tars do not change.
+
+    Clips that `rows` does not name keep their values, and so does a column that a dict leaves out. None,
+    NaN or an empty cell among numbers removes a value. A corrected label may be a new class, and existing
+    classes keep their ids. The change is atomic, and is seen by each `Dataset` or `Loader` opened after it.
+
+    Args:
+        dataset: The dataset's folder, `index.json` or URL, or a `Dataset` opened from there.
+        rows: A table with the column "key": a CSV, TSV, JSON or Parquet file; a data frame or Arrow table;
+            an iterable of dicts; a dict of columns; or a dict from each key to a dict of its values.
+        storage_options: Settings for remote storage.
+
+    Returns:
+        A summary with the dataset's `location`, the count of `clips` named, and the `columns` that changed.
+
+    Raises:
+        ManifestError: A key is unknown or repeated, or a value does not fit its column. Nothing is changed.
+    """
+    index = editable_index(dataset, storage_options)
+    columns = Columns([Selection(index)])
+    texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
+    table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
+    if not table.columns:
+        raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
+    changed: dict[str, None] = {}
+
+    def change(current: Index) -> Index:
+        changed.clear()
+        return _annotated(current, _with_stored_names(table, current), changed)
+
+    with closing(index.store):
+        commit(index, change)
+    return Annotated(index.location, len(table.keys), tuple(changed))
+
+
+def _with_stored_names(table: Table, index: Index) -> Table:
+    """A column is known by its name in batches too, and in any letter case."""
+    columns = Columns([Selection(index)])
+    known = columns.by_name([*index.schema.members, *columns.kinds])
+    known = {name.lower(): stored for name, stored in known.items()} | known
+    stored = {name: known.get(name) or known.get(name.lower(), name) for name in table.columns}
+    for name, field in stored.items():
+        if field in ("audio", *index.schema.members):
+            raise ManifestError(
+                f"{table.name}: {name!r} is audio or an array, which lies in the tars. Rename the column, or "
+                "leave it out."
+            )
+        if list(stored.values()).count(field) > 1:
+            raise ManifestError(f"{table.name} has two columns for {field!r}. Rename one.")
+    return replace(
+        table,
+        columns={stored[name]: values for name, values in table.columns.items()},
+        given={stored[name]: rows for name, rows in table.given.items() if name in stored},
+    )
+
+
+def _annotated(index: Index, table: Table, changed: dict[str, None]) -> Index:
+    """Write the annotations, and return the index that uses them. Adds the changed columns to `changed`."""
+    clips, columns = _clips_named(table, index), Columns([Selection(index)])
+    if _repeats_durations(table, index, clips, columns):
+        del table.columns["seconds"]
+    rows = {name: np.flatnonzero(table.given.get(name, np.ones(len(clips), bool))) for name in table.columns}
+    if "label" in table.columns:
+        index = _with_labels(index, table, len(rows["label"]))
+    for name in table.columns.keys() & columns.kinds.keys() - {"label"}:
+        whole = len(rows[name]) == index.clips
+        table.columns[name] = _fitted(table, name, columns.kinds[name] - {"missing"}, whole)
+        if (
+            not whole
+            and columns.kinds[name] <= {"int", "missing"}
+            and table.columns[name].type == pa.float64()
+        ):
+            _require_small_integers(index, name)
+    sections, first = [], 0
+    for part in index.parts:
+        section, keys = part.sections[0], None
+        for name, values in table.columns.items():
+            here = rows[name][(clips[rows[name]] >= first) & (clips[rows[name]] < first + part.clips)]
+            if (
+                len(here)
+                and (merged := _merged(part, name, clips[here] - first, values.take(here))) is not None
+            ):
+                keys = read_values(part, None) if keys is None else keys
+                section = _with_annotation(part, section, name, keys, merged)
+                changed[columns.output_name(name)] = None
+        sections.append(section)
+        first += part.clips
+    return replace(index, sections=tuple(sections))
+
+
+def _clips_named(table: Table, index: Index) -> Ints:
+    clips = Selection(index).find(arrow.hashes(table.keys))
+    table.require_known(clips >= 0, index)
+    repeated = (np.bincount(clips) > 1)[clips]
+    if repeated.any():
+        raise ManifestError(
+            f"Some keys come more than once: {table.named(repeated)}. Give each clip one row."
+        )
+    return clips
+
+
+def _repeats_durations(table: Table, index: Index, clips: Ints, columns: Columns) -> bool:
+    """A table that began as `Dataset.table()` has the built-in "seconds", which a stored copy would hide."""
+    if "seconds" not in table.columns or "seconds" in columns.kinds:
+        return False
+    return np.array_equal(arrow.to_numpy(table.columns["seconds"]), Selection(index).durations()[clips])
+
+
+def _with_labels(index: Index, table: Table, count: int) -> Index:
+    earlier = labels_in(index)
+    labels = table.settle_labels(LabelSurvey(earlier=earlier))
+    if earlier.type is None and labels.type is not None and count < index.clips:
+        raise ManifestError(
+            f"{index.location} has no labels yet, and {table.name} gives one to {count:,} of its "
+            f"{index.clips:,} clips. Label all of them, or give the column another name than 'label'."
+        )
+    return replace(index, schema=index.schema._replace(label_kind=labels.kind, labels=labels.names))
+
+
+def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
+    """New values take the column's type where that loses nothing: files and data frames blur types."""
+    values = table.columns[name]
+    if values.type == pa.int64() and kinds == {"text"} and not whole:
+        return values.cast(arrow.TEXT)
+    if values.type in (pa.int64(), pa.float64()) and kinds and kinds <= {"int", "float"}:
+        try:
+            return values.cast(arrow.type_of(kinds))
+        except pa.ArrowInvalid:
+            return values
+    families = {_FAMILIES.get(kind) for kind in kinds}
+    if whole or len(families) != 1 or None in families:
+        return values
+    if {_FAMILIES.get(kind) for kind in arrow.kinds_in(values) - {"missing"}} <= families:
+        return values
+    row, value = table.first_misfit(values, kinds)
+    raise table.fault(
+        row,
+        f"{value!r:.80} does not fit the column {name!r}, which holds {families.pop()}. Correct the value. "
+        "To change the column's type, give every clip a new value.",
+    )
+
+
+def _require_small_integers(index: Index, name: str) -> None:
+    largest = pc.max(pc.abs(read_values(index, name).cast(pa.int64()))).as_py() or 0
+    if largest > EXACT_IN_FLOAT32:
+        raise ManifestError(
+            f"The column {name!r} holds integers up to {largest:,}, and with fractions among them a batch "
+            "would round those. Give whole numbers, or put the fractions in a new column."
+        )
+
+
+def _merged(part: Index, name: str, positions: Ints, new: Values) -> Values | None:
+    """The section's values with the new ones in their positions, or None if that changes nothing."""
+    old = read_values(part, name)
+    sources = np.arange(len(old))
+    sources[positions] = len(old) + np.arange(len(new))
+    whole = len(new) == len(old)
+    merged = new.take(sources - len(old)) if whole else arrow.joined([old, new]).take(sources)
+    return None if name in part.sections[0].fields and merged.equals(old) else merged
+
+
+def _with_annotation(part: Index, section: Section, name: str, keys: Values, values: Values) -> Section:
+    shapes = {other: shape for other, shape in section.shapes.items() if other != name}
+    if shape := arrow.shape_in(values):
+        shapes[name] = shape
+    return section._replace(
+        fields=section.fields | {name: sorted(arrow.kinds_in(values))},
+        shapes=shapes,
+        annotations=section.annotations | {name: write_annotation(part.store, name, keys, values)},
+    )

@@ -1,0 +1,114 @@
+"""Packing the clips of a `Dataset`: their stored bytes with their current columns. Nothing is decoded."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from .._base.arguments import refuse
+from .._base.hashing import Ints
+from .._base.progress import Show, progress_bar
+from .._base.threads import worker_count
+from .._base.wording import option
+from .._dataset.dataset import Dataset
+from .._format import Index, Schema, read_column
+from .._format.locations import Location
+from .._ingest.packing.assembly import Assembler
+from .._ingest.packing.destination import Destination, exclusive
+from .._ingest.packing.journal import JOURNAL_NAME, Finished, Journal
+from .._ingest.packing.settings import Settings, checked_settings
+from .._ingest.packing.summary import Summary
+from .._ingest.packing.tars import END_OF_TAR, Clip, write_shard
+from .._storage import Store, open_store
+from .stored_clips import StoredClips, require_alike
+
+
+def copy_dataset(
+    dataset: Dataset,
+    out: Location,
+    *,
+    shard_size: int | str | None = None,
+    shard_clips: int | None = None,
+    group_by: str | None = None,
+    overwrite: bool = False,
+    append: bool = False,
+    num_workers: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Summary:
+    """Clips keep their order, unless `group_by` names a column whose equal values shall lie together."""
+    settings = checked_settings(shard_size, shard_clips, "keep", None, 0, False, "raise")
+    workers = worker_count(num_workers)
+    refuse(overwrite and append, f"Give {option('overwrite', True)} or {option('append', True)}, not both.")
+    refuse(
+        any(selection.excerpts for selection in dataset._selections),
+        "Windows and segments have no stored bytes of their own to copy. Load them as they are, or write "
+        "them out with wdsaudio.export() and pack that folder.",
+    )
+    order = np.arange(len(dataset)) if group_by is None else _grouped(dataset, group_by)
+    store = open_store(out, storage_options)
+    with exclusive(store), progress_bar() as show:
+        destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
+        earlier = destination.earlier
+        clips = StoredClips(dataset, read_column(earlier, "key") if earlier else None)
+        recipe = (version("wdsaudio"), settings, group_by, append, clips.fingerprint())
+        job = xxhash.xxh3_128_hexdigest(ascii(recipe).encode())
+        if journal := destination.published(job, ""):
+            store.delete(JOURNAL_NAME)
+            return journal.summary(store)
+        if earlier:
+            clips.schema = _grown(earlier, clips.schema)
+        journal = destination.begin(job, "", clips.schema)
+        assembler = Assembler(clips.schema)
+        with closing(clips.read(order[journal.position :], workers)) as stored:
+            _fill(store, journal, settings, (assembler.clip(*clip) for clip in stored), len(order), show)
+        destination.publish(journal)
+        return journal.summary(store)
+
+
+def _grouped(dataset: Dataset, column: str) -> Ints:
+    name = dataset._stored_name(column)
+    return np.argsort(
+        np.concatenate([each.value_hashes(name) for each in dataset._selections]), kind="stable"
+    )
+
+
+def _grown(earlier: Index, schema: Schema) -> Schema:
+    require_alike(earlier.schema, schema, earlier.location, "what is added")
+    refuse(
+        (earlier.schema.label_kind, schema.label_kind) == ("class", "classes"),
+        f"The clips of {earlier.location} have one class each, and the added ones several. Keep them apart.",
+    )
+    return earlier.schema._replace(labels=tuple(dict.fromkeys(earlier.schema.labels + schema.labels)))
+
+
+def _fill(
+    store: Store, journal: Journal, settings: Settings, clips: Iterator[Clip], total: int, show: Show
+) -> None:
+    waiting = next(clips, None)
+
+    def one_shard() -> Iterator[Clip]:
+        nonlocal waiting
+        size, count = len(END_OF_TAR), 0
+        while waiting and count != settings.shard_clips:
+            size += waiting.size
+            if count and settings.shard_size and size > settings.shard_size:
+                return
+            yield waiting
+            count += 1
+            waiting = next(clips, None)
+
+    credit = 0
+    while waiting:
+        shard, seconds = write_shard(
+            store, journal.first + len(journal.finished), journal.schema, one_shard()
+        )
+        journal.finished.append(Finished(shard, seconds, journal.position + shard.clips))
+        credit += shard.size  # With thousands of tiny shards, saving after each would cost more than they do.
+        if credit >= 0:
+            credit = -journal.save(store)
+        show("Copying", journal.position, total)
+    journal.complete = True
+    journal.save(store)

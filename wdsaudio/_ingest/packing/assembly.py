@@ -1,0 +1,41 @@
+"""Laying one clip's files and fields out as a stretch of a tar."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..._base.errors import ManifestError
+from ..._format import Member, Schema
+from .rejections import json_bytes
+from .tars import Clip, tar_entries
+
+
+class MemberFile(NamedTuple):
+    extension: str
+    data: bytes
+    member: Member
+
+
+class Assembler:
+    def __init__(self, schema: Schema) -> None:
+        further = [name for name in schema.members if name != "audio"]
+        self._infixes = {"audio": "", **{name: "." + re.sub(r"[^\w-]", "_", name)[:32] for name in further}}
+        # WebDataset lowers the case of all that follows the key.
+        if len({infix.lower() for infix in self._infixes.values()}) != len(self._infixes):
+            raise ManifestError(f"The fields {further} are too alike to name files in a tar. Rename them.")
+        self._class_ids = {name: id for id, name in enumerate(schema.labels) if schema.label_kind == "class"}
+
+    def file_name(self, stem: str, member: str, extension: str) -> str:
+        return f"{stem}{self._infixes[member]}.{extension}"
+
+    def clip(
+        self, key: str, fields: Mapping[str, Any], files: Mapping[str, MemberFile], seconds: float
+    ) -> Clip:
+        """`fields` holds the label as it is stored."""
+        entries = [(self.file_name(key, name, file.extension), file.data) for name, file in files.items()]
+        entries.append((f"{key}.json", json_bytes(fields)))
+        if self._class_ids:
+            entries.append((f"{key}.cls", str(self._class_ids[fields["label"]]).encode()))
+        pieces, offsets = tar_entries(entries)
+        members = {name: (offset, files[name].member) for name, offset in zip(files, offsets, strict=False)}
+        return Clip(key, fields, members, pieces, sum(map(len, pieces)), seconds)
