@@ -5,16 +5,18 @@ import gzip
 import io
 import json
 import lzma
+import os
 import random
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import wdsaudio
-from tests.foreign.tars import numbered_tars, sound, write_tar
+from tests.foreign.tars import is_sound, numbered_tars, sound, write_tar
 from wdsaudio._ingest.foreign.tar import TarReader
 
 MEMBERS = [
@@ -26,7 +28,10 @@ MEMBERS = [
 
 
 def read(data):
-    return [(member.name, member.data) for member in TarReader(io.BytesIO(data), len(data), "a.tar")]
+    return [
+        (member.name, member.data)
+        for member in TarReader(io.BytesIO(data), len(data), "a.tar", lambda *_: True)
+    ]
 
 
 def damaged(data, rng):
@@ -180,7 +185,7 @@ def link():
     ],
 )
 def test_a_bad_sample_is_named_or_skipped(indexed, tmp_path, members, cause):
-    with pytest.raises(wdsaudio.DataError, match=rf"a\.tar, clip 'k': .*{cause}"):
+    with pytest.raises(wdsaudio.DataError, match=rf"a\.tar, (clip 'k'|member k.txt): .*{cause}"):
         indexed([*MEMBERS, *members])
     assert len(indexed([*MEMBERS, *members], on_error="skip")) == 2
     assert cause in json.loads((tmp_path / "out/rejected.jsonl").read_text())["cause"]
@@ -230,3 +235,37 @@ def test_claimed_sizes_are_refused_under_a_memory_cap(tmp_path, monkeypatch):
     assert "0.tar" in refusals[0] and "'k.wav'" in refusals[0]
     assert "cut short" in cut
     assert torch == "False"
+
+
+@pytest.mark.parametrize(
+    ("name", "on_error", "result"),
+    [("big.txt", "raise", "over the limit"), ("big.txt", "skip", "2 1"), ("big.iso", "raise", "2 0")],
+)
+def test_a_huge_member_is_judged_by_its_header(tmp_path, monkeypatch, name, on_error, result):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    info = tarfile.TarInfo(name)
+    info.size = 3 << 30 if result == "over the limit" else 1 << 29
+    with open(tmp_path / "a.tar", "wb") as file:
+        file.write(info.tobuf())
+        file.seek(info.size, os.SEEK_CUR)  # Sparse: it takes no room.
+        file.write(write_tar(tmp_path / "rest.tar", [("a.wav", sound(0)), ("b.wav", sound(1))]).read_bytes())
+    code = f"""
+import resource, sys, wdsaudio
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 29, 1 << 29))
+try:
+    summary = wdsaudio.index("a.tar", "out", on_error={on_error!r}, num_workers=1)
+    print(summary.clips, summary.skipped)
+except wdsaudio.DataError as error:
+    print(error)
+"""
+    monkeypatch.setenv("PYTHONPATH", str(Path(wdsaudio.__file__).parents[1]))
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert result in done.stdout, done.stderr
+    if done.stdout.startswith("2"):
+        assert is_sound(wdsaudio.Dataset(tmp_path / "out")[1]["audio"], 1)
+
+
+def test_names_in_a_refusal_cannot_forge_lines(indexed):
+    with pytest.raises(wdsaudio.DataError) as caught:
+        indexed([("a.wav", sound(0)), ("b\n\x1b[2J.wav", b"not audio")])
+    assert ("\x1b" in str(caught.value), str(caught.value).count("\n")) == (False, 1)

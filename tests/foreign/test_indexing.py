@@ -70,7 +70,7 @@ def test_an_index_far_away_behind_a_link_has_absolute_names(tmp_path, monkeypatc
 def test_overwriting_must_be_asked_for_and_keeps_every_tar(tmp_path):
     wdsaudio.pack([{"audio": sound(n)} for n in range(2)], tmp_path, shard_clips=1)
     before = snapshot(tmp_path)
-    with pytest.raises(wdsaudio.SettingsError, match="--overwrite"):
+    with pytest.raises(wdsaudio.SettingsError, match="overwrite=True"):
         wdsaudio.index(tmp_path / "shard-000000.tar", tmp_path)
     with pytest.raises(wdsaudio.ManifestError):
         wdsaudio.index(tmp_path / "shard-000000.tar", tmp_path, overwrite=True, labels="a,b")

@@ -103,7 +103,7 @@ def test_class_members_keep_their_ids(indexed):
     assert indexed(named).labels == ["bee", "1", "ant"]
     assert indexed(named, labels="ant,bee")["a"]["label"] == 0
     clashing = [*members, ("a.json", {"label": "ant"}), ("b.json", {"label": "ant"})]
-    with pytest.raises(wdsaudio.ManifestError, match="--label-column cls"):
+    with pytest.raises(wdsaudio.ManifestError, match='label_column="cls"'):
         indexed(clashing)
     assert [clip["label"] for clip in indexed(clashing, label_column="cls")] == [2, 0]
 

@@ -1,10 +1,15 @@
+import errno
 import io
 import tarfile
+from contextlib import nullcontext
 
 import pytest
 
 import wdsaudio
 from tests.packing.helpers import by_key, encoded, keys, make_set, rows, snapshot
+from wdsaudio._format import open_index
+from wdsaudio._format.replacement import check_not_replaced
+from wdsaudio._storage import open_store
 
 
 def foreign_tar(path):
@@ -141,3 +146,27 @@ def test_overwrite_spares_the_tars_of_another_dataset_that_the_index_points_at(m
     assert snapshot(tmp_path / "other") == before
     wdsaudio.pack(manifest, tmp_path / "fresh")
     assert snapshot(out) == snapshot(tmp_path / "fresh")
+
+
+def test_without_hard_links_an_overwrite_keeps_its_later_numbers(manifest, out, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr("os.link", refuse)
+    wdsaudio.pack(rows("ab"), out)
+    wdsaudio.pack(manifest, out, overwrite=True)
+    assert len(keys(out)) == 12
+    assert list(snapshot(out))[1:] == ["index.json", "shard-000001.clips", "shard-000001.tar"]
+
+
+@pytest.mark.parametrize("change", ["append", "overwrite", "same"])
+def test_a_replaced_dataset_is_told_from_one_that_grew(manifest, out, change):
+    wdsaudio.pack(manifest, out)
+    index = open_index(open_store(out))
+    wdsaudio.pack(
+        manifest if change == "same" else rows(["cat"]), out, **{change.replace("same", "overwrite"): True}
+    )
+    with (
+        pytest.raises(wdsaudio.StorageError, match="was replaced") if change == "overwrite" else nullcontext()
+    ):
+        check_not_replaced(index)

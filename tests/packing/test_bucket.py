@@ -1,9 +1,13 @@
+import itertools
+import uuid
+
 import pytest
 
 import wdsaudio
 from tests.packing.helpers import encoded, keys, rows, run, snapshot
 from tests.packing.test_resume import stopped_at
 from tests.storage.servers import S3Server
+from wdsaudio._storage import Store
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +64,40 @@ def test_parts(server, manifest, out):
             wdsaudio.pack(manifest, target, part=(part, 2), storage_options=options)
         wdsaudio.merge(target, storage_options=options)
     assert objects(server, "parts") == snapshot(out)
+
+
+@pytest.mark.parametrize("rival", ["append", "overwrite"])
+@pytest.mark.parametrize("stop", [False, True], ids=["rival finishes", "rival is killed"])
+def test_a_rival_at_any_step_of_an_append_loses_nothing(server, rival, stop, monkeypatch):
+    """A bucket has no lock. Whoever is told that all went well has their clips in a sound dataset."""
+    options = {"storage_options": server.options, "num_workers": 1}
+    ours, theirs = ([{"id": name, "audio": encoded(seed)}] for seed, name in enumerate(["ours", "theirs"]))
+    real = {name: getattr(Store, name) for name in ("writer", "swap", "delete")}
+    for step in itertools.count():
+        url, steps = f"s3://{server.bucket}/{uuid.uuid4().hex}", itertools.count()
+        wdsaudio.pack([{"id": "old", "audio": encoded(9)}], url, **options)
+
+        def with_rival(name, url=url, steps=steps, step=step):
+            def method(*arguments, **keywords):
+                if next(steps) == step:
+                    monkeypatch.undo()
+                    assert stopped_at(3 if stop else 99, theirs, url, **{rival: True}, **options) == stop
+                return real[name](*arguments, **keywords)
+
+            return method
+
+        for name in real:
+            monkeypatch.setattr(Store, name, with_rival(name))
+        try:
+            wdsaudio.pack(ours, url, append=True, **options)
+            succeeded = True
+        except wdsaudio.StorageError:
+            succeeded = False
+        monkeypatch.undo()
+        if next(steps) <= step:
+            break
+        expected = {"old"} | ({"ours"} if succeeded else set())
+        if not stop:
+            expected = {"theirs"} if rival == "overwrite" else expected | {"theirs"}
+        assert set(keys(url, storage_options=server.options)) == expected, step
+    assert step > 6

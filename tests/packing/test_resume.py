@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import wdsaudio
-from tests.packing.helpers import encoded, keys, make_set, snapshot
+from tests.packing.helpers import encoded, snapshot
 from wdsaudio._ingest.packing import clips
 from wdsaudio._storage import Store
 
@@ -45,15 +45,16 @@ def stopped_at(change, *arguments, **options):
     left = iter(range(change))
 
     def counting(real):
-        def method(*arguments):
+        def method(*arguments, **options):
             if next(left, None) is None:
                 raise Killed
-            return real(*arguments)
+            return real(*arguments, **options)
 
         return method
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Store, "writer", counting(Store.writer))
+        patch.setattr(Store, "swap", counting(Store.swap))
         patch.setattr(Store, "delete", counting(Store.delete))
         try:
             wdsaudio.pack(*arguments, **options)
@@ -80,30 +81,6 @@ def test_a_killed_pack_goes_on_and_ends_byte_identical(manifest, out, tmp_path, 
     assert len(decodes) == 4
     wdsaudio.pack(manifest, tmp_path / "unbroken", shard_clips=4)
     assert snapshot(out) == snapshot(tmp_path / "unbroken")
-
-
-@pytest.mark.parametrize("mode", ["create", "append", "overwrite"])
-def test_a_stop_at_any_step_ends_byte_identical(tmp_path, mode):
-    old = make_set(tmp_path / "source", 2, name="old.txt", start=50)
-    manifest = make_set(tmp_path / "source", 5)
-    (manifest.parent / "clips/3.wav").write_bytes(b"not audio")
-    options = {"shard_clips": 2, "on_error": "skip"} | ({} if mode == "create" else {mode: True})
-
-    def start(name):
-        if mode != "create":
-            wdsaudio.pack(old, tmp_path / name)
-        return tmp_path / name
-
-    wdsaudio.pack(manifest, start("unbroken"), **options)
-    change = 0
-    while stopped_at(change, manifest, out := start(f"out{change}"), **options):
-        if (out / "index.json").exists():
-            assert len(keys(out)) in {"create": [4], "append": [2, 6], "overwrite": [2, 4]}[mode]
-        summary = wdsaudio.pack(manifest, out, **options)
-        assert (summary.clips, summary.skipped) == (4, 1)
-        assert snapshot(out) == snapshot(tmp_path / "unbroken"), change
-        change += 1
-    assert change > 10
 
 
 def rewrite_keeping_size_and_time(manifest):

@@ -1,7 +1,6 @@
 import os
 import shutil
 import uuid
-from contextlib import nullcontext
 
 import pytest
 
@@ -31,11 +30,9 @@ def azure(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def google(s3, tmp_path_factory):
+def google(tmp_path_factory):
     """The storage options of a stand-in: Google's XML API follows S3's, and moto checks no signature."""
-    with (
-        nullcontext(s3) if s3.kind == "moto" else S3Server(tmp_path_factory.mktemp("moto"), "moto") as server
-    ):
+    with S3Server(tmp_path_factory.mktemp("moto"), "moto") as server:
         yield {"endpoint": server.endpoint, "bearer_token": "dummy"}
 
 

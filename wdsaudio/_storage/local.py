@@ -81,15 +81,24 @@ def read_range(descriptor: int, start: int, stop: int) -> Bytes:
     return data
 
 
+def _link(path: str, new_path: str) -> bool:
+    """False if the file system has no hard links."""
+    try:
+        os.link(path, new_path)
+    except OSError as error:
+        if error.errno in _UNSUPPORTED:
+            return False
+        raise
+    return True
+
+
 def _create(draft: str, path: str) -> None:
     try:
-        os.link(draft, path)  # Unlike a rename, it fails if the name is taken.
+        linked = _link(draft, path)  # Unlike a rename, it fails if the name is taken.
     except FileExistsError:
         raise ConflictError.at(path) from None
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:
-            raise
-        raise CannotSwapError.at(path, "its file system has no hard links") from None
+    if not linked:
+        raise CannotSwapError.at(path, "its file system has no hard links")
     with suppress(OSError):
         os.unlink(draft)
 
@@ -173,6 +182,10 @@ class LocalDisk:
         with self._drafted(path, _create if revision is None else partial(_replace, revision)) as file:
             file.write(data)
         _sync_folder_of(path)
+
+    def link(self, path: str, new_path: str) -> bool:
+        with _explained("write", new_path):
+            return _link(path, new_path)
 
     @contextmanager
     def _drafted(self, path: str, put_in_place: Callable[[str, str], None]) -> Iterator[Writer]:

@@ -116,6 +116,9 @@ class Remote:
             raise error
         self._etags.pop(path, None)
 
+    def link(self, path: str, new_path: str) -> bool:
+        return False
+
     def reader(self, path: str) -> BinaryIO:
         answer = self._get_range(path, 0, 1)
         if answer and compression(path, answer.encoding):

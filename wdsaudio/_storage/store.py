@@ -16,7 +16,8 @@ from .remote import Remote, Tally
 from .revisions import CannotSwapError, ConflictError, revision_of
 
 # A manifest may name millions of files, each under a signed URL of its own.
-_MAX_ROUTES, _MAX_REMOTES = 1 << 16, 64
+_MAX_ROUTE_BYTES, _MAX_REMOTES = 16 << 20, 64
+_ROUTE_OVERHEAD = 200
 
 
 def _parse(location: str) -> Url | str:
@@ -52,6 +53,7 @@ class Store:
         self._disk = LocalDisk()
         self._remotes: dict[Url, Backend] = {}
         self._routes: dict[str, tuple[Backend, str]] = {}
+        self._route_bytes = 0
         self._retries = Tally()
         self.local = isinstance(folder, str)
 
@@ -134,6 +136,11 @@ class Store:
             self.write(name, data)
         return revision_of(data)
 
+    def link(self, name: str, new_name: str) -> bool:
+        """Gives a file of this folder a second name. False on storage that has no hard links."""
+        backend, path = self._route(name)
+        return backend.link(path, self._route(new_name)[1])
+
     def reader(self, name: str) -> BinaryIO:
         backend, path = self._route(name)
         return backend.reader(path)
@@ -153,8 +160,10 @@ class Store:
     def _route(self, name: str) -> tuple[Backend, str]:
         place = self._resolve(name)
         route = (self._disk, place) if isinstance(place, str) else (self._remote(place), place.path)
-        if len(self._routes) >= _MAX_ROUTES:
-            self._routes.clear()
+        if name not in self._routes:
+            self._route_bytes += len(name) + len(route[1]) + _ROUTE_OVERHEAD
+        if self._route_bytes > _MAX_ROUTE_BYTES:
+            self._routes, self._route_bytes = {}, 0
         self._routes[name] = route
         return route
 

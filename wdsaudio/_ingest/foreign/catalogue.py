@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
 from ..._base.errors import DataError
+from ..._base.escaping import printable
 from ..._base.progress import Show
 from ..._format import Schema, Shard, SidecarWriter
 from ..._storage import Store
@@ -18,12 +19,11 @@ from .classes import Classes
 from .keys import Keys
 from .listing import Listing
 from .samples import Sample
-from .scan import Options, Scanned, scan
+from .scan import Options, Scanned, scan, skip_hint
 from .sources import Tar
 
 logger = logging.getLogger("wdsaudio")
 _MAX_LISTED = 20
-_SKIP_HINT = "To leave these out and list them in a file, run `wdsaudio index` with --on-error skip."
 
 
 class Catalogue:
@@ -71,7 +71,10 @@ class Catalogue:
             counts = (f"{count:,} .{ending}" for ending, count in ignored.most_common(_MAX_LISTED))
             logger.warning(f"Ignored members that are not audio, JSON, text or .npy: {', '.join(counts)}.")
 
-    def write_sidecars(self, store: Store, name_of: Callable[[Tar], str]) -> list[Shard]:
+    def write_sidecars(
+        self, store: Store, name_of: Callable[[Tar], str], taken: Collection[str] = ()
+    ) -> list[Shard]:
+        """No file in `taken` is written over."""
         shards: list[Shard] = []
         for scanned in self._scanned:
             tar, sidecar = self._tars[scanned.number], SidecarWriter(self.schema.members)
@@ -82,7 +85,8 @@ class Catalogue:
                     sample.fields["label"] = self._labels.stored(sample.fields["label"])
                 sidecar.add(key, sample.fields, sample.audio | sample.arrays)
             if samples:
-                name = f"tar-{scanned.number:06d}.clips"
+                stem = f"tar-{scanned.number:06d}"
+                name = f"{stem}.new.clips" if f"{stem}.clips" in taken else f"{stem}.clips"
                 shards.append(
                     sidecar.write(store, name, name=name_of(tar), size=tar.size, checksum=scanned.checksum)
                 )
@@ -113,10 +117,10 @@ class Catalogue:
         for fault in faults:
             self.rejected.append(fault)
         if len(self.rejected) and not self._options.skip:
-            raise self._refusal(_SKIP_HINT)
+            raise self._refusal(skip_hint())
 
     def _refusal(self, verdict: str) -> DataError:
         lines = [f"{fault.place}: {fault.cause}" for fault in islice(self.rejected, _MAX_LISTED)]
         if len(self.rejected) > _MAX_LISTED:
             lines.append(f"... and {len(self.rejected) - _MAX_LISTED:,} more.")
-        return DataError("\n".join([*lines, verdict]))
+        return DataError("\n".join([*map(printable, lines), verdict]))

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..._base.errors import Error, ManifestError
+from ..._base.wording import option
 from ..._format import Index, open_index
 from ..._storage import open_store, split
 from ..labels import MAX_INTEGER_LABEL, LabelError, Labels, LabelSurvey
@@ -56,7 +57,8 @@ class Classes:
         if not len(self._pairs) == len(names) == len(used):
             raise ManifestError(
                 f"The .cls members and the labels beside them do not pair up as ids and names: "
-                f"{sorted(self._pairs)!r:.200}. Choose one with --label-column cls or --label-column label."
+                f"{sorted(self._pairs)!r:.200}. Choose one with {option('label_column', 'cls')} or "
+                f"{option('label_column', 'label')}."
             )
         gaps = (
             f"unused {number}" if str(number) in used else str(number) for number in range(max(names) + 1)

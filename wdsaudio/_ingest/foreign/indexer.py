@@ -4,18 +4,20 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
-from ..._base.errors import DataError, NotFoundError, SettingsError
+from ..._base.errors import SettingsError
 from ..._base.progress import progress_bar
 from ..._base.threads import worker_count
-from ..._format import INDEX_NAME, open_index, write_index, write_segments
+from ..._base.wording import command, option, option_name
+from ..._format import INDEX_NAME, Index, write_sections
 from ..._format.locations import Location
-from ..._storage import Store, is_url, open_store
+from ..._storage import is_url, open_store
 from ..._storage.locations import Url
-from ..packing.destination import exclusive
+from ..packing.publishing import COLUMNS_FILE, Publisher, exclusive
 from ..packing.rejections import REJECTED_NAME, rejection_lines
+from ..packing.renaming import rename
 from ..packing.summary import Summary
 from .catalogue import Catalogue
 from .scan import Options
@@ -23,7 +25,7 @@ from .sources import addresses, find_tars
 
 logger = logging.getLogger("wdsaudio")
 _NEAR = 2  # Folders that a relative name may climb.
-_INDEX_FILE = re.compile(r"[^/]+\.clips|columns-[0-9a-f]{16}\.bin")
+_SIDECAR = re.compile(r"tar-[0-9]{6,}(\.new)?(\.[0-9a-f]{16})?\.clips")
 
 
 class IndexSummary(Summary):
@@ -47,27 +49,56 @@ def index(
 ) -> Summary:
     """Make existing tars a dataset by writing an index to `out`. The tars are read once and not changed.
 
-    `shards` and `manifest` are paths, URLs, brace patterns or lists of these. The options are those of
-    `wdsaudio index`.
+    Every clip is decoded once, to check it and to learn its length. The layouts of WebDataset, WeNet, NeMo,
+    Lhotse Shar and wdsaudio itself are recognised. If the call is refused or interrupted, a dataset that
+    was in `out` stays whole.
+
+    Args:
+        shards: Uncompressed tars: a path, a URL, a brace pattern such as "shard-{000..099}.tar", or a list
+            of these.
+        out: The folder or URL for the index, which then opens as a dataset. It may be the tars' own folder.
+        manifest: NeMo manifests or Lhotse cuts that describe the tars' members, named like `shards`. By
+            default they are looked for beside the tars, where their makers leave them.
+        audio_column: The name of the main audio, if a sample has several audio members.
+        label_column: The field, or the extension of a text member, that holds the label.
+        label_type: "class", "classes", "number" or "text". By default it is inferred from the labels.
+        labels: The class names in the order of their ids, as a list or separated by commas.
+        on_error: "raise" stops at the first tar that has a fault. "skip" leaves out bad samples, rows and
+            tars, and lists them in `rejected.jsonl`.
+        overwrite: Replace the index in `out`. No tar is removed. Annotations are not carried over, and
+            their Parquet files stay in the folder.
+        num_workers: The number of threads that decode. By default there is one for each core.
+        storage_options: The endpoint, credentials and other settings for URLs.
+
+    Returns:
+        The counts of clips, seconds, shards and skipped samples, and the class names.
+
+    Raises:
+        DataError: A tar or a sample is damaged or past a limit. The message names it.
+        SettingsError: `out` already holds a dataset, or an argument cannot work.
     """
     if on_error not in ("raise", "skip"):
-        raise SettingsError(f"on_error must be one of raise, skip; got {on_error!r}.")
+        raise SettingsError(f"{option_name('on_error')} must be one of raise, skip; got {on_error!r}.")
     workers = worker_count(num_workers)
     options = Options(workers, audio_column, label_column, label_type, labels, skip=on_error == "skip")
     manifests = [] if manifest is None else addresses(manifest)
     store = open_store(out, storage_options)
     with exclusive(store), progress_bar() as show:
-        if not overwrite and store.exists(INDEX_NAME):
+        publisher = Publisher(store, insist=False)
+        if publisher.occupied and not overwrite:
             raise SettingsError(
-                f"{store.locate('')} already holds a dataset. Use --overwrite to replace its index, or "
-                "another folder."
+                f"{store.locate('')} already holds a dataset. Use {option('overwrite', True)} to replace its "
+                "index, or another folder."
             )
         tars = list(find_tars(store, shards))
         with closing(Catalogue(tars, options)) as catalogue:
             catalogue.read(store, manifests, storage_options, show)
-            _remove_index(store)
             schema, skipped = catalogue.schema, len(catalogue.rejected)
-            entries = catalogue.write_sidecars(store, lambda tar: _shard_name(store.locate(""), tar.location))
+            entries = catalogue.write_sidecars(
+                store,
+                lambda tar: _shard_name(store.locate(""), tar.location),
+                taken=publisher.index.files if publisher.index else (),
+            )
             if skipped:
                 with store.writer(REJECTED_NAME) as file:
                     for line in rejection_lines(catalogue.rejected):
@@ -75,14 +106,16 @@ def index(
                 logger.warning(
                     f"Skipped {skipped:,} samples, rows or tars: see {store.locate(REJECTED_NAME)}."
                 )
-        written = write_index(store, schema, entries, write_segments(store, schema, entries))
+        sections = write_sections(store, schema, entries)
+        written = Index(store, INDEX_NAME, schema, tuple(entries), tuple(sections))
+        _publish(publisher, written, skipped)
     names = {entry.name for entry in entries}
     if any(tar.location in names and is_url(tar.address) and _has_secret(tar.address) for tar in tars):
         logger.warning(
             "The login or signed query of the tars' URLs is not stored in the index. To load them, "
             "keep the index beside them or give the credentials as storage options."
         )
-    seconds = sum(segment.seconds for segment in written.segments)
+    seconds = sum(section.seconds for section in sections)
     rejected = store.locate(REJECTED_NAME) if skipped else None
     return IndexSummary(
         store.locate(""), written.clips, seconds, len(entries), written.size, schema.labels, skipped, rejected
@@ -94,15 +127,22 @@ def _has_secret(address: str) -> bool:
     return bool(url.login or url.query)
 
 
-def _remove_index(store: Store) -> None:
-    """Remove an earlier index with its sidecars and columns; never a tar."""
-    names = []
-    with suppress(NotFoundError, DataError):
-        old = open_index(store)
-        names = [shard.sidecar for shard in old.shards] + [segment.name for segment in old.segments]
-    if store.exists(INDEX_NAME):
-        for name in [INDEX_NAME, REJECTED_NAME, *filter(_INDEX_FILE.fullmatch, names)]:
-            store.delete(name)
+def _publish(publisher: Publisher, new: Index, skipped: int) -> None:
+    """Replaces an earlier index with its sidecars and columns. Tars and annotations cannot be made again."""
+    old, names = publisher.index, publisher.store.names()
+    obsolete = set(filter(_SIDECAR.fullmatch, names))
+    if publisher.occupied and not skipped:
+        obsolete |= {REJECTED_NAME}.intersection(names)
+    if old:
+        obsolete |= {name for shard in old.shards for name in (shard.sidecar, shard.first_sidecar)}
+        obsolete.update(filter(COLUMNS_FILE.fullmatch, names))
+    publisher.publish(new, obsolete)
+    rename(publisher, [(shard.name, shard.sidecar.replace(".new.", ".")) for shard in new.shards])
+    if old and (fields := sorted({field for section in old.sections for field in section.annotations})):
+        logger.warning(
+            f"The new index lacks the annotated fields {fields}. Their values are still in the files "
+            f"annotation-*.parquet in {new.store.locate('')}: give those to {command('annotate')}."
+        )
 
 
 def _shard_name(folder: str, tar: str) -> str:

@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..._base.errors import DataError, ManifestError, StorageError
+from ..._base.wording import command, option, option_name
 from ..._storage import Store, is_url, split
 from ..._storage.locations import Url
 from ..manifests import BadRow, cut_fields, json_lines, nemo_fields
@@ -100,7 +101,7 @@ def listed_sample(sample: Sample, row: _Row, label_column: str | None) -> Sample
         raise DataError(
             f"{row.place} asks for a part of it (start {start}, duration {duration}, of "
             f"{sample.seconds:.2f} s), and an index holds only whole files. Extract the tars and cut the "
-            "parts with `wdsaudio pack`."
+            f"parts with {command('pack')}."
         )
     fields = (cut_fields if is_cut else nemo_fields)(row.record, label_column)
     return with_fields(sample._replace(key=row.name), fields)
@@ -114,7 +115,8 @@ def _stored(place: str, record: dict[str, Any], manifest: int) -> tuple[Any, ...
         name = record["id"]
     else:
         raise ManifestError(
-            f"{place} is neither a NeMo row (with audio_filepath) nor a Lhotse cut. Check --manifest."
+            f"{place} is neither a NeMo row (with audio_filepath) nor a Lhotse cut. "
+            f"Check {option_name('manifest')}."
         )
     shard_id = record.get("shard_id")
     shard_id = shard_id if isinstance(shard_id, int) and 0 <= shard_id < 1 << 63 else None
@@ -136,7 +138,9 @@ def _beside(store: Store, tars: Sequence[Tar]) -> list[str | None]:
         try:
             return address if store.exists(address) else None
         except StorageError as error:  # A signed URL, or a bucket that may not be listed.
-            logger.warning(f"Going on without a manifest; name it with --manifest if there is one. {error}")
+            logger.warning(
+                f"Going on without a manifest; name it with {option('manifest')} if there is one. {error}"
+            )
             return None
 
     def manifest(folder: str, name: str) -> str | None:

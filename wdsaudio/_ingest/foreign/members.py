@@ -12,6 +12,7 @@ from .tar import TarMember
 Kind = Literal["audio", "array", "json", "text", "pickle", "other"]
 
 MAX_TEXT_BYTES = 1 << 24
+_MAX_APPLE_DOUBLE_BYTES = 1 << 20
 _EXTENSIONS: dict[Kind, str] = {
     # Lhotse writes "original" for audio that it keeps in its source's format.
     "audio": "3gp aac ac3 aif aifc aiff amr ape au audio caf eac3 flac m4a mka mp2 mp3 mp4 oga ogg opus "
@@ -22,6 +23,7 @@ _EXTENSIONS: dict[Kind, str] = {
     "pickle": "pickle pkl pt pth pyd",
 }
 _KINDS = {extension: kind for kind, extensions in _EXTENSIONS.items() for extension in extensions.split()}
+_IGNORED = ("pickle", "other")
 _APPLE_DOUBLE = b"\0\5\x16\7"  # The tar of macOS puts a "._NAME.wav" of attributes beside each file.
 
 
@@ -37,17 +39,40 @@ class Described(NamedTuple):
 
     @property
     def ignored(self) -> bool:
-        return self.kind in ("pickle", "other")
+        return self.kind in _IGNORED
+
+
+def _named(name: str, label_column: str | None) -> tuple[str, str, Kind]:
+    """The stem, extension and kind. A member whose extension is `label_column` is read as text."""
+    stem, extension = posixpath.splitext(name)
+    extension = extension[1:].lower()
+    return (
+        stem,
+        extension,
+        _KINDS.get(extension, "text" if extension == (label_column or ".").lower() else "other"),
+    )
+
+
+def size_fault(name: str, size: int, label_column: str | None) -> str | None:
+    """Why a member is refused for its header alone."""
+    if size > MAX_TEXT_BYTES and _named(name, label_column)[2] in ("json", "text"):
+        return f"{name}: its {size:,} bytes are over the limit of {MAX_TEXT_BYTES:,} for text. Shorten it."
+    return None
+
+
+def is_worth_reading(name: str, size: int, label_column: str | None) -> bool:
+    if size <= _MAX_APPLE_DOUBLE_BYTES:  # Such a file has any extension, and only its bytes tell.
+        return True
+    return _named(name, label_column)[2] not in _IGNORED and not size_fault(name, size, label_column)
 
 
 def describe(member: TarMember, label_column: str | None) -> Described:
-    """A member whose extension is `label_column` is read as text."""
-    stem, extension = posixpath.splitext(member.name)
-    extension = extension[1:].lower()
+    stem, extension, kind = _named(member.name, label_column)
     if member.data and member.data.startswith(_APPLE_DOUBLE):
         return Described(member.name, member.name, "AppleDouble", "other", member.offset, member.owner)
-    kind = _KINDS.get(extension, "text" if extension == (label_column or ".").lower() else "other")
     described = Described(member.name, stem, extension, kind, member.offset, member.owner)
+    if fault := size_fault(member.name, member.size, label_column):
+        return described._replace(fault=fault)
     try:
         return described if described.ignored else described._replace(value=_value(kind, member.data))
     except DataError as error:
@@ -64,10 +89,6 @@ def _value(kind: Kind, data: bytes | None) -> Any:
         return audio_member(data, probe(data))
     if kind == "array":
         return array_member(data)
-    if len(data) > MAX_TEXT_BYTES:
-        raise DataError(
-            f"its {len(data):,} bytes are over the limit of {MAX_TEXT_BYTES:,} for text. Shorten it."
-        )
     try:
         text = data.decode("utf-8-sig")
         return json.loads(text) if kind == "json" else text.strip()

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..._base.errors import DataError
+from ..._base.wording import option_name
 from ..._format import Member
 from ..manifests import plain_fields
 from ..packing.clips import MAX_LENGTH_GAP
@@ -43,7 +44,9 @@ def make_sample(key: str, members: list[Described], audio_column: str | None) ->
         )
     main = audio_column or min(audio, key=lambda name: (audio[name].stem != key, name != "audio", name))
     if main not in audio:
-        raise DataError(f"it has no audio named {main!r}. Give --audio-column one of {list(audio)}.")
+        raise DataError(
+            f"it has no audio named {main!r}. Give {option_name('audio_column')} one of {list(audio)}."
+        )
     gap = max(abs(_seconds(member.value) - _seconds(audio[main].value)) for member in audio.values())
     if gap > MAX_LENGTH_GAP + 1e-9 or (main != "audio" and "audio" in audio):
         raise DataError(

@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from ..._base.errors import DataError
+from ..._base.escaping import printable
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
+from ..._base.wording import command, option
 from ..._storage import Store
 from ..manifests import BadRow, RowError
 from .grouping import group
 from .listing import Listing, listed_sample
-from .members import Described, describe
+from .members import Described, describe, is_worth_reading, size_fault
 from .samples import OWN, Sample, make_sample, with_own_fields
 from .sources import Tar, open_each
 from .tar import TarMember, TarReader
@@ -47,6 +50,11 @@ class _Task(NamedTuple):
     finished: Scanned | None = None  # With the last members of a tar.
 
 
+def skip_hint() -> str:
+    skip = option("on_error", "skip")
+    return f"To leave these out and list them in a file, use {command('index')} with {skip}."
+
+
 def scan(
     store: Store, tars: Sequence[Tar], listing: Listing, options: Options, show: Show
 ) -> Generator[Scanned, None, None]:
@@ -56,7 +64,7 @@ def scan(
     members: list[Described] = []
     done, total = 0, sum(tar.size for tar in tars)
     with (
-        closing(_tasks(store, tars, options.skip)) as tasks,
+        closing(_tasks(store, tars, options)) as tasks,
         closing(map_in_order(work, tasks, options.workers)) as results,
     ):
         for described, finished in results:
@@ -69,11 +77,16 @@ def scan(
             show("Indexing, MB", (done + (members[-1].offset if members else 0)) // 10**6, total // 10**6)
 
 
-def _tasks(store: Store, tars: Sequence[Tar], skip: bool) -> Generator[tuple[_Task, int], None, None]:
+def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tuple[_Task, int], None, None]:
+    def wanted(location: str, name: str, size: int) -> bool:
+        if not options.skip and (fault := size_fault(name, size, options.label_column)):
+            raise DataError(f"{printable(f'{location}, member {fault}')}\n{skip_hint()}")
+        return is_worth_reading(name, size, options.label_column)
+
     with closing(open_each(store, tars)) as files:
         for number, file in files:
             tar = tars[number]
-            reader = TarReader(file, tar.size, tar.location)
+            reader = TarReader(file, tar.size, tar.location, partial(wanted, tar.location))
             members: list[TarMember] = []
             size = 0
             try:
@@ -84,7 +97,7 @@ def _tasks(store: Store, tars: Sequence[Tar], skip: bool) -> Generator[tuple[_Ta
                         yield _Task(members), size
                         members, size = [], 0
             except DataError as error:
-                if not skip:
+                if not options.skip:
                     raise
                 fault = BadRow(tar.location, "", f"the whole tar is left out: {error}")
                 yield _Task([], Scanned(number, faults=[fault])), 0

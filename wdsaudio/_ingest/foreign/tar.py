@@ -5,16 +5,18 @@ of the archive, and it allocates whatever size a header claims.
 """
 
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import xxhash
 
 from ..._audio.layout import MAX_BYTES
 from ..._base.errors import DataError
+from ..._base.wording import command
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_PADDING_BYTES = 1 << 22
+_PIECE = 1 << 20
 _BLOCK = tarfile.BLOCKSIZE
 _PAX = (tarfile.XHDTYPE, tarfile.SOLARIS_XHDTYPE)
 _EXTENDED = (*_PAX, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
@@ -32,14 +34,20 @@ _COPY_AGAIN = "Copy or download the shard again."
 class TarMember(NamedTuple):
     name: str
     offset: int
-    data: bytes | None  # None for a link, a device or a sparse file, whose bytes do not lie here.
+    size: int
+    # None if it was passed over; and for a link, a device or a sparse file, whose bytes do not lie here.
+    data: bytes | None
     owner: str
 
 
 class TarReader:
-    """Iterates over the members of a tar of `size` bytes; afterwards `checksum` is that of the file."""
+    """Iterates over the members of a tar of `size` bytes; afterwards `checksum` is that of the file.
 
-    def __init__(self, file: BinaryIO, size: int, location: str) -> None:
+    `wanted` judges a member by its name and size. The bytes of the others pass only through the checksum.
+    """
+
+    def __init__(self, file: BinaryIO, size: int, location: str, wanted: Callable[[str, int], bool]) -> None:
+        self._wanted = wanted
         self._file = file
         self._size = size
         self._location = location
@@ -64,13 +72,16 @@ class TarReader:
             name = extended.get(b"path", b"").decode(errors="surrogateescape") or header.name
             self._place = f"in the member {name!r}"
             offset = self._at
-            data = None
+            size, data = 0, None
             if header.isreg() or header.type not in tarfile.SUPPORTED_TYPES:
                 size = self._number(extended[b"size"]) if b"size" in extended else header.size
-                data = self._content(size, MAX_BYTES)
+                if size < 0 or self._wanted(name, size):
+                    data = self._content(size, MAX_BYTES)
+                else:
+                    self._pass_over(size + -size % _BLOCK)
             if not header.isdir():
                 plain = header.type in _PLAIN and not any(b"sparse" in keyword for keyword in extended)
-                yield TarMember(name.removeprefix("./"), offset, data if plain else None, header.uname)
+                yield TarMember(name.removeprefix("./"), offset, size, data if plain else None, header.uname)
             self._place = f"after the member {name!r}"
             extended = {}
         self._padding()
@@ -98,11 +109,17 @@ class TarReader:
         if not 0 <= size <= limit:
             raise self._fault(
                 f"claims {size:,} bytes, outside the limit of {limit:,},",
-                "If the shard is sound, cut the recording into clips with `wdsaudio pack`.",
+                f"If the shard is sound, cut the recording into clips with {command('pack')}.",
             )
         data = self._read(size)
         self._read(-size % _BLOCK)
         return data
+
+    def _pass_over(self, count: int) -> None:
+        if count > self._size - self._at:
+            raise self._fault("is cut short", _COPY_AGAIN)
+        for done in range(0, count, _PIECE):
+            self._read(min(_PIECE, count - done))
 
     def _pax_records(self, content: bytes) -> dict[bytes, bytes]:
         """Each record is "LENGTH keyword=value\\n", where LENGTH counts the whole record."""

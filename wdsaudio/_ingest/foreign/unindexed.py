@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._base.errors import SettingsError
 from ..._base.threads import worker_count
-from ..._format import Index, write_segments
+from ..._format import Index, write_sections
 from ..._storage import Store, redact, split
 from .catalogue import Catalogue
 from .scan import Options
@@ -35,9 +35,9 @@ def open_unindexed(patterns: Sequence[str], options: Mapping[str, Any] | None) -
     with closing(store), closing(Catalogue(tars, Options(worker_count(None)))) as catalogue:
         catalogue.read(store, [], options, lambda *_: None)
         shards = catalogue.write_sidecars(store, lambda tar: tar.location)
-    segments = write_segments(store, catalogue.schema, shards)
+    sections = write_sections(store, catalogue.schema, shards)
     name = split(patterns[0])[1]
-    return Index(store, name, catalogue.schema, tuple(shards), tuple(segments))
+    return Index(store, name, catalogue.schema, tuple(shards), tuple(sections))
 
 
 class _MemoryStore(Store):

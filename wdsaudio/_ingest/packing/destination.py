@@ -1,78 +1,40 @@
-"""The folder that a pack writes to: what is in it, what may be removed, and publishing.
+"""The folder that a pack writes to: which numbers its shards get, and which files it makes obsolete.
 
-New shards are numbered after all that are there, so nothing in use is touched before `index.json` is
-replaced, which is atomic.
+New shards are numbered after all that are there, so nothing in use is touched before they are published.
 """
 
-import fcntl
 import os
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
-from ..._base.errors import DataError, SettingsError, StorageError
-from ..._format import INDEX_NAME, Index, Schema, open_index, write_index, write_segments
+from ..._base.errors import SettingsError, StorageError
+from ..._base.wording import command, option
+from ..._format import INDEX_NAME, Index, Schema, open_index, write_sections
 from ..._storage import Store
 from .journal import JOURNAL_NAME, Journal, load_journal
+from .publishing import ANNOTATION_FILE, COLUMNS_FILE, OWN_TAR, PART_FOLDER, REJECTED_FILE, Publisher
+from .publishing import exclusive as exclusive
 from .rejections import REJECTED_NAME
+from .renaming import rename
 from .tars import SHARD_FILE, sidecar_name, tar_name, written_by_pack
 
 Mode = Literal["create", "overwrite", "append"]
-PART_FOLDER = re.compile(r"part-([0-9]{4,})-of-([0-9]{4,})")
-_OWN_TAR = re.compile(rf"(?:{PART_FOLDER.pattern}/)?shard-[0-9]{{6,}}\.tar")
-_OWN_EXTRA = re.compile(r"[^/]+\.clips|columns-[0-9a-f]{16}\.bin")
-_REJECTED = re.compile(r"rejected(-[0-9]{6,})?\.jsonl")
-_DRAFT = re.compile(r"\.wdsaudio-[0-9a-f]+\.tmp")
-
-
-@contextmanager
-def exclusive(store: Store) -> Iterator[None]:
-    """Keep other packs out of a local folder. The lock ends with the process, however that ends."""
-    with ExitStack() as stack:
-        stack.callback(store.close)
-        if store.local:
-            path = store.locate("")
-            if not os.path.exists(path):
-                stack.callback(_remove_if_empty, path)
-            try:
-                os.makedirs(path, exist_ok=True)
-                descriptor = os.open(path, os.O_RDONLY)
-            except OSError as error:
-                raise StorageError(
-                    f"Cannot use {path} as a folder: {error.strerror}. The last argument names the folder "
-                    "to write to; choose another."
-                ) from None
-            stack.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise StorageError(f"Another pack is writing to {path}. Wait until it ends.") from None
-            except OSError:
-                pass  # Network file systems may have no locks for folders.
-        yield
-
-
-def _remove_if_empty(path: str) -> None:
-    with suppress(OSError):
-        os.rmdir(path)
 
 
 class Destination:
     def __init__(self, store: Store, mode: Mode) -> None:
         self.store, self._mode = store, mode
+        self._publisher = Publisher(store, insist=False)
+        self._journal_revision = store.revision(JOURNAL_NAME)  # Also of one that cannot be used.
         self._journal = load_journal(store)
-        self._occupied = store.exists(INDEX_NAME)
-        self._index: Index | None = None
-        if mode == "append":
-            if not self._occupied:
-                raise SettingsError(
-                    f"There is no dataset in {store.locate('')} to add to. Leave out --append."
-                )
-            self._index = open_index(store)
-        elif self._occupied:
-            with suppress(DataError):  # A damaged index can be overwritten.
-                self._index = open_index(store)
+        self._index = self._publisher.index
+        if mode == "append" and not self._index:
+            if self._publisher.occupied:
+                open_index(store)  # Raises what is wrong with it.
+            raise SettingsError(
+                f"There is no dataset in {store.locate('')} to add to. Leave out {option('append', True)}."
+            )
         if self._journal is None:
             self._require_room()
 
@@ -82,124 +44,158 @@ class Destination:
         return self._index if self._mode == "append" else None
 
     def published(self, job: str, stamps: str) -> Journal | None:
-        """The journal of this very pack, if it was stopped just after it had written the index."""
+        """If this very pack was stopped after it had written the index: finishes it and gives its journal."""
         journal, index = self._journal, self._index
-        if not (journal and index and journal.complete and self._mode != "overwrite"):
+        if not (journal and index and journal.complete and (journal.job, journal.stamps) == (job, stamps)):
             return None
-        same = (journal.job, journal.stamps) == (job, stamps)
-        return journal if same and list(index.shards[-len(journal.shards) :]) == journal.shards else None
+        found = index.shards[-len(journal.shards) :] if self.earlier else index.shards
+        # An overwrite may have renamed its shards by now, or may replace a dataset of the same clips.
+        is_new = journal.base != index.content_id or list(found) == journal.shards
+        if not is_new or [shard.checksum for shard in found] != [shard.checksum for shard in journal.shards]:
+            return None
+        self._finish(journal)
+        return journal
 
     def begin(self, job: str, stamps: str, schema: Schema) -> Journal:
         """The journal to go on with. Shards are kept only from a run with the same input and options."""
-        if self._occupied:
+        if self._publisher.occupied:
             self._require_room()
         base = self._index.content_id if self._index else ""
-        journal = self._journal
-        if journal and (journal.job, journal.stamps, journal.base, journal.schema) == (
-            job,
-            stamps,
-            base,
-            schema,
-        ):
-            intact = journal.intact(self.store)
-            for shard in journal.shards[intact:]:  # A damaged tar may no longer say who wrote it.
-                self.store.delete(shard.name)
-            journal.rewind(intact)
-            self._remove_leftovers(journal)
-            if _next_number(self.store.names()) > journal.first + len(journal.finished):
-                raise SettingsError(
-                    f"{self.store.locate('')} has gained shards from elsewhere. Move them away."
-                )
-        else:
-            if journal:
-                self.abandon(journal)
-                self._require_room()
-            replaced = set(journal.replaced if journal else ())  # A stopped overwrite may have left some.
-            if self._mode == "overwrite" and self._index:
-                replaced |= _files(self._index)
-            journal = Journal(job, stamps, base, _next_number(self.store.names()), schema, sorted(replaced))
-        journal.save(self.store)
+        found = self._journal
+        if found and (found.job, found.stamps, found.base, found.schema) == (job, stamps, base, schema):
+            self._resume(found)
+            return found
+        first, strays = 0, []
+        if found and self._index and not self.store.local:
+            # A bucket has no lock, so that pack may be running still. It stops when it next saves its
+            # journal; until then it writes under its own numbers, and could yet publish.
+            first = found.out_of_reach()
+            strays = [*found.replaced, *map(tar_name, range(found.first, first))]
+        elif found:
+            self._discard(found, 0)
+            self._require_room()
+        journal = Journal(job, stamps, base, max(first, _next_number(self.store.names())), schema, strays)
+        journal.revision = found.revision if found else self._journal_revision
+        self._claim(journal)
         return journal
 
     def abandon(self, journal: Journal) -> None:
-        journal.rewind(0)
-        self._remove_leftovers(journal)
-        self.store.delete(JOURNAL_NAME)
+        self._discard(journal, 0)
+        journal.delete(self.store)
 
     def rejected_name(self, journal: Journal) -> str:
         return f"rejected-{journal.first:06d}.jsonl" if self.earlier else REJECTED_NAME
 
     def publish(self, journal: Journal) -> None:
         store, earlier = self.store, self.earlier
-        shards, segments = journal.shards, write_segments(store, journal.schema, journal.shards)
+        if (intact := journal.intact(store)) < len(journal.finished):
+            raise StorageError(
+                f"{store.locate(journal.shards[intact].name)} was changed or removed during this pack, "
+                "perhaps by another one. Run this pack again."
+            )
+        shards, sections = journal.shards, write_sections(store, journal.schema, journal.shards)
         if earlier:
-            shards, segments = [*earlier.shards, *shards], [*earlier.segments, *segments]
-        index = write_index(store, journal.schema, shards, segments)
-        if self._mode == "overwrite":
-            self._remove_replaced(index, journal)
-            if store.local:
-                self._renumber(index, journal.first)
-        store.delete(JOURNAL_NAME)
+            shards, sections = [*earlier.shards, *shards], [*earlier.sections, *sections]
+        index = Index(store, INDEX_NAME, journal.schema, tuple(shards), tuple(sections))
+        self._publisher.publish(index, self._obsolete(journal))
+        self._finish(journal)
+
+    def _finish(self, journal: Journal) -> None:
+        if self._mode == "overwrite" and self.store.local:
+            self._renumber()
+        journal.delete(self.store)
 
     def _require_room(self) -> None:
         if self._mode != "create":
             return
-        folder = self.store.locate("")
-        if self._occupied:
+        folder, overwrite = self.store.locate(""), option("overwrite", True)
+        if self._publisher.occupied:
             raise SettingsError(
-                f"{folder} already holds a dataset. Use --overwrite to replace it, --append to add to it, "
-                "or another folder."
+                f"{folder} already holds a dataset. Use {overwrite} to replace it, {option('append', True)} "
+                "to add to it, or another folder."
             )
         for name in self.store.names():
             if SHARD_FILE.fullmatch(name) or PART_FOLDER.fullmatch(name):
                 raise SettingsError(
-                    f"{folder} already holds {name}, without an index. Use another folder; or --overwrite, "
-                    "which removes only shards that wdsaudio packed; or, for parts, `wdsaudio merge`."
+                    f"{folder} already holds {name}, without an index. Use another folder; or {overwrite}, "
+                    f"which removes only shards that wdsaudio packed; or, for parts, {command('merge')}."
                 )
 
-    def _remove_leftovers(self, journal: Journal) -> None:
-        """Remove what an interrupted run wrote beyond the journal's shards."""
-        in_use = _files(self._index) if self._index else set()
-        for name in self.store.names():
+    def _claim(self, journal: Journal) -> None:
+        """Make sure that no other pack has taken the folder over, or has published under these numbers."""
+        journal.save(self.store)
+        self._publisher.require_unchanged()
+
+    def _resume(self, journal: Journal) -> None:
+        intact = journal.intact(self.store)
+        damaged = [shard.name for shard in journal.shards[intact:]]  # They may no longer say who wrote them.
+        self._discard(journal, intact, damaged)
+        if _next_number(self.store.names()) > journal.first + len(journal.finished):
+            raise SettingsError(f"{self.store.locate('')} has gained shards from elsewhere. Move them away.")
+        journal.save(self.store)
+
+    def _discard(self, journal: Journal, keep: int, known: Iterable[str] = ()) -> None:
+        """Remove what a run wrote beyond its first `keep` shards."""
+        journal.rewind(keep)
+        if not self.store.local:
+            self._claim(journal)  # On disk the lock does that, and there may be no space to save.
+        in_use, known = self._index.files if self._index else set(), set(known)
+        for name in set(self.store.names()) - in_use:
             match = SHARD_FILE.fullmatch(name)
-            if match and int(match[1]) >= journal.first + len(journal.finished) and name not in in_use:
-                if match[2] == "clips" or written_by_pack(self.store, name):
-                    self.store.delete(name)
-            elif _DRAFT.fullmatch(name) or (name == journal.rejected_name and not self._occupied):
+            if not match or int(match[1]) < journal.first + keep:
+                continue
+            if match[2] == "clips" or name in known or written_by_pack(self.store, name):
                 self.store.delete(name)
+        # Unless it is the list of the dataset that is there.
+        if journal.rejected_name and (not self._publisher.occupied or self._is_unpublished_append(journal)):
+            self.store.delete(journal.rejected_name)
 
-    def _remove_replaced(self, new: Index, journal: Journal) -> None:
-        store, names = self.store, self.store.names()
-        keep, old = {*_files(new), journal.rejected_name}, set(journal.replaced)
-        if self._index:  # Tars that were indexed in place belong to the user, whoever wrote them.
-            keep |= {shard.name for shard in self._index.shards if shard.sidecar != sidecar_name(shard.name)}
-        for name in sorted({*names, *old} - keep):
-            if _OWN_TAR.fullmatch(name) and written_by_pack(store, name):
-                store.delete(name)
-                store.delete(sidecar_name(name))
-            elif (name in old and _OWN_EXTRA.fullmatch(name)) or (old and _REJECTED.fullmatch(name)):
-                store.delete(name)
-        if store.local:
-            for name in filter(PART_FOLDER.fullmatch, names):
-                _remove_if_empty(store.locate(name))
+    def _is_unpublished_append(self, journal: Journal) -> bool:
+        return (
+            bool(self._index and self._index.content_id == journal.base)
+            and journal.rejected_name != REJECTED_NAME
+        )
 
-    def _renumber(self, index: Index, first: int) -> None:
-        """Give the shards the names that they would have had in a fresh folder. Buckets cannot rename."""
-        start = _next_number(set(self.store.names()) - _files(index))
-        if start >= first:
+    def _obsolete(self, journal: Journal) -> set[str]:
+        names, old = set(self.store.names()), self._index
+        if self._mode != "overwrite":
+            return {file for tar in journal.replaced for file in (tar, sidecar_name(tar))} & names
+        obsolete = set(journal.replaced) & names
+        for tar in filter(OWN_TAR.fullmatch, names):
+            if sidecar_name(tar) in names and written_by_pack(self.store, tar):
+                obsolete.add(sidecar_name(tar))
+            obsolete.add(tar)
+        if old:  # Without a sound index, nothing says whose the other files are.
+            obsolete |= old.files | {shard.first_sidecar for shard in old.shards}
+            for kind in COLUMNS_FILE, ANNOTATION_FILE, REJECTED_FILE:
+                obsolete.update(filter(kind.fullmatch, names))
+            # Tars that were indexed in place belong to the user, whoever wrote them.
+            obsolete -= {s.name for s in old.shards if s.first_sidecar != sidecar_name(s.name)}
+        return obsolete - {journal.rejected_name}
+
+    def _renumber(self) -> None:
+        """Give the shards the names that they would have had in a fresh folder."""
+        index = self._publisher.index
+        assert index
+        others = set(filter(SHARD_FILE.fullmatch, self.store.names())) - index.files
+        own = {self._identity(name) for name in index.files}
+        for name in [name for name in others if self._identity(name) in own]:  # Links of a stopped run.
+            self.store.delete(name)
+            others.remove(name)
+        start, end, count = _next_number(others), _next_number(index.files), len(index.shards)
+        if start >= end - count:
             return
-        self.store.delete(INDEX_NAME)
-        shards = []
-        for number, shard in enumerate(index.shards, start):
-            shards.append(shard._replace(name=tar_name(number), sidecar=sidecar_name(tar_name(number))))
-            os.replace(self.store.locate(shard.name), self.store.locate(shards[-1].name))
-            os.replace(self.store.locate(shard.sidecar), self.store.locate(shards[-1].sidecar))
-        write_index(self.store, index.schema, shards, index.segments)
+        # If the new numbers overlap the present ones, the way leads over numbers beyond both.
+        for first in [start] if start + count <= end - count else [end, start]:
+            tars = map(tar_name, range(first, first + count))
+            if not rename(self._publisher, [(tar, sidecar_name(tar)) for tar in tars]):
+                return
 
-
-def _files(index: Index) -> set[str]:
-    names = {name for shard in index.shards for name in (shard.name, shard.sidecar)}
-    return names | {segment.name for segment in index.segments}
+    def _identity(self, name: str) -> tuple[int, int] | str:
+        with suppress(OSError):
+            status = os.lstat(self.store.locate(name))
+            return status.st_dev, status.st_ino
+        return name
 
 
 def _next_number(names: Iterable[str]) -> int:

@@ -1,4 +1,7 @@
-"""`pack-state.json`: how far a pack has come. It goes once the index is written."""
+"""`pack-state.json`: how far a pack has come. It goes once the index is written.
+
+It is saved by compare-and-swap, so a pack whose folder another has taken over stops at its next save.
+"""
 
 import json
 from dataclasses import dataclass, field
@@ -7,9 +10,11 @@ from typing import NamedTuple
 from ..._base.errors import NotFoundError
 from ..._format import Schema, Shard
 from ..._storage import Store
+from ..._storage.revisions import revision_of
 from .summary import Summary
 
 JOURNAL_NAME = "pack-state.json"
+_SMALLEST_SHARD = 2048
 
 
 class Finished(NamedTuple):
@@ -25,12 +30,13 @@ class Journal:
     base: str  # What the folder held at the start.
     first: int  # The number of the first shard.
     schema: Schema
-    replaced: list[str] = field(default_factory=list)  # Files of the dataset that is being overwritten.
+    replaced: list[str] = field(default_factory=list)  # Files that earlier runs may have left.
     finished: list[Finished] = field(default_factory=list)
     rejected: list[tuple[int, str]] = field(default_factory=list)  # Position in the order, and cause.
     skipped: int = 0
     rejected_name: str | None = None
     complete: bool = False
+    revision: str | None = None  # Of the stored journal, and no part of it.
 
     @property
     def shards(self) -> list[Shard]:
@@ -42,9 +48,23 @@ class Journal:
 
     def save(self, store: Store) -> int:
         """Returns the bytes written."""
-        data = json.dumps(vars(self)).encode()
-        store.write(JOURNAL_NAME, data)
+        data = self._encoded()
+        self.revision = store.swap(JOURNAL_NAME, data, self.revision, insist=False)
         return len(data)
+
+    def delete(self, store: Store) -> None:
+        if store.revision(JOURNAL_NAME) == self.revision:
+            store.delete(JOURNAL_NAME)
+
+    def out_of_reach(self) -> int:
+        """The first shard number that this pack cannot write before it next saves.
+
+        It saves as soon as the shards since the last time are as large as the journal.
+        """
+        return self.first + len(self.finished) + len(self._encoded()) // _SMALLEST_SHARD + 1
+
+    def _encoded(self) -> bytes:
+        return json.dumps({name: value for name, value in vars(self).items() if name != "revision"}).encode()
 
     def intact(self, store: Store) -> int:
         """How many of the shards, from the first on, are still there in full."""
@@ -78,7 +98,8 @@ class Journal:
 def load_journal(store: Store) -> Journal | None:
     """None if there is none that can be used."""
     try:
-        journal = Journal(**json.loads(bytes(store.read(JOURNAL_NAME))))
+        data = bytes(store.read(JOURNAL_NAME))
+        journal = Journal(**json.loads(data), revision=revision_of(data))
         audio, arrays, kind, labels = journal.schema
         journal.schema = Schema(tuple(audio), tuple(arrays), kind, tuple(labels))
         journal.finished = [Finished(Shard(*shard), seconds, end) for shard, seconds, end in journal.finished]

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..._base.errors import DataError, NotFoundError, SettingsError
-from ..._format import INDEX_NAME, write_index, write_segments
+from ..._base.wording import command, option
+from ..._format import INDEX_NAME, Index, write_sections
 from ..._storage import Store, is_url, open_store
 from ..._storage.locations import Url
-from .destination import PART_FOLDER, exclusive
 from .journal import JOURNAL_NAME, Journal, load_journal
+from .publishing import PART_FOLDER, Publisher, exclusive
 from .rejections import REJECTED_NAME
 from .settings import MAX_PARTS, Part
 from .summary import Summary
@@ -33,9 +34,26 @@ def require_no_dataset(store: Store) -> None:
 
 
 def merge(out: Location, *, storage_options: Mapping[str, Any] | None = None) -> Summary:
-    """Join the parts that `pack(..., out, part=(i, n))` wrote into one dataset. No audio is copied."""
+    """Join the parts that `pack(..., out, part=(i, n))` wrote into one dataset. No audio is copied.
+
+    Call it once, after every part has finished. If it is interrupted, call it again.
+
+    Args:
+        out: The folder or URL that all parts were packed to. It becomes the dataset, and the shards stay
+            in their parts' folders.
+        storage_options: The endpoint, credentials and other settings for a URL.
+
+    Returns:
+        The counts of the whole dataset. Rows that the parts skipped are listed in one `rejected.jsonl`.
+
+    Raises:
+        NotFoundError: A part is missing or unfinished. The message says which.
+        DataError: The parts were packed from different manifests, files or options.
+        SettingsError: `out` already holds a dataset.
+    """
     store = open_store(out, storage_options)
     with exclusive(store):
+        publisher = Publisher(store, insist=False)
         require_no_dataset(store)
         journals = _finished_parts(store, out, storage_options)
         whole = replace(next(iter(journals.values())), finished=[], skipped=0, rejected_name=None)
@@ -52,9 +70,9 @@ def merge(out: Location, *, storage_options: Mapping[str, Any] | None = None) ->
             with store.writer(REJECTED_NAME) as file:
                 for name in lists:
                     file.write(store.read(name))
-        write_index(store, whole.schema, whole.shards, write_segments(store, whole.schema, whole.shards))
-        for name in [*lists, *(f"{folder}/{JOURNAL_NAME}" for folder in journals)]:
-            store.delete(name)
+        sections = write_sections(store, whole.schema, whole.shards)
+        index = Index(store, INDEX_NAME, whole.schema, tuple(whole.shards), tuple(sections))
+        publisher.publish(index, [*lists, *(f"{folder}/{JOURNAL_NAME}" for folder in journals)])
         return whole.summary(store)
 
 
@@ -62,7 +80,9 @@ def _finished_parts(store: Store, out: Location, options: Mapping[str, Any] | No
     where = store.locate("")
     totals = sorted({int(match[2]) for match in map(PART_FOLDER.fullmatch, store.names()) if match})
     if not totals or not 0 < totals[0] <= MAX_PARTS:
-        raise NotFoundError(f"There are no parts in {where}. Make them with `wdsaudio pack --part I/N`.")
+        raise NotFoundError(
+            f"There are no parts in {where}. Make them with {command('pack')} and {option('part', 'I/N')}."
+        )
     if len(totals) > 1:
         raise DataError(
             f"{where} holds parts of packs with N = {totals}. Remove the folders of all but one N."
@@ -80,7 +100,7 @@ def _finished_parts(store: Store, out: Location, options: Mapping[str, Any] | No
     if missing:
         raise NotFoundError(
             f"{len(missing)} of {totals[0]} parts in {where} are missing or unfinished: "
-            f"{', '.join(missing):.1000}. Pack them with --part, then merge again."
+            f"{', '.join(missing):.1000}. Pack them with {option('part')}, then merge again."
         )
     first, *others = journals
     for other in others:

@@ -1,0 +1,61 @@
+import wdsaudio
+from tests.crashes.operations import Operation
+from tests.packing.helpers import make_set
+
+
+def sources(out, source):
+    make_set(source, 3, name="old.txt", start=50)
+    make_set(source, 4)
+    (source / "clips/2.wav").write_bytes(b"not audio")
+
+
+def old(shard_clips):
+    def prepare(out, source):
+        sources(out, source)
+        wdsaudio.pack(source / "old.txt", out, shard_clips=shard_clips)
+
+    return prepare
+
+
+def pack(**options):
+    return lambda out, source: wdsaudio.pack(
+        source / "list.txt", out, shard_clips=2, on_error="skip", num_workers=1, **options
+    )
+
+
+def parts(out, source):
+    sources(out, source)
+    for number in range(2):
+        pack(part=(number, 2))(out, source)
+
+
+def merged(out, source):
+    parts(out, source)
+    wdsaudio.merge(out)
+
+
+def tars(out, source):
+    sources(out, source)
+    wdsaudio.pack(source / "old.txt", source / "tars", shard_clips=1)
+
+
+def index(numbers, **options):
+    return lambda out, source: wdsaudio.index(f"{source}/tars/shard-00000{{{numbers}}}.tar", out, **options)
+
+
+def indexed(out, source):
+    tars(out, source)
+    index("0..2")(out, source)
+
+
+OPERATIONS = [
+    Operation("pack", sources, pack()),
+    Operation("part", sources, pack(part=(0, 2))),
+    Operation("append", old(3), pack(append=True)),
+    Operation("overwrite by more shards", old(3), pack(overwrite=True)),
+    Operation("overwrite by fewer shards", old(1), pack(overwrite=True)),
+    Operation("overwrite of parts", merged, pack(overwrite=True)),
+    Operation("merge", parts, lambda out, source: wdsaudio.merge(out)),
+    Operation("index", tars, index("1..2")),
+    Operation("index again", indexed, index("1..2", overwrite=True)),
+]
