@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from . import ogg, packets
 from .layout import Layout, Read
 from .samples import Samples
-from .seek_table import SeekTable
+from .seek_table import HELD_BACK, SeekTable
 
 _RATE = 48000
 _HEADER_PACKETS = 2
@@ -56,6 +56,7 @@ def decode(
     positions += table.frame(first)
     skipped = max(0, int(positions.searchsorted(origin, "right")) - 1)
     begins = int(positions[skipped])
+    borders = borders[: positions.searchsorted(stop + HELD_BACK) + 1]
     # In speech mode FFmpeg gives the frames that it held back after it has dropped the padding. So the clip's
     # last frames are the whole decode's only if it is told of the padding too.
     unpadded = int(positions.searchsorted(layout.frames, "right"))

@@ -58,13 +58,13 @@ def blocks(data: bytes, borders: NDArray[np.int64]) -> bytes:
     """
     heads = np.empty(len(borders) - 1, _BLOCK_HEAD)
     heads["name"], heads["rest"] = _BLOCK, _KEYFRAME_OF_TRACK_1
-    heads["size"] = np.diff(borders) + (1 << 56 | len(_KEYFRAME_OF_TRACK_1))
-    lengths = np.full((len(heads), 2), heads.itemsize)
-    lengths[:, 1] = np.diff(borders)
-    is_head = np.tile([True, False], len(heads)).repeat(lengths.ravel())
-    result = np.empty(len(is_head), np.uint8)
-    result[is_head] = heads.view(np.uint8)
-    result[~is_head] = np.frombuffer(data, np.uint8)[borders[0] : borders[-1]]
+    heads["size"] = borders[1:] - borders[:-1] + (1 << 56 | len(_KEYFRAME_OF_TRACK_1))
+    head_bytes = np.arange(heads.nbytes) + (borders[:-1] - borders[0]).repeat(heads.itemsize)
+    result = np.empty(heads.nbytes + borders[-1] - borders[0], np.uint8)
+    is_packet = np.ones(len(result), bool)
+    is_packet[head_bytes] = False
+    result[head_bytes] = heads.view(np.uint8)
+    result[is_packet] = np.frombuffer(data, np.uint8)[borders[0] : borders[-1]]
     return result.tobytes()
 
 

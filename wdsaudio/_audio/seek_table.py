@@ -26,7 +26,7 @@ from .samples import Floats, Samples, as_floats
 ENTRY_SECONDS = 0.75  # The least time between entries. Most Ogg pages last a little more.
 # Opus holds a packet's last few frames back until it has the next. So checksums begin this far before their
 # entries, and the bytes up to an entry always give the frames up to its checksum.
-_HELD_BACK = 240
+HELD_BACK = 240
 _SETTLES = 1 << 8
 _WORD = 2**32 - 1
 
@@ -66,18 +66,18 @@ class SeekTable(NamedTuple):
     def entries(self, start: int, stop: int) -> tuple[int, int]:
         """The entries between which lie the packets for these frames."""
         first = max(0, bisect_right(self.positions, start + self.lead_in) - 1)
-        end = bisect_left(self.positions, stop + self.lead_in + _HELD_BACK)
+        end = bisect_left(self.positions, stop + self.lead_in + HELD_BACK)
         return first, min(end, len(self.positions) - 1)
 
     def checked_span(self, start: int, stop: int, frames: int) -> tuple[range, list[int]]:
         """The entries whose checksums cover these frames, and the borders of what they cover."""
-        first, end = self.entries(start + _HELD_BACK, stop)
+        first, end = self.entries(start + HELD_BACK, stop)
         first = min(first, end - 1)
         return range(first, end), [min(self.border(entry), frames) for entry in range(first, end + 1)]
 
     def border(self, entry: int) -> int:
         """The frame at which an entry's checksum begins."""
-        return _WORD if entry == len(self.positions) - 1 else max(0, self.frame(entry) - _HELD_BACK)
+        return _WORD if entry == len(self.positions) - 1 else max(0, self.frame(entry) - HELD_BACK)
 
     def matches(self, samples: Samples, entries: range, borders: Sequence[int]) -> bool:
         parts = np.split(samples, [border - borders[0] for border in borders[1:-1]])

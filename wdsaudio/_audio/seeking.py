@@ -34,7 +34,7 @@ class _Route(NamedTuple):
 ROUTES = {
     OGG_OPUS: _Route(opus.decode, tuple(33_600 * 4**tries for tries in range(4)), 11_520),
     OGG_VORBIS: _Route(vorbis.decode, (4096,), None),
-    MP4_AAC: _Route(mp4.decode_aac, (2048,), 2048),
+    MP4_AAC: _Route(mp4.decode_aac, (1024,), 1024),
     MP4_ALAC: _Route(mp4.decode_alac, (0,), 0, remembers=False),
 }
 
