@@ -1,5 +1,6 @@
 import os
 import random
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,3 +92,15 @@ def test_a_large_read_is_completed_and_cut_to_the_file(tmp_path, monkeypatch):
     (tmp_path / "a").write_bytes(data)
     monkeypatch.setattr(os, "preadv", short)
     assert open_store(tmp_path).read("a", 5, 1 << 50) == data[5:]
+
+
+def test_long_names_do_not_pile_up_in_memory(tmp_path):
+    store = open_store(tmp_path)
+    tracemalloc.start()
+    try:
+        for number in range(20_000):
+            store.exists(f"{number}/" + "folder/" * 400)
+        held = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert held < 40 << 20
