@@ -170,3 +170,33 @@ def test_a_replaced_dataset_is_told_from_one_that_grew(manifest, out, change):
         pytest.raises(wdsaudio.StorageError, match="was replaced") if change == "overwrite" else nullcontext()
     ):
         check_not_replaced(index)
+
+
+@pytest.fixture
+def annotated(out):
+    wdsaudio.pack(rows("ab"), out, shuffle=False)
+    for score in 1, 2:
+        wdsaudio.annotate(out, [{"key": "c0", "score": score}, {"key": "c1", "score": 5}])
+    return out
+
+
+def test_append_keeps_annotations_and_overwrite_removes_them(annotated, manifest, tmp_path):
+    wdsaudio.pack([{"id": "new", "audio": encoded(3), "label": "a"}], annotated, append=True)
+    assert [clip.get("score") for clip in wdsaudio.Dataset(annotated)] == [2, 5, None]
+    wdsaudio.pack(manifest, annotated, overwrite=True)
+    wdsaudio.pack(manifest, tmp_path / "fresh")
+    assert snapshot(annotated) == snapshot(tmp_path / "fresh")
+
+
+def test_overwriting_with_the_same_clips_removes_annotations_too(annotated, tmp_path):
+    wdsaudio.pack(rows("ab"), annotated, shuffle=False, overwrite=True)
+    wdsaudio.pack(rows("ab"), tmp_path / "fresh", shuffle=False)
+    assert snapshot(annotated) == snapshot(tmp_path / "fresh")
+
+
+def test_a_new_index_keeps_the_files_of_annotations_and_says_so(annotated, caplog):
+    (name,) = [name for name in open_index(open_store(annotated)).files if name.endswith(".parquet")]
+    wdsaudio.index(annotated / "shard-000000.tar", annotated, overwrite=True)
+    assert ("['score']" in caplog.text, name in caplog.text) == (True, True)
+    wdsaudio.annotate(annotated, annotated / name)
+    assert [clip["score"] for clip in wdsaudio.Dataset(annotated)] == [2, 5]

@@ -17,6 +17,12 @@ def old(shard_clips):
     return prepare
 
 
+def annotated(out, source):
+    old(3)(out, source)
+    for score in 1, 2:  # The second leaves the first one's file unused.
+        wdsaudio.annotate(out, [{"key": "clips/50", "score": score}])
+
+
 def pack(**options):
     return lambda out, source: wdsaudio.pack(
         source / "list.txt", out, shard_clips=2, on_error="skip", num_workers=1, **options
@@ -51,8 +57,8 @@ def indexed(out, source):
 OPERATIONS = [
     Operation("pack", sources, pack()),
     Operation("part", sources, pack(part=(0, 2))),
-    Operation("append", old(3), pack(append=True)),
-    Operation("overwrite by more shards", old(3), pack(overwrite=True)),
+    Operation("append", annotated, pack(append=True)),
+    Operation("overwrite by more shards", annotated, pack(overwrite=True)),
     Operation("overwrite by fewer shards", old(1), pack(overwrite=True)),
     Operation("overwrite of parts", merged, pack(overwrite=True)),
     Operation("merge", parts, lambda out, source: wdsaudio.merge(out)),

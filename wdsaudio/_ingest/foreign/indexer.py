@@ -138,10 +138,11 @@ def _publish(publisher: Publisher, new: Index, skipped: int) -> None:
         obsolete.update(filter(COLUMNS_FILE.fullmatch, names))
     publisher.publish(new, obsolete)
     rename(publisher, [(shard.name, shard.sidecar.replace(".new.", ".")) for shard in new.shards])
-    if old and (fields := sorted({field for section in old.sections for field in section.annotations})):
+    annotations = [item for section in (old.sections if old else ()) for item in section.annotations.items()]
+    if annotations:
         logger.warning(
-            f"The new index lacks the annotated fields {fields}. Their values are still in the files "
-            f"annotation-*.parquet in {new.store.locate('')}: give those to {command('annotate')}."
+            f"The new index lacks the annotated fields {sorted(dict(annotations))}. To restore them, give "
+            f"these files to {command('annotate')}: {', '.join(file.name for _, file in annotations)}."
         )
 
 
