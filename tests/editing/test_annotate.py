@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import wdsaudio
 from tests.editing.data import fields, files, key, keys, make, run
 from tests.loading.data import assert_same, row
-from wdsaudio._editing import annotating
 from wdsaudio._format import ClipReader, annotations, open_index
 from wdsaudio._storage import open_store
 
@@ -215,19 +214,6 @@ def test_a_state_outlives_an_annotation_unless_it_changes_the_clips(folder):
     wdsaudio.annotate(folder, {key(20): {"snr": 0}})
     with pytest.raises(wdsaudio.StateError, match="other clips"):
         loader().load_state_dict(state)
-
-
-def test_a_writer_that_is_overtaken_keeps_both_updates(folder, monkeypatch):
-    write = annotating.write_annotation
-
-    def overtaken(*arguments):
-        monkeypatch.setattr(annotating, "write_annotation", write)
-        wdsaudio.annotate(folder, {key(1): {"mos": 1.5}})
-        return write(*arguments)
-
-    monkeypatch.setattr(annotating, "write_annotation", overtaken)
-    wdsaudio.annotate(folder, {key(0): {"mos": 0.5}})
-    assert column(folder, "mos")[:3] == [0.5, 1.5, None]
 
 
 def test_writers_at_once_lose_nothing(folder):

@@ -40,7 +40,7 @@ def test_every_way_to_name_a_source(packed, tmp_path):
     ]
     assert [len(wdsaudio.Dataset(source)) for source in sources] == [7] * 4
     assert len(wdsaudio.Dataset(f"{tmp_path}/part{{1..2}}")) == len(wdsaudio.Dataset(sources[:2])) == 14
-    with pytest.raises(wdsaudio.NotFoundError, match="wdsaudio pack"):
+    with pytest.raises(wdsaudio.NotFoundError, match=r"wdsaudio\.pack\(\)"):
         wdsaudio.Dataset(tmp_path / "absent")
 
 

@@ -1,7 +1,6 @@
 """`annotate`: add or correct columns, without touching the tars."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,8 +74,7 @@ def annotate(
         changed.clear()
         return _annotated(current, _with_stored_names(table, current), changed)
 
-    with closing(index.store):
-        commit(index, change)
+    commit(index, change)
     return Annotated(index.location, len(table.keys), tuple(changed))
 
 

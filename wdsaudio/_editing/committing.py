@@ -9,15 +9,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._base.arguments import refuse
+from .._base.errors import StorageError
 from .._base.wording import command
 from .._dataset.dataset import Dataset
 from .._dataset.sources import names_tars
-from .._format import Index, open_index
+from .._format import INDEX_NAME, Index, open_index
 from .._format.locations import Location
+from .._ingest.packing.publishing import Publisher, exclusive
 from .._storage import ConflictError
 
-_ATTEMPTS = 20
-_LONGEST_PAUSE = 0.1  # Seconds, for each attempt so far.
+_PATIENCE = 120  # Seconds to wait for other writers. Several ranks may annotate one after another.
 
 
 def editable_index(dataset: Location | Dataset, options: Mapping[str, Any] | None) -> Index:
@@ -27,22 +28,26 @@ def editable_index(dataset: Location | Dataset, options: Mapping[str, Any] | Non
     refuse(names_tars(first.index.name), cure)
     refuse(others, "This names several datasets. Change them one at a time.")
     refuse(first.excerpts, "Windows and segments are not stored. Name the dataset of their recordings.")
+    refuse(
+        first.index.name != INDEX_NAME,
+        f"Only a folder's {INDEX_NAME} can be changed. Rename {first.index.location}.",
+    )
     return first.index
 
 
-def commit(index: Index, change: Callable[[Index], Index]) -> Index:
+def commit(index: Index, change: Callable[[Index], Index]) -> None:
     """Apply `change` to the dataset as it is now. If another writer comes first, apply it again."""
-    store, attempt = index.store, 0
+    store, started = index.store, time.monotonic()
     while True:
-        revision = store.revision(index.name)
-        current = open_index(store, index.name)
-        changed = change(current)
         try:
-            if changed != current:
-                store.swap(index.name, changed.encoded(), revision)
-            return changed
-        except ConflictError:
-            attempt += 1
-            if attempt == _ATTEMPTS:
+            with exclusive(store):
+                publisher = Publisher(store)
+                current = publisher.index or open_index(store)  # The second says why there is none.
+                if (changed := change(current)) != current:
+                    publisher.publish(changed)
+                return
+        except StorageError as error:
+            rival = isinstance(error, ConflictError) or isinstance(error.__context__, BlockingIOError)
+            if not rival or (waited := time.monotonic() - started) > _PATIENCE:
                 raise
-            time.sleep(random.SystemRandom().uniform(0, attempt * _LONGEST_PAUSE))
+        time.sleep(random.SystemRandom().uniform(0, min(2, 0.05 + waited / 2)))

@@ -17,8 +17,9 @@ from .._dataset.dataset import Dataset
 from .._format import Index, Schema, read_column
 from .._format.locations import Location
 from .._ingest.packing.assembly import Assembler
-from .._ingest.packing.destination import Destination, exclusive
+from .._ingest.packing.destination import Destination
 from .._ingest.packing.journal import JOURNAL_NAME, Finished, Journal
+from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.settings import Settings, checked_settings
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.tars import END_OF_TAR, Clip, write_shard

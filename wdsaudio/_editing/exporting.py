@@ -26,7 +26,7 @@ from .._format.locations import Location
 from .._ingest.manifests import AudioSource, BadRow, Row, RowError, plain_records
 from .._ingest.manifests.values import json_value
 from .._ingest.packing.assembly import Assembler
-from .._ingest.packing.destination import exclusive
+from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import json_bytes
 from .._storage import Store, is_url, open_store
 from .labels import labels_in

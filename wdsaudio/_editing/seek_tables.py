@@ -38,7 +38,7 @@ def add_seek_tables(
     """Returns how many audio files gained a table."""
     index, workers = editable_index(dataset, storage_options), worker_count(num_workers)
     revise = partial(_revise, ClipReader(index, page_capacity=1, fields=()))
-    revised: dict[Shard, Shard] = {}
+    revised: dict[Shard, list[bytes]] = {}
     gained, different, committed = 0, [], time.monotonic()
     with (
         closing(index.store),
@@ -49,10 +49,10 @@ def add_seek_tables(
             revisions = list(islice(pages, shard.pages))
             different += [key for revision in revisions for key in revision.different]
             if count := sum(revision.gained for revision in revisions):
-                revised[shard] = write_revised(index.store, shard, [revision.body for revision in revisions])
+                revised[shard] = [revision.body for revision in revisions]
                 gained += count
             if revised and (done == len(index.shards) or time.monotonic() > committed + _COMMIT_SECONDS):
-                commit(index, lambda now: replace(now, shards=tuple(revised.get(s, s) for s in now.shards)))
+                commit(index, partial(_with_revised, revised))
                 revised.clear()
                 committed = time.monotonic()
             show("Reading shards", done, len(index.shards))
@@ -62,6 +62,14 @@ def add_seek_tables(
             "were packed, and get no table. Pack them again."
         )
     return gained
+
+
+def _with_revised(bodies: dict[Shard, list[bytes]], index: Index) -> Index:
+    shards = (
+        write_revised(index.store, shard, bodies[shard]) if shard in bodies else shard
+        for shard in index.shards
+    )
+    return replace(index, shards=tuple(shards))
 
 
 def _pages(index: Index) -> Iterator[tuple[tuple[int, int], int]]:

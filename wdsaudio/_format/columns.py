@@ -13,12 +13,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from .._base.errors import DataError, NotFoundError
+from .._base.wording import command
 from .checks import read_checked
 from .entries import Section
 from .index import Index
 
 _TYPES = {"frames": "<u4", "rate": "<u4", "channels": "<u2", "label": "<i4", "label_count": "<u2"}
-_CURE = "Restore the file, or index the shards again with `wdsaudio index`."
 
 
 def column_type(name: str) -> str:
@@ -67,14 +67,15 @@ def read_stream(index: Index, section: Section, name: str) -> bytes:
     """One stream of the section's file, as it was packed."""
     offset, size, checksum = section.columns[name]
     location = index.store.locate(section.name)
+    cure = f"Restore the file, or index the shards again with {command('index')}."
 
     def attempt(_: bool) -> bytes:
         try:
             data = index.store.read(section.name, offset, offset + size)
         except NotFoundError:
-            raise NotFoundError(f"{location} does not exist, and the index needs it. {_CURE}") from None
+            raise NotFoundError(f"{location} does not exist, and the index needs it. {cure}") from None
         if xxhash.xxh3_64_hexdigest(data) != checksum:
-            raise DataError(f"{location}: the column {name!r} does not match its checksum. {_CURE}")
+            raise DataError(f"{location}: the column {name!r} does not match its checksum. {cure}")
         return zlib.decompress(data)
 
     return read_checked(attempt)

@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from .._base.errors import DataError, NotFoundError
+from .._base.wording import command
 from .._storage import Store
 from .checks import read_checked
 from .entries import Annotation, Schema, Section, Shard
@@ -131,15 +132,15 @@ def _read_index(store: Store, name: str) -> Index:
     except NotFoundError:
         raise NotFoundError(
             f"{location} does not exist, so this is not a finished dataset. Check the path. If a pack was "
-            "stopped, run it again; if it wrote parts, run `wdsaudio merge`. Else make a dataset "
-            "with `wdsaudio pack MANIFEST OUT`, or from existing tars with `wdsaudio index PATTERN OUT`."
+            f"stopped, run it again; if it wrote parts, run {command('merge')}. Else make a dataset "
+            f"from a manifest with {command('pack')}, or from existing tars with {command('index')}."
         ) from None
     try:
         return _parse(store, name, json.loads(bytes(data)))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(
             f"{location} is damaged or is not a wdsaudio index ({type(error).__name__}: {error}). "
-            "Restore it from a copy, or index the shards again with `wdsaudio index`."
+            f"Restore it from a copy, or index the shards again with {command('index')}."
         ) from None
 
 

@@ -1,0 +1,55 @@
+"""Annotating, copying and exporting on a real S3 server."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import wdsaudio
+from tests.editing.data import assert_same_clips, key, make
+from wdsaudio._editing import annotating
+from wdsaudio._editing.copying import copy_dataset
+from wdsaudio._format import annotations
+
+
+def test_a_writer_that_is_overtaken_keeps_both_updates(bucket, monkeypatch):
+    make(bucket.url, 3, storage_options=bucket.options)
+    write = annotating.write_annotation
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(annotating, "write_annotation", write)
+        wdsaudio.annotate(bucket.url, {key(1): {"take": 11}}, storage_options=bucket.options)
+        return write(*arguments)
+
+    monkeypatch.setattr(annotating, "write_annotation", overtaken)
+    wdsaudio.annotate(bucket.url, {key(0): {"take": 10}}, storage_options=bucket.options)
+    assert wdsaudio.Dataset(bucket.url, bucket.options).column("take").tolist() == [10, 11, 2]
+
+
+def test_writers_at_once_lose_nothing(bucket):
+    make(bucket.url, 20, storage_options=bucket.options)
+    with ThreadPoolExecutor(3) as pool:
+        tables = [{key(n): {"take": 100 + n}} for n in range(3)]
+        list(
+            pool.map(lambda rows: wdsaudio.annotate(bucket.url, rows, storage_options=bucket.options), tables)
+        )
+    dataset = wdsaudio.Dataset(bucket.url, bucket.options)
+    assert dataset.column("take")[:4].tolist() == [100, 101, 102, 3]
+    copy_dataset(dataset[:5], f"{bucket.url}/copy", storage_options=bucket.options)
+    assert_same_clips(wdsaudio.Dataset(f"{bucket.url}/copy", bucket.options), dataset[:5])
+    wdsaudio.export(dataset[:5], f"{bucket.url}/files", storage_options=bucket.options)
+    assert bytes(bucket.open().read("files/manifest.jsonl")).count(b"\n") == 5
+
+
+def test_a_loader_reads_only_the_row_groups_that_it_needs(bucket, monkeypatch):
+    monkeypatch.setattr(annotations, "_GROUP_ROWS", 11)
+    make(bucket.url, 44, storage_options=bucket.options)
+    texts = [np.random.default_rng(n).bytes(1000).hex() for n in range(44)]
+    wdsaudio.annotate(
+        bucket.url, {"key": list(map(key, range(44))), "text": texts}, storage_options=bucket.options
+    )
+    dataset = wdsaudio.Dataset(bucket.url, bucket.options)
+    bucket.proxy.traffic(clear=True)
+    with wdsaudio.Loader(dataset[11:22], 11, shuffle=False, num_workers=1) as loader:
+        assert [batch["text"] for batch in loader] == [texts[11:22]]
+    read = sum(request.bytes for request in bucket.proxy.traffic() if request.name.endswith(".parquet"))
+    assert 11_000 < read < 15_000
