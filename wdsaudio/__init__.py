@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from ._editing.packer import pack
     from ._ingest.foreign import index
     from ._ingest.packing.parts import merge
+    from ._loader.gathering import gather
     from ._loader.loader import Loader
+    from ._plan.rows import Groups, Packed, Partner
 
 __version__ = "0.1.0"
 
@@ -36,15 +38,19 @@ __all__ = [
     "Decode",
     "Error",
     "Field",
+    "Groups",
     "Loader",
     "ManifestError",
     "NotFoundError",
+    "Packed",
+    "Partner",
     "SettingsError",
     "StateError",
     "StorageError",
     "WorkerError",
     "annotate",
     "export",
+    "gather",
     "index",
     "merge",
     "pack",
@@ -57,9 +63,13 @@ _HOMES = {
     "Dataset": "._dataset.dataset",
     "Decode": "._batch.decode_step",
     "Field": "._batch.fields",
+    "Groups": "._plan.rows",
     "Loader": "._loader.loader",
+    "Packed": "._plan.rows",
+    "Partner": "._plan.rows",
     "annotate": "._editing.annotating",
     "export": "._editing.exporting",
+    "gather": "._loader.gathering",
     "index": "._ingest.foreign",
     "merge": "._ingest.packing.parts",
     "pack": "._editing.packer",

@@ -31,6 +31,12 @@ def main(rank, source, folder):
     if rank == 0:
         report["alone"] = sum(len(batch["key"]) for batch in wdsaudio.Loader(source, 4, world_size=1))
 
+    uneven = wdsaudio.Loader(source, 8, even=False)
+    report["gathered"] = wdsaudio.gather(
+        {"key": batch["key"], "wave": batch["audio"][:, 0], "wave_lengths": batch["lengths"]}
+        for batch in uneven
+    )
+
     behind = wdsaudio.Loader(source, 4)
     behind.seek(0, int(rank == 0))
     for loader in (

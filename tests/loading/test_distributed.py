@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.loading.data import make
+from tests.loading.data import make, waveform
 
 KEYS = [f"clip{number:05d}" for number in range(33)]
 
@@ -39,6 +39,11 @@ def test_a_group_shares_the_data_among_its_members_only(reports):
     first, second, third, fourth = (report["group"] for report in reports)
     assert first == second and third == fourth and sorted(first + third) == KEYS
     assert reports[0]["alone"] == 33
+
+
+def test_every_rank_gathers_each_clips_result_from_unequal_steps(reports):
+    expected = {key: {"wave": waveform(key).tolist()} for key in KEYS}
+    assert all(report["gathered"] == expected for report in reports)
 
 
 def test_every_rank_is_told_what_the_ranks_disagree_on(reports):

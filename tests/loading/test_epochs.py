@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+import tarfile
 from collections import Counter
 from itertools import islice
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import wdsaudio
-from tests.loading.data import add_noise, assert_same, keys_of, loaders, make, row
+from tests.loading.data import add_noise, assert_same, keys_of, loaders, row
 
 
 @pytest.mark.parametrize("case", range(60))
@@ -134,10 +135,21 @@ def test_a_manifest_sorted_by_label_gives_mixed_batches(tmp_path, shuffle_at_pac
 
 
 def test_ranks_read_only_their_own_bytes(tmp_path):
-    source = make(tmp_path / "set", 400, shard_clips=150)
+    source = tmp_path / "set"
+    wdsaudio.pack([row(number, 8000) for number in range(400)], source, shard_clips=150)
     ranks = loaders(source, 4, batch_size=8, fetch="blocks", shuffle_buffer=30)
-    counts = Counter(key for loader in ranks for key in keys_of(loader))
+    delivered = [keys_of(loader) for loader in ranks]
+    counts = Counter(key for keys in delivered for key in keys)
     assert set(counts.values()) == {1}
-    audio = sum(file.stat().st_size for file in source.glob("*.tar"))
     index = sum(file.stat().st_size for file in source.glob("*.clips"))
-    assert all(loader.stats.bytes_read - index < 0.5 * audio for loader in ranks)
+    stored = Counter()  # Each clip's bytes in the tars, with the headers and padding of its members.
+    for path in source.glob("*.tar"):
+        with tarfile.open(path) as tar:
+            for member in tar:
+                stored[member.name.split(".")[0]] += (
+                    member.offset_data - member.offset + -(-member.size // 512) * 512
+                )
+    for loader, keys in zip(ranks, delivered, strict=True):
+        audio = 2 * 8000 * len(keys)
+        assert audio < loader.stats.bytes_read <= sum(stored[key] for key in keys) + index
+    assert index < 0.1 * stored.total() / 4, "The pages would hide another rank's clips."

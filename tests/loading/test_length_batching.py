@@ -76,3 +76,50 @@ def test_a_clip_over_the_budget_is_refused_with_the_cure(packed):
         wdsaudio.Loader(packed(101), batch_seconds=0.05)
     loader = wdsaudio.Loader(packed(101), batch_seconds=0.05, max_seconds=0.05)
     assert all(batch["audio"].numel() <= 400 for batch in islice(loader, 20))
+
+
+@pytest.fixture(scope="module")
+def tokens(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokens") / "set"
+    counts = np.random.default_rng(0).integers(20, 200, 600).tolist()
+    rows = [
+        row(n, 80, codes=np.zeros((count, 8), np.int16), ids=[1] * count, count=count, text="a")
+        for n, count in enumerate(counts)
+    ]
+    wdsaudio.pack(rows, folder)
+    return folder
+
+
+@pytest.mark.parametrize("length", ["codes", "ids", "count"])
+def test_a_token_budget_holds_with_little_padding(tokens, length):
+    ranks = loaders(tokens, 2, batch_tokens=1000, length=length, columns=["codes"])
+    steps, batches = len(ranks[0]), []
+    for step in zip(*ranks, strict=True):
+        assert ranks[0].totals().frames == sum(int(batch["codes_lengths"].sum()) for batch in step)
+        batches += step
+    padded = [batch["codes"][..., 0].numel() for batch in batches]
+    assert len(batches) == 2 * steps and len(set(keys_of(batches))) == len(keys_of(batches)) == 600
+    assert max(padded) <= 1000 and sum(int(b["codes_lengths"].sum()) for b in batches) > 0.95 * sum(padded)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"batch_tokens": 150, "length": "codes"}, "has 199 tokens, more than batch_tokens=150"),
+        ({"batch_tokens": 900}, 'length="codes"'),
+        ({"batch_tokens": 900, "length": "text"}, "text"),
+        ({"batch_tokens": 900, "length": "codes", "drop_last": True}, "no fixed size"),
+        ({"batch_tokens": 900, "length": "codes", "batch_size": 4}, "either"),
+        ({"batch_size": 4, "length": "codes"}, "needs one of them"),
+        ({"batch_size": 4, "rows": wdsaudio.Packed()}, "needs batch_seconds or batch_tokens"),
+        ({"batch_size": 6, "rows": wdsaudio.Groups("label", 4)}, "multiple of 4"),
+        ({"batch_seconds": 6, "rows": wdsaudio.Groups("label", 4)}, "needs a batch_size"),
+        ({"batch_size": 8, "rows": wdsaudio.Groups("label", 4), "sort": "ascending"}, "break up"),
+        ({"batch_size": 8, "rows": wdsaudio.Groups("speaker", 4)}, "no column 'speaker'"),
+        ({"batch_size": 8, "rows": [wdsaudio.Partner(None), wdsaudio.Partner("label")]}, "different names"),
+        ({"batch_size": 8, "rows": wdsaudio.Packed}, "rows takes"),
+    ],
+)
+def test_batching_that_cannot_work_is_refused_with_the_cure(tokens, options, message):
+    with pytest.raises(wdsaudio.SettingsError, match=message):
+        wdsaudio.Loader(tokens, **options)

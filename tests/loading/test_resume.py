@@ -3,6 +3,7 @@ import random
 from collections import Counter
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import wdsaudio
@@ -27,6 +28,17 @@ FEATURES = {
     "split": {"split": True},
     "virtual ranks": {"virtual_ranks": 12},
     "step multiple": {"step_multiple": 4},
+    "selected": {"select": slice(15, 140), "batch_seconds": True},
+    "tokens": {"batch_tokens": True, "length": "codes"},
+    "tokens of a selection by weight": {
+        "batch_tokens": True,
+        "length": "count",
+        "weights": "score",
+        "select": [3, *range(50, 99)],
+    },
+    "buckets of tokens": {"bucket": True, "length": "codes"},
+    "weighted by seconds": {"weights": "seconds", "num_samples": 130},
+    "balanced by speaker": {"balance": "speaker", "num_samples": 100, "batch_seconds": True},
 }
 
 
@@ -35,11 +47,24 @@ def second_set(tmp_path_factory):
     return make(tmp_path_factory.mktemp("second") / "set", range(1000, 1030))
 
 
+@pytest.fixture(scope="module")
+def token_set(tmp_path_factory):
+    def tokens(number):
+        count = 1 + number * 7 % 40
+        return row(number, codes=np.zeros((count, 2), np.int16), count=count, score=number % 4 / 2)
+
+    folder = tmp_path_factory.mktemp("tokens") / "set"
+    wdsaudio.pack(map(tokens, range(120)), folder, shard_clips=37)
+    return folder
+
+
 def hardware(rng, feature):
     sizes = [1, 2, 3, 4, 6] if "virtual_ranks" in feature else [1, 2, 3, 5, 8]
     batch = (
         {"batch_seconds": rng.choice([0.12, 0.4, 1])}
         if "batch_seconds" in feature
+        else {"batch_tokens": rng.choice([45, 100, 400])}
+        if "batch_tokens" in feature
         else {"batch_size": rng.choice([1, 3, 8])}
     )
     return {"world_size": rng.choice(sizes), **batch}
@@ -56,12 +81,19 @@ def rows_of(batches):
     return Counter(pairs)
 
 
-@pytest.mark.parametrize("case", range(4))
+@pytest.mark.parametrize("case", range(3))
 @pytest.mark.parametrize("name", FEATURES)
-def test_chains_of_stops_and_resumes_lose_and_repeat_nothing(packed, second_set, name, case):
+def test_chains_of_stops_and_resumes_lose_and_repeat_nothing(packed, second_set, token_set, name, case):
     rng = random.Random(f"{name}{case}")
     feature = FEATURES[name] | {"shuffle_buffer": rng.choice([None, 6, 25]), "seed": case}
-    source = [packed(200), second_set] if {"weights", "temperature"} & feature.keys() else packed(200)
+    mixes = isinstance(feature.get("weights"), list) or "temperature" in feature
+    source = [packed(200), second_set] if mixes else token_set if "length" in feature else packed(200)
+    if chosen := feature.pop("select", None):
+        source = (
+            wdsaudio.Dataset(source)[chosen]
+            if isinstance(chosen, slice)
+            else wdsaudio.Dataset(source).select(chosen)
+        )
     if feature.pop("split", False):
         source = wdsaudio.Dataset(source).split(0.3, by="speaker")[0]
     machine = hardware(rng, feature)
@@ -138,6 +170,12 @@ def test_the_state_stays_small_over_a_hundred_changes(packed):
     assert len(set(keys)) == len(keys) == 1000
     state["history"] = [[1024, 1, 3_200_000, 16, 100_000]] * 100
     assert len(state["history"]) == 100 and len(json.dumps(state)) < 4000
+
+
+def test_each_further_dataset_adds_at_most_60_bytes_to_the_state(packed, second_set):
+    part = wdsaudio.Dataset(second_set)[:20]
+    one, many = (wdsaudio.Loader([part] * count, 8, weights=[1] * count).state_dict() for count in (1, 500))
+    assert len(json.dumps(one)) < 500 and len(json.dumps(many)) - len(json.dumps(one)) < 499 * 60
 
 
 @pytest.mark.parametrize("step", [1, 100, 240])

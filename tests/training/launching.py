@@ -14,7 +14,7 @@ def torchrun(ranks, *arguments, cwd, succeeds=True):
         *("--standalone", "--local-addr=127.0.0.1", *map(str, arguments)),
     ]
     environment = os.environ | {
-        "PYTHONPATH": str(REPOSITORY),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY), os.getenv("PYTHONPATH")])),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "CUDA_VISIBLE_DEVICES": "",
         "OMP_NUM_THREADS": "1",

@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 
 import torch
 
 from .._base.arguments import one_of, positive, refuse, whole
-from .._base.errors import StateError
+from .._base.errors import SettingsError, StateError
 from .._base.threads import MAX_WORKERS
 from .._batch.buffers import Buffers
 from .._batch.builder import BatchBuilder
@@ -41,11 +41,91 @@ from .ordering import Ordering
 _log = logging.getLogger("wdsaudio")
 
 
-class Loader:
-    """Batches of audio for one rank. docs/reference.md describes every argument.
+class _NotADataset(SettingsError, TypeError):
+    pass
 
-    Over all ranks each clip comes once an epoch, and every rank takes `len(loader)` steps. It subclasses
-    neither DataLoader nor IterableDataset, because frameworks would split those over the ranks again.
+
+class Loader:
+    """Batches of audio for one rank.
+
+    Over all ranks each clip comes once an epoch, and every rank takes `len(loader)` steps. Iterate it
+    directly: it needs no sampler and no DataLoader. It subclasses neither DataLoader nor IterableDataset,
+    because frameworks would split those over the ranks again. It has one position, so starting a second
+    iteration ends the first.
+
+    A batch is a dict. `"audio"` is float32 `[B, C, T]` with full scale at 1.0, and `"key"` a list of str.
+    `"lengths"` (frames before padding; `T` for a repeated clip), `"start"` (the frame where the crop began)
+    and `"source_lengths"` (frames before fitting) are int64 `[B]`, counted at `sample_rate`. `"filler"` is
+    bool `[B]`, and marks rows that only keep the ranks in step or complete a group: leave them out of losses
+    and metrics. With several datasets, `"source_index"` is the place of each clip's in the list. The
+    dataset's columns follow under their own names.
+
+    A sample, as `transform` and `collate_fn` get it, has the same keys for one clip, with `"audio"` as a
+    tensor `[C, T]`. It also has `"rng"` (the clip's `numpy.random.Generator`), `"sample_rate"`,
+    `"epoch_seed"` and `"audio_fields"`, which `Collate` leaves out of the batch.
+
+    Args:
+        source: A folder, an `index.json`, a URL, a brace pattern, a `Dataset`, or a list of these.
+        batch_size: Clips in a batch, on each rank.
+        batch_seconds: In place of `batch_size`: the most audio in a batch, padding included. Clips of like
+            length then come together.
+        batch_tokens: In place of `batch_size`: the most tokens in a batch, padding included.
+        length: What `batch_tokens` or `bucket` measures: a column of whole numbers, or an array or list
+            column, whose first axis counts.
+        rows: `Views`, `Groups`, `Partner`, `Packed` or a list of them, for rows that are more than one crop.
+        bucket: With `batch_size` and whole clips, puts clips of like length together.
+        sort: `"ascending"` or `"descending"` orders a batch's rows by length.
+        seconds: The length that clips are fitted to; or a range `(shortest, longest)`, from which each step
+            draws one length for all ranks; or None for whole clips, padded to the batch's longest.
+        sample_rate: Resamples to this rate. By default the data's, if it has only one.
+        channels: Mixes to this many channels.
+        crop: Where a longer clip is cut: `"random"`, `"center"` or `"start"`.
+        short: How a clip shorter than `seconds` is fitted: `"repeat"`, or `"pad"` with zeros.
+        max_seconds: A cap on the length of clips.
+        too_long: What happens past `max_seconds`: `"crop"` or `"drop"`. Data with text must say which.
+        pad_to_multiple: A batch's frames are a multiple of this.
+        speed: Up to 64 factors from 0.25 to 4 that change tempo and pitch. Each clip takes them in turn,
+            epoch by epoch.
+        columns: The columns to deliver; by default all. Others are not decoded.
+        fields: A `Field` for each column whose shape, dtype or rate you declare.
+        labels: The class names by id, or a mapping from name to id, such as a trained model's. Classes of
+            the dataset that no chosen clip has may be left out, and then get the next ids.
+        transform: Runs on each sample after fitting: a function, a list of them, or a dict of them by field.
+        collate_fn: Turns a list of samples into a batch. By default `Collate()`.
+        batch_transform: Runs on each batch, after the move to `device`.
+        shuffle: False gives the stored order, and the same crops in every epoch.
+        shuffle_buffer: The clips in the shuffle buffer. By default those of about 256 MB of shards.
+        seed: Decides the order and the crops. It must be the same on all ranks.
+        num_samples: The clips in an epoch, over all ranks. By default as many as there are.
+        weights: A number for each dataset, which sets its share of an epoch. Or `"seconds"` or a numeric
+            column, which sets each clip's share.
+        temperature: Gives datasets, or with `balance` classes, shares of their size to the power
+            `1 / temperature`.
+        balance: True gives every class an equal share, and a column's name does so for each of its values.
+        drop_last: Delivers full batches only, and drops other clips in each epoch.
+        even: False never adds filler batches, and lets ranks take different numbers of steps.
+        step_multiple: An epoch's steps are a multiple of this, so that it can end on an optimizer step.
+        virtual_ranks: Plans for this many ranks, a multiple of the world size, so that the global batches
+            are the same on any hardware. Each rank yields the batches of its virtual ranks in turn.
+        rank: This process's rank. By default from `torch.distributed`, else from the variable `RANK`, else 0.
+        world_size: The number of ranks, found like `rank`. Give 1 to load everything in this process.
+        group: In place of `rank` and `world_size`: the data-parallel process group.
+        num_workers: Threads or processes that build batches. With 0, the calling thread does.
+        worker_type: `"thread"`, or `"process"` for transforms that are mostly Python.
+        prefetch: Batches under way beyond one a worker.
+        pin_memory: Pins batches. By default on for a CUDA `device`, and ignored without CUDA.
+        device: Moves batches there. The copy to a GPU runs ahead on a side stream.
+        on_error: `"raise"`, or `"skip"` to leave damaged clips out of their batches and log them.
+        max_skips: The most clips that a rank may skip in an epoch.
+        storage_options: Credentials and settings for remote storage.
+        fetch: `"blocks"` reads ahead in long runs, and `"windows"` reads each crop. `"auto"` is blocks for
+            remote or cached data.
+        memory_budget: The most encoded audio that is read ahead, in bytes or as a text such as `"1GB"`.
+        cache_dir: A local folder that keeps what was fetched from remote storage.
+        cache_size: The most that `cache_dir` may hold, such as `"100GB"`.
+
+    Attributes:
+        dataset: The `Dataset` that is loaded. Its `labels` are the class names by id.
     """
 
     def __init__(
@@ -198,10 +278,19 @@ class Loader:
         self._resume_waiting = False
         self._resumed_epoch: int | None = None
         self._ranks_agreed = False
+        self._restarts: int | None = 0  # None once the user was told of them.
 
     def __len__(self) -> int:
         """The steps of a full epoch, also after a resume."""
+        self._ranks.warn_if_unsplit()
         return self._cursor.epoch_steps()
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        """Only a DataLoader that was given the loader as its dataset should get here."""
+        raise _NotADataset(
+            "A Loader takes the place of a DataLoader, and cannot go inside one. Iterate the Loader itself, "
+            "and give it batch_size=, num_workers= and collate_fn=. For one clip, index loader.dataset."
+        )
 
     def __iter__(self) -> Iterator[Any]:
         return self._iterate(endless=False)
@@ -212,6 +301,7 @@ class Loader:
 
     @property
     def epoch(self) -> int:
+        """The current epoch, from 0. It moves on when an iteration ends."""
         return self._cursor.epoch
 
     @property
@@ -221,14 +311,21 @@ class Loader:
 
     @property
     def steps_left(self) -> int:
+        """The batches of this epoch that are still to come."""
         return self._cursor.steps_left()
 
     @property
     def sample_rate(self) -> int:
+        """The rate of the batches' audio."""
         return self._pipeline.builder.decoder.fitting.sample_rate
 
     @property
     def stats(self) -> Stats:
+        """A snapshot of this rank's counters.
+
+        They are `clips`, `fillers`, `skips`, `audio_seconds`, `padding_seconds`, `bytes_read`, `retries`, and
+        `wait_seconds`, the time that the loop has waited for data.
+        """
         return self._pipeline.stats()
 
     @property
@@ -242,11 +339,21 @@ class Loader:
         return None
 
     def totals(self, step: int | None = None) -> Totals:
-        """Planned clips and frames over all ranks at a step of this epoch; by default the latest."""
+        """The planned `clips` and `frames` of all ranks at one step, without filler or padding.
+
+        It needs no communication. With `length=`, `frames` counts tokens.
+
+        Args:
+            step: A step of this epoch, from 0. By default the latest.
+        """
         return Totals(*self._cursor.totals(self.step - 1 if step is None else step))
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the top of an epoch. Naming the current epoch keeps a loaded position."""
+        """Go to the top of an epoch. Naming the current epoch keeps a loaded position.
+
+        Args:
+            epoch: The epoch, from 0.
+        """
         if whole("epoch", epoch, 0) == self.epoch:
             if self._resume_waiting or (self._running and not self._cursor.finished()):
                 return
@@ -261,7 +368,12 @@ class Loader:
         self._resume_waiting = False
 
     def seek(self, epoch: int, step: int = 0) -> None:
-        """Go on after `step` batches of an epoch that ran with these settings and this world size."""
+        """Move to a place in an epoch that ran with these settings and this world size.
+
+        Args:
+            epoch: The epoch, from 0.
+            step: How many of its batches count as delivered.
+        """
         self._cursor.move_to(epoch, step)
         self._await_resume()
 
@@ -271,7 +383,14 @@ class Loader:
         return State(cursor.position, class_ids=self._class_ids, **cursor.planner.origin).as_data()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position, on any world size and batch size."""
+        """Go on from a saved position, on any world size and batch size. Classes keep their saved ids.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            StateError: The data or the settings have changed so that the state would mean other clips.
+        """
         saved, now = State.checked(state), self.dataset._selections
         saved.require_settings(self._ordering.in_order(saved.order).settings())
         then = resuming.saved_data(saved, now)
@@ -334,6 +453,37 @@ class Loader:
         self._resumed_epoch = None
         self._cursor.move_to(epoch)
 
+    def _begin(self, endless: bool) -> None:
+        """Settles where an iteration starts."""
+        self._ranks.require_own_process()
+        self._ranks.warn_if_unsplit()
+        if not self._resume_waiting and not endless:
+            if not (finished := self._cursor.finished()):
+                self._note_restart()
+            self._go_to_top(self.epoch + finished)
+        if not self._ranks_agreed:
+            self._ranks.require_agreement(self._facts())
+            self._ranks_agreed = True
+        self._resume_waiting = False
+
+    def _note_restart(self) -> None:
+        if (
+            self._restarts is None
+            or not self.step
+            or not self._ordering.shuffle
+            or self.epoch == self._resumed_epoch
+        ):
+            return
+        self._restarts += 1
+        if self.step > 1 or self._restarts > 1:  # One look at a first batch is no mistake.
+            self._restarts = None
+            _log.warning(
+                "The last loop left epoch %d after %d steps, so this one repeats its clips and crops. For "
+                "new ones, call loader.set_epoch(epoch) before each loop, or use loader.endless().",
+                self.epoch,
+                self.step,
+            )
+
     def _stop(self) -> None:
         running, self._running = self._running, None
         if running:
@@ -343,12 +493,7 @@ class Loader:
         asked, finalizing = time.perf_counter(), sys.is_finalizing
         cursor, pipeline = self._cursor, self._pipeline
         self._stop()
-        if not self._resume_waiting and not endless:
-            self._go_to_top(cursor.epoch + cursor.finished())
-        if not self._ranks_agreed:
-            self._ranks.require_agreement(self._facts())
-            self._ranks_agreed = True
-        self._resume_waiting = False
+        self._begin(endless)
         epoch = cursor.epoch
         planned = cursor.batches(more_epochs=endless or pipeline.fetch_rules is not None)
         self._running = resources = ExitStack()

@@ -20,6 +20,7 @@ class Cursor:
         # This epoch's planner differs from that of later ones after a resume with older data or order.
         self.planner = self._later = planner
         self.position = Position(0)
+        self.last_passed: PlannedBatch | None = None
         self._plans: dict[tuple[Planner, Position], EpochPlan] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -66,7 +67,7 @@ class Cursor:
     def passed(self, batch: PlannedBatch) -> None:
         if batch.epoch != self.position.epoch:
             self.move_to(batch.epoch)
-        phases = self.position.phases
+        phases, self.last_passed = self.position.phases, batch
         self.position = Position(batch.epoch, (*phases[:-1], Phase(phases[-1].shape, batch.step + 1)))
 
     def batches(self, more_epochs: bool) -> Iterator[PlannedBatch]:

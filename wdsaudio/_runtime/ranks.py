@@ -1,98 +1,143 @@
-"""Which rank this is, and whether all ranks were set up alike."""
+"""Which rank this is, and whether the way that it was started can be meant."""
 
-import json
 import logging
 import os
-import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import torch.distributed as dist
+from torch.utils.data import get_worker_info
 
 from .._base.arguments import refuse, whole
-from .._base.errors import SettingsError, StateError
+from .._base.errors import SettingsError
+from .agreement import require_agreement
 
+T = TypeVar("T")
 _log = logging.getLogger("wdsaudio")
-_PATIENCE_SECONDS = 30
+# The variables in which launchers that set no RANK give the number of tasks and this task's place.
+_LAUNCHERS = [
+    ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    ("srun", "SLURM_NTASKS", "SLURM_PROCID"),
+    ("mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("mpirun", "PMI_SIZE", "PMI_RANK"),
+]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranks:
     rank: int | None
     world_size: int | None
     group: Any
+    _warned: bool = False
+    _made_by: int = field(default_factory=os.getpid)
 
     def __post_init__(self) -> None:
         given = self.rank is not None, self.world_size is not None
         refuse(self.group is not None and any(given), "Give either group, or rank and world_size.")
         refuse(given[0] != given[1] and self.world_size != 1, "Give both rank and world_size, or neither.")
+        if self.world_size is not None:
+            self.rank, self.world_size = _checked(self.rank or 0, self.world_size)
         self.resolve()
 
     def resolve(self) -> tuple[int, int]:
         """Asked at each use, because some frameworks start the process group after the loader is made."""
         if self.world_size is not None:
-            rank, size = self.rank or 0, self.world_size
-        elif self.group is not None or _distributed():
+            return self.rank or 0, self.world_size
+        if self.group is not None or distributed():
             rank, size = dist.get_rank(self.group), dist.get_world_size(self.group)
             refuse(rank < 0, "This process is not a member of the group that was passed as group=.")
-        else:
-            try:
-                rank, size = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
-            except ValueError as error:
-                raise SettingsError(
-                    f"The variables RANK and WORLD_SIZE must be whole numbers: {error}."
-                ) from None
-        size = whole("world_size", size)
-        return whole("rank", rank, 0, size - 1), size
+            return rank, size
+        if "RANK" not in os.environ:
+            # WORLD_SIZE alone is not believed: Lightning sets it in all of its processes but the first.
+            return 0, 1
+        try:
+            return _checked(int(os.environ["RANK"]), int(os.environ.get("WORLD_SIZE", "1")))
+        except ValueError as error:
+            raise SettingsError(f"The variables RANK and WORLD_SIZE do not name a rank: {error}") from None
+
+    def warn_if_unsplit(self) -> None:
+        """Once, if this looks like one of several tasks that have not been told their ranks."""
+        if not self._warned and self.world_size is None and not distributed() and (doubt := _launch_doubt()):
+            self._warned = True
+            _log.warning(
+                "%s To split the data, call torch.distributed.init_process_group before you use the loader "
+                "(under Lightning, use trainer.estimated_stepping_batches and not len(loader) before fit), "
+                "or pass rank= and world_size=. If the tasks are independent, pass world_size=1.",
+                doubt,
+            )
+
+    def require_own_process(self) -> None:
+        """Copies of a loader in a DataLoader's workers would each deliver the same clips."""
+        worker = get_worker_info()
+        if worker is None or (self.world_size is not None and self._made_by == os.getpid()):
+            return
+        cure = (
+            "Iterate the Loader itself, which has workers of its own (num_workers=), or give the DataLoader "
+            "num_workers=0."
+        )
+        refuse(
+            worker.num_workers > 1,
+            f"Each of the DataLoader's {worker.num_workers} workers would deliver the same clips. {cure}",
+        )
+        if not self._warned:
+            self._warned = True
+            _log.warning("A DataLoader's worker loses the loader's position, so epochs will repeat. %s", cure)
 
     def require_agreement(self, facts: dict[str, Any]) -> None:
-        """Raise on every rank if some rank has other facts.
-
-        This goes through the group's store and not a collective, so it needs no GPU, and a rank that
-        looks at a batch alone is delayed rather than hung.
-        """
-        if not _distributed():
+        """Raise on every rank if some rank has other facts."""
+        if not distributed():
             return
         group: Any = self.group or dist.group.WORLD
         rank, size = dist.get_rank(group), dist.get_world_size(group)
-        if size == 1 or self.resolve() != (rank, size):
-            return
-        # Older releases of torch lack the public `group.get_group_store()`.
-        store: Any = dist.distributed_c10d._get_process_group_store(group)
-        prefix = f"wdsaudio/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-        key = f"{prefix}/{store.add(f'{prefix}/rank/{rank}', 1)}"
-        first_rank, first = json.loads(store.compare_set(f"{key}/first", "", json.dumps([rank, facts])))
-        ours = json.loads(json.dumps(facts))
-        if ours != first:
-            store.set(f"{key}/verdict", _disagreement(rank, ours, first_rank, first))
-        if store.add(f"{key}/arrived", 1) == size:
-            store.compare_set(f"{key}/verdict", "", "agreed")
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        pause = 0.002
-        while not store.check([f"{key}/verdict"]):
-            if time.monotonic() > deadline:
-                _log.warning(
-                    "Not every rank started this loader within %d s. A loader for one rank alone needs "
-                    "world_size=1, or it gets only that rank's share.",
-                    _PATIENCE_SECONDS,
-                )
-                return
-            time.sleep(pause := min(2 * pause, 0.2))
-        if (verdict := store.get(f"{key}/verdict").decode()) != "agreed":
-            raise StateError(verdict)
+        if size > 1 and self.resolve() == (rank, size):
+            # Older releases of torch lack the public `group.get_group_store()`.
+            require_agreement(dist.distributed_c10d._get_process_group_store(group), rank, size, facts)
+
+    def from_each(self, value: T) -> list[T]:
+        """Each rank's value. Processes that stand for the same rank count once."""
+        rank, size = self.resolve()
+        values = dict(from_each_process((rank, value), self.group)) if size > 1 else {rank: value}
+        refuse(
+            len(values) < size, f"Only {len(values)} of the loader's {size} ranks are in the process group."
+        )
+        return [values[rank] for rank in range(size)]
 
 
-def _distributed() -> bool:
+def distributed() -> bool:
     return bool(dist.is_available() and dist.is_initialized())
 
 
-def _disagreement(rank: int, ours: dict[str, Any], other_rank: int, theirs: dict[str, Any]) -> str:
-    differences = "; ".join(
-        f"{name} is {ours.get(name)!r} on rank {rank} and {theirs.get(name)!r} on rank {other_rank}"
-        for name in {**ours, **theirs}
-        if ours.get(name) != theirs.get(name)
-    )
-    return (
-        f"The ranks disagree: {differences}. Give every rank the same data, settings, seed and state; "
-        "the loader splits the data by itself."
-    )
+def from_each_process(value: T, group: Any) -> list[T]:
+    values = [value] * (dist.get_world_size(group) if distributed() else 1)
+    if len(values) > 1:
+        dist.all_gather_object(values, value, group)
+    return values
+
+
+def _checked(rank: Any, size: Any) -> tuple[int, int]:
+    size = whole("world_size", size)
+    return whole("rank", rank, 0, size - 1), size
+
+
+def _launch_doubt() -> str | None:
+    variables = os.environ
+    size, everything = variables.get("WORLD_SIZE", "1"), "so this process counts and loads all clips."
+    if "RANK" not in variables and size != "1":
+        return f"WORLD_SIZE is {size}, but RANK is not set and there is no process group, {everything}"
+    for launcher, count, place in _LAUNCHERS:
+        if count not in variables or place not in variables:
+            continue
+        tasks = variables[count]
+        if tasks != "1" and size == "1":
+            return f"{launcher} has started {tasks} tasks, but there is no process group, {everything}"
+        # torchrun sets LOCAL_WORLD_SIZE, and may number its nodes in another order than the launcher.
+        if (
+            tasks == size
+            and variables.get("RANK") == "0" != variables[place]
+            and "LOCAL_WORLD_SIZE" not in variables
+        ):
+            return (
+                f"{place} is {variables[place]} but RANK is 0, so all tasks seem to load the share of rank 0."
+            )
+        break
+    return None

@@ -25,7 +25,8 @@ def roughly_sorted(numbers: Ints, lengths: Ints, spread: Ints | int, seed: int, 
     """Longest first, each moved by up to `spread` places: else a small set's batches never change."""
     order: Ints = np.argsort(hashed(seed, numbers))
     bits = len(numbers).bit_length()  # Sorting with each place below its length is a quick stable sort.
-    order = order[np.sort((-lengths[order] << bits) + np.arange(len(order))) & ((1 << bits) - 1)]
+    by_length: Ints = np.sort((-lengths[order] << bits) + np.arange(len(order))) & ((1 << bits) - 1)
+    order = order[by_length]
     if not shuffle:
         return order
     moves = (fractions(seed_of(seed, "spread"), numbers) - 0.5) * spread
