@@ -44,12 +44,26 @@ SAMPLES = {
     "urban.csv": "slice_file_name,fsID,fold,class\na.wav,1,5,dog\n",
     "speechbrain.csv": "ID,duration,wav,start,stop\nu,1.0,$data_root/a.wav,8,24\n",
     "fairseq.tsv": ".\na.wav\t48000\nb.wav\t1\n",
-    "k/wav.scp": "r ../a.wav\n",
+    "ids.tsv": "a\tone two three\nb\tfour five six\n",
+    "blanks.txt": "x a.wav\ny b.wav\n",
+    "under.json": '{"n": 1, "data": [{"wav": "a.wav", "labels": "x,y"}]}',
+    "list.json": '[{"wav": "a.wav", "channel": 1, "key": 1}, {"wav": "b.wav"}]',
+    "k/wav.scp": "r sox ../a.wav -r 8k -t wav - |\n",
     "k/segments": "u r 0.5 1\nv r 1 -1\n",
     "k/text": "u hi\nv yo\n",
     "tree/1/1.trans.txt": "1 HI\n",
 }
 PIECES = [*(bytes([b]) for b in b"\n\r\t ,;|\"'\\[]{}:.-0e/~\0\xff"), b"null", b"NaN", b"9" * 400, b"\\ud800"]
+DESCRIPTIONS = [
+    {"header": "path,text"},
+    {"separator": "blanks"},
+    {"audio_path": "**/{id}.wav"},
+    {"audio_path": "{path}"},
+    {"records": "data"},
+    {"rename": "text=label"},
+    {"audio_column": "none"},
+    {"encoding": "utf-16"},
+]
 VALUES = [
     None,
     True,
@@ -104,9 +118,12 @@ def check(source, **options):
 def test_damaged_text(corpus, name):
     source, rng, content = corpus / name.split("/")[0], random.Random(name), SAMPLES[name].encode()
     assert rows(source)
-    for turn in range(250):
+    for turn in range(150):
         write(corpus / name, damaged(gzip.compress(content, mtime=0) if turn % 10 == 0 else content, rng))
-        check(source, format=rng.choice(FORMATS) if turn % 3 == 0 else None)
+        options = rng.choice(DESCRIPTIONS) if turn % 4 == 0 else {}
+        check(source, format=rng.choice(FORMATS) if turn % 3 == 0 else None, **options)
+        if turn % 25 == 0:
+            check(corpus / "ids.tsv", join=source)
 
 
 def slots(value):

@@ -20,6 +20,16 @@ def test_other_encodings_are_refused_with_line_and_cure(manifest, encoding, line
         rows(manifest(("a.wav|dog\n" * 9000 + "b.wav|狗\n").encode(encoding)))
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-16-be", "utf-8"])
+def test_an_encoding_that_is_named_is_read(manifest, data, encoding):
+    mark = "\ufeff" * (encoding in ("utf-16-be", "utf-8"))
+    manifest(f"{mark}u a.wav\n".encode(encoding), "wav.scp")
+    manifest(f"{mark}u 狗\n".encode(encoding), "text")
+    assert column(data, "text", encoding=encoding) == ["狗"]
+    with pytest.raises(ManifestError, match="not utf-32 text"):
+        rows(data, encoding="utf-32")
+
+
 def test_rows_survive_every_chunk_boundary(manifest):
     labels = [f"狗{number}" for number in range(15_000)]
     assert column(manifest("".join(f"a.wav|{label}\r\n" for label in labels)), "label") == labels
@@ -94,7 +104,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(manifest):
         (bomb(b"a.wav|dog\n", b" " * 63 + b"\n"), "expands more than"),
         (bomb(b'[{"path": "a.wav"}', b" "), "expands more than"),
         (bomb(b'path,text\na.wav,"', b'x\n","'), "broken quoting"),
-        (b'[{"path": "a.wav"}' + b" " * 2**26, "JSON document past the limit"),
+        (b'[{"path": "a.wav"' + b" " * (2**26 + 2**17), "one value past the limit"),
     ]
     files = [manifest(content, f"{number}.txt") for number, (content, _) in enumerate(cases)]
     done = subprocess.run([sys.executable, "-c", UNDER_A_CAP, *files], capture_output=True, text=True)

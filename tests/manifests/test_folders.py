@@ -25,7 +25,7 @@ def test_a_folder_a_class(tmp_path):
 @pytest.mark.parametrize("names", [["s1/v1/1.wav"], ["dog/1.wav", "2.wav"], ["train/1.wav", "test/1.wav"]])
 def test_other_trees_need_a_format(tmp_path, names):
     touch(tmp_path, *names)
-    with pytest.raises(ManifestError, match=r"--format classes.*--format files"):
+    with pytest.raises(ManifestError, match=r'format="classes".*format="files"'):
         rows(tmp_path)
     assert fields(tmp_path, format="files") == [
         {"path": n} for n in sorted(names, key=lambda n: ("/" in n, n))

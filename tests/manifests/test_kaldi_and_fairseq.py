@@ -2,7 +2,7 @@ import pytest
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans, touch
 from wdsaudio import ManifestError
-from wdsaudio._ingest.manifests import Span
+from wdsaudio._ingest.manifests import AudioSource, Span
 
 
 def test_kaldi_joins_by_id_not_by_order(manifest, data):
@@ -29,21 +29,71 @@ def test_kaldi_segments(manifest, data):
     assert len(faults(data)) == 4
 
 
+def test_kaldi_segments_as_kaldi_takes_them(manifest, data):
+    manifest("r1\ta.wav  \r\n\n", "wav.scp")
+    manifest("u1  r1\t1e-1 +2. 1\nu2 r1 .5 -1.00\n", "segments")
+    assert spans(data) == [Span(0.1, 2), Span(0.5, None)]
+    assert [row.audio["audio"].channels for row in rows(data)] == [(1,), None]
+
+
+@pytest.mark.parametrize(
+    ("command", "channels", "rate", "mono"),
+    [
+        ("flac -c -d -s a.wav", None, None, False),
+        ("/usr/bin/flac -cds 'a.wav'", None, None, False),
+        ("cat a.wav", None, None, False),
+        ("../tools/sph2pipe -f wav -p -c 2 a.wav", (1,), None, False),
+        ("sph2pipe -f wav -p -c 1 a.wav | sox -t wav - -r 16k -t wav -", (0,), 16000, False),
+        ("sox a.wav -t wav -b 16 -e signed-integer - remix 2 rate -v 8000", (1,), 8000, False),
+        ("sox -t mp3 a.wav -c 1 -t wav -", None, None, True),
+        ("ffmpeg -v 8 -i a.wav -f wav -ar 16000 -ac 1 -acodec pcm_s16le -", None, 16000, True),
+        ("ffmpeg -nostdin -i a.wav -af 'pan=mono|c0=c1' -f wav pipe:1", (1,), None, False),
+    ],
+)
+def test_usual_commands_are_understood(manifest, data, command, channels, rate, mono):
+    (row,) = rows(manifest(f"u {command} |\n", "wav.scp"))
+    assert row.audio["audio"] == AudioSource(str(data / "a.wav"), None, channels, rate, mono)
+    assert row.fields == {"id": "u", "path": "a.wav"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sox a.wav -t wav - speed 1.1",
+        "sox -v 0.5 a.wav -t wav -",
+        "sox -r 8000 a.wav -t wav -",
+        "sox a.wav b.wav -t wav -",
+        "sox a.wav -t wav - remix 1,2",
+        "sox a.wav -t wav - | sox b.wav -t wav -",
+        "sph2pipe -f wav -t 1:2 a.wav",
+        "ffmpeg -ss 3 -i a.wav -f wav -",
+        "flac -cds a.wav | wav-reverberate - -",
+        "flac -cds $AUDIO/a.wav",
+        "flac -cds 'a.wav",
+        "cat -",
+        "",
+    ],
+)
+def test_any_other_command_is_refused(manifest, command):
+    (fault,) = faults(manifest(f"u {command} |\n", "wav.scp"))
+    assert "commands are never run" in fault
+
+
 def test_kaldi_commands_and_archives_are_refused(manifest, data):
     manifest(f"r1 touch {data}/ran |\nr2 x.ark:123\n", "wav.scp")
     command, archive = faults(data)
-    assert "commands are never run. Name the audio file itself" in command
+    assert "commands are never run. Run it once" in command
     assert "Extract the audio" in archive
     assert not (data / "ran").exists()
 
 
-def test_kaldi_files_that_disagree(manifest, data):
+def test_kaldi_files_that_disagree(manifest, data, caplog):
     manifest("u1 a.wav\nu2 b.wav\n", "wav.scp")
     manifest("u1 hi\nu3 bye\n", "text")
     assert [fault.split(": ")[1].split(". ")[0] for fault in faults(data)] == [
         f"'u2' is not in {data}/text",
-        f"'u3' is not in {data}/wav.scp",
     ]
+    assert f"passed over, as in Kaldi: 1 of 2, such as 'u3' ({data}/text, line 2)" in caplog.text
     manifest("u1 hi\nu1 bye\n", "text")
     with pytest.raises(ManifestError, match="text, line 2: the id 'u1' comes twice"):
         rows(data)

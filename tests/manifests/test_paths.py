@@ -56,8 +56,34 @@ def test_audio_must_be_local_and_secrets_stay_out_of_messages(manifest):
     assert "pw@" not in fault
 
 
-def test_windows_paths_get_their_own_cure(manifest):
-    assert "backslash" in faults(manifest("clips\\a.wav|x\n"))[0]
+def test_backslashes_read_like_slashes(manifest, data):
+    touch(data, "clips/a.wav", "odd\\name.wav")
+    path = manifest("clips\\a.wav|x\nodd\\name.wav|x\n")
+    assert paths(path) == [str(data / "clips/a.wav"), str(data / "odd\\name.wav")]
+    assert [row.name for row in rows(path)] == ["clips/a.wav", "odd\\name.wav"]
+
+
+@pytest.mark.parametrize("folder", ["", "wav/", "Audio/1/2/", "list/"])
+@pytest.mark.parametrize("text", ["x.1|dog\n", "id,label\nx.1,dog\n", "path\tlabel\nx.1.flac\tdog\n"])
+def test_audio_is_found_by_id_and_in_a_usual_folder(manifest, data, folder, text):
+    touch(data, f"{folder}x.1.flac", f"{folder}x.1.txt", "elsewhere/x.1.flac")
+    (row,) = rows(manifest(text))
+    assert (row.audio["audio"].content, row.fields["label"]) == (str(data / f"{folder}x.1.flac"), "dog")
+    assert row.fields["path"] == "x.1.flac"
+
+
+def test_paths_that_lack_only_their_extension(manifest, data):
+    touch(data, "s1/1.flac", "s2/1.mp3", "old/s1/1.flac")
+    assert paths(manifest("path,label\ns1/1,a\ns2/1,b\n")) == [
+        str(data / "s1/1.flac"),
+        str(data / "s2/1.mp3"),
+    ]
+
+
+def test_an_id_that_two_files_fit_is_a_bad_row(manifest, data):
+    touch(data, "audio/x.flac", "audio/x.mp3")
+    assert "2 files fit 'x'" in faults(manifest("x,dog\n"))[0]
+    assert paths(manifest("x,dog\n"), audio_path="audio/{id}.mp3") == [str(data / "audio/x.mp3")]
 
 
 def test_accents_that_are_encoded_differently_are_named(manifest, data):

@@ -20,6 +20,13 @@ SAVED = {
     "header with another name": "wav|animal\n" + CLEAN,
     "title and header": "My clips\n\npath|label\n" + CLEAN,
     "header twice": "path|label\n" + CLEAN.replace("b.wav", "path|label\nb.wav"),
+    "tabs": CLEAN.replace("|", "\t"),
+    "commas": CLEAN.replace("|", ","),
+    "quoted commas": '"' + CLEAN.replace("|", '","').replace("\n", '"\n"')[:-1],
+    "semicolons": CLEAN.replace("|", ";").replace("\n", ";\n;;\n"),
+    "blanks": CLEAN.replace("|", "  "),
+    "blanks and a header": "path label\n" + CLEAN.replace("|", " "),
+    "label first": "dog,a.wav\n狗 叫,b.wav\n007,c.wav\n",
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -69,14 +76,6 @@ def test_second_column_as_text_or_several_classes(manifest):
     assert fields(manifest("path|text\na.wav|hi\n")) == [{"path": "a.wav", "text": "hi"}]
 
 
-@pytest.mark.parametrize("rest", ["", "|3"])
-def test_sentences_in_the_second_column_are_not_taken_for_labels_or_speakers(manifest, rest):
-    path = manifest(f"a.wav|it was a fine day{rest}\nb.wav|and then it rained a lot{rest}\n")
-    with pytest.raises(ManifestError, match="looks like transcripts"):
-        rows(path)
-    assert len(rows(path, format="pipe")) == 2
-
-
 def test_pairs_of_files_need_a_header(manifest):
     with pytest.raises(ManifestError, match="looks like audio files"):
         rows(manifest("a.wav|b.wav\n"))
@@ -91,7 +90,7 @@ def test_speaker_as_label(manifest):
 
 
 def test_more_columns_need_a_header(manifest):
-    with pytest.raises(ManifestError, match=r"4 columns.*names the columns"):
+    with pytest.raises(ManifestError, match=r"4 columns.*Name its columns"):
         rows(manifest("a.wav|s|en|hi\n"))
     assert column(manifest("path|speaker|language|text\na.wav|s|en|hi\n"), "language") == ["en"]
 
@@ -111,6 +110,30 @@ def test_each_malformed_row_is_listed(manifest):
 
 def test_bare_paths(manifest):
     assert fields(manifest("a.wav\nb.wav\n")) == [{"path": "a.wav"}, {"path": "b.wav"}]
+
+
+@pytest.mark.parametrize("name", ["Hello, world.wav", "my clips/a b.wav", "a.wav;b.wav"])
+def test_a_bare_path_may_hold_a_separator(manifest, data, name):
+    touch(data, name)
+    assert fields(manifest(f"{name}\n")) == [{"path": name}]
+
+
+def test_no_row_of_ids_is_taken_for_a_header(manifest, data):
+    touch(data, "u1.flac", "u2.flac", "u3.flac")
+    assert column(manifest("u1,id\nu2,audio\nu3,key\n"), "label") == ["id", "audio", "key"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "values"),
+    [
+        ("u0|ann|We came in.\nu1|bob|Please leave it.\n", "speaker", ["ann", "bob"]),
+        ("id|speaker|text\nu0|ann|Hi\nu1|bob|No\n", "text", ["Hi", "No"]),
+        ("u0|你好世界|ni hao shi jie\nu1|再见朋友|zai jian peng you\n", "text", ["你好世界", "再见朋友"]),
+    ],
+)
+def test_three_columns_after_an_id(manifest, data, text, name, values):
+    touch(data, "wavs/u0.wav", "wavs/u1.wav")
+    assert column(manifest(text), name) == values
 
 
 def test_ljspeech(manifest, data):

@@ -143,7 +143,7 @@ def test_speechbrain_counts_samples(manifest, data):
     assert paths(manifest(text))[0] == str(data / "a.wav")
     assert "whole samples" in faults(manifest(text.replace("8000", "0.5")))[0]
     unsure = manifest(text.replace("ID", "id").replace("$data_root/", ""))
-    with pytest.raises(ManifestError, match=r"--format speechbrain.*--format csv"):
+    with pytest.raises(ManifestError, match=r'format="speechbrain".*format="csv"'):
         rows(unsure)
     assert spans(unsure, format="speechbrain")[0] == Span(8000, 24000, in_frames=True)
     assert spans(unsure, format="csv") == [None, None]
@@ -178,9 +178,7 @@ def test_corpora_as_downloaded(data, name):
 @pytest.mark.parametrize(
     ("name", "text", "options", "message"),
     [
-        ("x.csv", "clip,kind\na.wav,dog\n", {}, "clip,kind.*--audio-column"),
-        ("x.csv", "a.wav,dog\n", {}, "add a header"),
-        ("x.txt", "a.wav dog\n", {}, "--format, one of: pipe, "),
+        ("x.csv", "clip,kind\na.wav,dog\n", {}, "'clip', 'kind'.*audio_column="),
         ("x.csv", CLEAN, {"label_column": "kind"}, "no column 'kind' among 'path', 'label'"),
         ("x.csv", CLEAN, {"audio_column": "clip"}, "no column 'clip'"),
         ("x.csv", CLEAN, {"format": "segments"}, "start and end"),
@@ -190,8 +188,8 @@ def test_corpora_as_downloaded(data, name):
         ("x.csv", "path,label\n", {}, "no rows"),
         ("x.csv", "", {}, "no rows"),
         ("x.xlsx", "PK", {}, "spreadsheet"),
-        ("x.tar", "", {}, "wdsaudio index"),
-        ("data.list", "shards_000.tar\n", {}, "wdsaudio index"),
+        ("x.tar", "", {}, "wdsaudio.index"),
+        ("data.list", "shards_000.tar\n", {}, "wdsaudio.index"),
     ],
 )
 def test_faults_of_the_whole_file(manifest, name, text, options, message):

@@ -61,6 +61,12 @@ def members(folder):
     return files
 
 
+def stored(folder):
+    """Each clip's columns by its key, as the tars hold them."""
+    files = members(Path(folder))
+    return {name[:-5]: json.loads(data) for name, data in files.items() if name.endswith(".json")}
+
+
 def keys(source, **options):
     return [clip["key"] for clip in wdsaudio.Dataset(source, **options)]
 

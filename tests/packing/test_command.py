@@ -97,6 +97,7 @@ def test_the_script_is_the_command(manifest, out, tmp_path):
     options += ["--codec", "flac", "--sample-rate", "16000"]
     done = run("pack", moved, out, *options)
     assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.startswith(f"Reading {moved}\n")
     assert all(words in done.stdout for words in ("clips    12", "hours", "shards", "3 (eel, dog, cat)"))
     script = [sys.executable, REPO / "scripts/make_shards.py", moved, tmp_path / "script", *options]
     subprocess.run(script, check=True, capture_output=True)

@@ -3,9 +3,10 @@ import random
 
 import numpy as np
 import pytest
+import soundfile
 
 import wdsaudio
-from tests.packing.helpers import by_key, encoded, keys, noise, rejected, snapshot
+from tests.packing.helpers import by_key, encoded, keys, members, noise, rejected, snapshot
 from wdsaudio._ingest.packing import cuts
 
 
@@ -69,3 +70,80 @@ def test_a_segment_of_audio_that_is_in_the_manifest(out, audio):
         [{"audio": audio, "sample_rate": 8000, "offset": 0.25, "duration": 0.5}], out, format="nemo"
     )
     assert np.array_equal(wdsaudio.Dataset(out)[0]["audio"] * 32768, noise(0, 8000)[2000:6000].T)
+
+
+@pytest.fixture(scope="module")
+def opus(tmp_path_factory):
+    """Twelve seconds, encoded from 16 kHz, whose pitch in Hz is 200 + 100 times the second."""
+    path = tmp_path_factory.mktemp("opus") / "talk.opus"
+    time = np.arange(12 * 16000) / 16000
+    soundfile.write(
+        path, 0.5 * np.sin(2 * np.pi * (200 + 100 * (time // 1)) * time), 16000, "OPUS", format="OGG"
+    )
+    return path
+
+
+def lhotse_cut(path, rate):
+    source = {"type": "file", "channels": [0], "source": str(path)}
+    recording = {"sources": [source], "sampling_rate": rate, "num_samples": 12 * rate}
+    cut = {"id": "u", "type": "MonoCut", "start": 9, "duration": 1, "channel": 0, "supervisions": []}
+    return json.dumps(cut | {"recording": recording})
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        lambda path: lhotse_cut(path, 16000),
+        lambda path: f"[{lhotse_cut(path, 48000)}]",
+        lambda path: f"ID,duration,wav,start,stop\nu,1.0,{path},144000,160000\n",
+        lambda path: f"ID,duration,wav,start,stop\nu,1.0,{path},432000,480000\n",
+        lambda path: f"ID,duration,wav,start,stop\nu,12.0,{path},144000,160000\n",
+        lambda path: f"ID,duration,wav,start,stop,sample_rate\nu,12.0,{path},216000,240000,24000\n",
+        lambda path: json.dumps({"u": {"wav": {"file": str(path), "start": 144000, "stop": 160000}}}),
+    ],
+)
+def test_frames_of_an_opus_file_count_at_the_manifest_s_rate(tmp_path, out, opus, listed):
+    (tmp_path / "list").write_text(listed(opus))
+    assert wdsaudio.pack(tmp_path / "list", out).seconds == 1
+    assert np.abs(np.fft.rfft(wdsaudio.Dataset(out)[0]["audio"][0])).argmax() == 1100
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"wav.scp": "a sph2pipe -f wav -p -c 1 two.wav |\nb sox two.wav -t wav - remix 2 |\n"},
+        {"wav.scp": "r two.wav\n", "segments": "a r 0 -1 0\nb r 0 0.1 1\n"},
+        {"metadata.csv": "key,wav,channel\na,two.wav,A\nb,two.wav,B\n"},
+        {"metadata.csv": "id,audio_filepath,channel_selector\na,two.wav,0\nb,two.wav,1\n"},
+    ],
+)
+def test_a_row_names_its_channel(tmp_path, out, files):
+    (tmp_path / "two.wav").write_bytes(encoded(0, channels=2))
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    wdsaudio.pack(tmp_path, out)
+    clips = by_key(out)
+    assert np.array_equal(
+        np.concatenate([clips[key]["audio"] for key in "ab"]) * 32768, noise(0, channels=2).T
+    )
+
+
+def test_the_channel_that_a_mono_file_came_from_picks_nothing(out):
+    wdsaudio.pack([{"key": "a", "wav": encoded(0), "channel": 1}], out)
+    assert members(out)["a.wav"] == encoded(0)
+
+
+def test_a_command_s_rate_and_mix_are_applied(tmp_path, out):
+    (tmp_path / "two.wav").write_bytes(encoded(0, channels=2))
+    (tmp_path / "wav.scp").write_text(
+        "mixed ffmpeg -i two.wav -ac 1 -f wav - |\nfast sox two.wav -r 16000 -t wav - |\n"
+        "left sox two.wav -t wav - remix 1 |\nright sox two.wav -t wav - remix 2 rate 16k |\n"
+    )
+    wdsaudio.pack(tmp_path, out)
+    clips = by_key(out)
+    assert np.array_equal(clips["mixed"]["audio"][0] * 32768, noise(0, channels=2).mean(axis=1))
+    assert [tuple(clips[key]["audio"].shape) for key in ("fast", "left", "right")] == [
+        (2, 1600),
+        (1, 800),
+        (1, 1600),
+    ]

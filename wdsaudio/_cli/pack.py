@@ -6,7 +6,7 @@ import typer
 
 from .._base.errors import SettingsError
 from .options import StorageOptions, parse_storage_options
-from .terminal import say
+from .terminal import printing, say
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -17,10 +17,23 @@ def pack(
     manifest: Annotated[
         str, typer.Argument(metavar="MANIFEST", help="A file, URL or folder that lists clips.")
     ],
-    out: Annotated[str, typer.Argument(metavar="OUT", help="The folder or URL to write to.")],
+    out: Annotated[str | None, typer.Argument(metavar="OUT", help="The folder or URL to write to.")] = None,
     root: Annotated[str | None, _option("DIR", "Where relative audio paths start.")] = None,
     format: Annotated[str | None, _option("NAME", "The manifest's format, if it is not recognised.")] = None,
-    audio_column: Annotated[str | None, _option("NAME,...", "The columns that hold audio.")] = None,
+    header: Annotated[str | None, _option("NAME,...", "The columns of a list that has no header.")] = None,
+    separator: Annotated[str | None, _option("CHARACTER|tab|blanks", "What parts the columns.")] = None,
+    audio_path: Annotated[
+        str | None, _option("PATTERN", "The path, from a row's columns: 'wavs/{id}.wav', '**/{id}.flac'.")
+    ] = None,
+    records: Annotated[str | None, _option("KEY.KEY", "Where a JSON document keeps its rows.")] = None,
+    rename: Annotated[
+        list[str] | None, _option("OLD=NEW,...", "Give columns other names, and so other parts.")
+    ] = None,
+    join: Annotated[
+        list[str] | None, _option("TABLE", "Add a table's columns, by id. May be repeated.")
+    ] = None,
+    encoding: Annotated[str | None, _option("NAME", "The text's encoding.  [default: UTF-8]")] = None,
+    audio_column: Annotated[str | None, _option("NAME,...|none", "The columns that hold audio.")] = None,
     label_column: Annotated[str | None, _option("NAME", "The column that holds the label.")] = None,
     label_type: Annotated[
         str | None, _option("class|classes|number|text", "What the label is, if not as inferred.")
@@ -33,6 +46,10 @@ def pack(
     sample_rate: Annotated[int | None, _option("HZ", "Resample the audio to this rate.")] = None,
     seed: Annotated[int, _option("N", "Chooses the order of the clips.")] = 0,
     shuffle: Annotated[bool, typer.Option(help="Shuffle the clips, or keep the manifest's order.")] = True,
+    group_by: Annotated[str | None, _option("COLUMN", "Store clips with the same value together.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the manifest is read, and write nothing.")
+    ] = False,
     on_error: Annotated[str, _option("raise|skip", "Stop at a bad row, or list it and go on.")] = "raise",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the dataset in OUT.")] = False,
     append: Annotated[bool, typer.Option("--append", help="Add to the dataset in OUT.")] = False,
@@ -45,31 +62,43 @@ def pack(
     If a pack is interrupted, the same command goes on from its finished shards.
     """
     from .._editing import packer
+    from .._ingest.packing import preview
 
-    summary = packer.pack(
-        manifest,
-        out,
-        root=root,
-        format=format,
-        audio_column=audio_column,
-        label_column=label_column,
-        label_type=label_type,
-        labels=labels,
-        labels_from=labels_from,
-        shard_size=_with_unit(shard_size),
-        shard_clips=shard_clips,
-        codec=codec,
-        sample_rate=sample_rate,
-        seed=seed,
-        shuffle=shuffle,
-        on_error=on_error,
-        overwrite=overwrite,
-        append=append,
-        part=part,
-        num_workers=num_workers,
-        storage_options=parse_storage_options(storage_options),
-    )
-    say(str(summary))
+    with printing(preview.logger):
+        summary = packer.pack(
+            manifest,
+            out,
+            root=root,
+            format=format,
+            header=header,
+            separator=separator,
+            audio_path=audio_path,
+            records=records,
+            rename=",".join(rename) if rename else None,
+            join=join,
+            encoding=encoding,
+            audio_column=audio_column,
+            label_column=label_column,
+            label_type=label_type,
+            labels=labels,
+            labels_from=labels_from,
+            shard_size=_with_unit(shard_size),
+            shard_clips=shard_clips,
+            codec=codec,
+            sample_rate=sample_rate,
+            seed=seed,
+            shuffle=shuffle,
+            group_by=group_by,
+            dry_run=dry_run,
+            on_error=on_error,
+            overwrite=overwrite,
+            append=append,
+            part=part,
+            num_workers=num_workers,
+            storage_options=parse_storage_options(storage_options),
+        )
+    if not dry_run:
+        say(str(summary))
 
 
 def _with_unit(size: str | None) -> str | None:

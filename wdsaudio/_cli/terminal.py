@@ -1,24 +1,18 @@
 """Printing. Text is never read as markup or as control codes."""
 
 import logging
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 
-from .._base.escaping import printable_lines
+from .._base.escaping import say
+
+__all__ = ["WarningPrinter", "console", "printing", "say"]
 
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def say(text: str, *, stderr: bool = False) -> None:
-    """Print lines unwrapped, whatever the terminal's encoding and the file names' bytes."""
-    stream = sys.stderr if stderr else sys.stdout
-    encoding = stream.encoding or "utf-8"
-    print(
-        printable_lines(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True
-    )
 
 
 class WarningPrinter(logging.Handler):
@@ -27,3 +21,21 @@ class WarningPrinter(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         say(f"Warning: {record.getMessage()}", stderr=True)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def printing(logger: logging.Logger) -> Iterator[None]:
+    """Print what this logger tells."""
+    printer, level = _Printer(), logger.level
+    logger.addHandler(printer)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)

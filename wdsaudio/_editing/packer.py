@@ -4,22 +4,28 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 import xxhash
 
 from .._base.errors import ManifestError, SettingsError
+from .._base.escaping import say
 from .._base.progress import Show, progress_bar
 from .._base.threads import worker_count
+from .._base.wording import option
 from .._dataset.sources import open_indexes
 from .._format import Index
 from .._ingest.labels import Labels, LabelSurvey
-from .._ingest.manifests import read_manifest
+from .._ingest.manifests import Reading, read_manifest
+from .._ingest.manifests.doubts import doubts
 from .._ingest.manifests.rows import BadRow
 from .._ingest.packing.destination import Destination, exclusive
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
 from .._ingest.packing.parts import Location, open_part, require_no_dataset
-from .._ingest.packing.rejections import SKIP_HINT, rejection_error, rejection_lines, spelling
+from .._ingest.packing.preview import logger as preview_logger
+from .._ingest.packing.preview import preview
+from .._ingest.packing.rejections import rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
 from .._ingest.packing.sharding import Sharder
 from .._ingest.packing.spool import Spool
@@ -29,14 +35,22 @@ from .._storage import open_store
 
 logger = logging.getLogger("wdsaudio")
 _NOTHING_LEFT = "No clip is left to pack."
+_DRY_RUN_ROWS = 1000
 
 
 def pack(
     manifest: Location | Iterable[Mapping[str, Any]],
-    out: Location,
+    out: Location | None = None,
     *,
     root: Location | None = None,
     format: str | None = None,
+    header: str | Sequence[str] | None = None,
+    separator: str | None = None,
+    audio_path: str | None = None,
+    records: str | None = None,
+    rename: str | Mapping[str, str] | None = None,
+    join: Location | Sequence[Location] | None = None,
+    encoding: str | None = None,
     audio_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
     label_type: str | None = None,
@@ -48,7 +62,9 @@ def pack(
     sample_rate: int | None = None,
     seed: int = 0,
     shuffle: bool = True,
+    group_by: str | None = None,
     on_error: str = "raise",
+    dry_run: bool = False,
     overwrite: bool = False,
     append: bool = False,
     part: str | tuple[int, int] | None = None,
@@ -57,20 +73,99 @@ def pack(
 ) -> Summary:
     """Check every clip of a manifest and write WebDataset shards, with their index, to a folder or URL.
 
-    `manifest` is a file, a URL, a folder or an iterable of dicts. The options are those of `wdsaudio pack`.
-    If a pack is interrupted, the same call goes on from its finished shards.
+    Every clip is decoded once, so a bad file is found before training. If a pack is interrupted, the same
+    call goes on from its finished shards. Equal input, options and seed give equal bytes.
+
+    Args:
+        manifest: What lists the clips: a file, a URL, a folder, or an iterable of dicts.
+        out: The folder or URL to write to. A dry run needs none.
+        root: The folder that relative paths start from. By default it is the manifest's folder, or else
+            the working directory.
+        format: The name of the manifest's format, such as "kaldi" or "segments", if it is not recognised.
+        header: The columns of a list that has no header, such as "path,speaker,text".
+        separator: The character between columns, or "tab", or "blanks" for runs of spaces and tabs.
+        audio_path: The audio's path, made from a row's columns, such as "wavs/{id}.wav". A folder `**`
+            stands for any depth, and exactly one file must fit.
+        records: Where a JSON document keeps its rows, such as "data" or "audios.segments". A row inherits
+            the columns of the objects that hold it.
+        rename: New names for columns, such as {"caption": "text"} or "caption=text". A column's name
+            decides its part: "id", "label", "text", "start" and so on.
+        join: A table, or several, whose columns are added to the rows with the same id.
+        encoding: The text's encoding, such as "gbk" or "utf-16". The default is UTF-8.
+        audio_column: The column that holds the audio, or several, of which the first becomes "audio".
+            "none" packs rows without audio.
+        label_column: The column that holds the label.
+        label_type: "class", "classes" (several a clip), "number" or "text", if not as inferred.
+        labels: Class names in the order of their ids. Any other label is then an error.
+        labels_from: A packed dataset whose class ids to take.
+        shard_size: The most that a tar holds, in bytes or as in "256MB", which is the default.
+        shard_clips: Clips a tar, in place of a size.
+        codec: "keep" stores each file's own bytes; "flac", "wav" and "opus" encode the audio again.
+        sample_rate: The rate to resample the audio to before it is stored.
+        seed: Chooses the order of the clips.
+        shuffle: False keeps the manifest's order.
+        group_by: A column, such as "speaker". Clips with the same value are stored next to each other.
+        on_error: "raise" stops at bad rows; "skip" packs the others and lists these in rejected.jsonl.
+        dry_run: Print how the manifest is read, check the paths of its first 1,000 rows, and write nothing.
+        overwrite: Replace the dataset in `out`, once the new one is complete.
+        append: Add to the dataset in `out`. Its classes keep their ids.
+        part: `(i, n)` or "i/n" packs part `i`, from 0, of `n`. `merge` then joins the parts.
+        num_workers: Threads that decode. The default is one a core.
+        storage_options: Settings for remote storage, such as {"endpoint": "http://localhost:8333"}.
+
+    Returns:
+        What this call added: `location`, `clips`, `seconds`, `shards`, `size` in bytes, `labels`, `skipped`
+        and `rejected_file`. After a dry run, the counts are 0.
+
+    Raises:
+        SettingsError: An argument cannot work, or `out` already holds a dataset.
+        ManifestError: The manifest, or a file that it names, cannot be packed. `out` is left as it was.
+        StorageError: Storage refused a request, or stayed unreachable.
     """
-    settings = checked_settings(shard_size, shard_clips, codec, sample_rate, seed, shuffle, on_error)
+    settings = checked_settings(
+        shard_size, shard_clips, codec, sample_rate, seed, shuffle, on_error, group_by
+    )
     workers = worker_count(num_workers)
     if overwrite and append:
-        raise SettingsError("Give --overwrite or --append, not both.")
+        raise SettingsError(f"Give {option('overwrite', True)} or {option('append', True)}, not both.")
     if part is not None and (overwrite or append):
-        raise SettingsError("--part cannot overwrite or append. Pack the parts to a new folder.")
+        raise SettingsError(f"{option('part')} cannot overwrite or append. Pack the parts to a new folder.")
     if labels_from is not None:
         if labels is not None:
-            raise SettingsError("Give --labels or --labels-from, not both.")
+            raise SettingsError(f"Give {option('labels')} or {option('labels_from')}, not both.")
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
+
+    def read(label_survey: LabelSurvey) -> Reading:
+        reading = read_manifest(
+            manifest,
+            several_labels=label_survey.takes_lists,
+            class_names=label_survey.takes_names,
+            format=format,
+            root=root,
+            header=header,
+            separator=separator,
+            audio_path=audio_path,
+            records=records,
+            rename=rename,
+            join=join,
+            encoding=encoding,
+            audio_column=audio_column,
+            label_column=label_column,
+            storage_options=storage_options,
+        )
+        (say if dry_run else preview_logger.info)(preview(reading))
+        for doubt in doubts(reading, label_is_described=bool(label_type or labels)):
+            logger.warning(doubt)
+        label_survey.suggest(reading.classes or ())
+        return reading
+
+    if dry_run:
+        return _dry_run(read(LabelSurvey(label_type, labels)), settings)
+    if out is None:
+        raise SettingsError(
+            f"Name the folder or URL to write to, or look first with {option('dry_run', True)}."
+        )
     store = open_store(out, storage_options)
     if part is not None:
         require_no_dataset(store)
@@ -81,15 +176,7 @@ def pack(
         earlier = destination.earlier
         label_survey = LabelSurvey(label_type, labels, _labels_in(earlier) if earlier else None)
         with closing(Survey(settings, share, label_survey, earlier)) as survey:
-            rows = read_manifest(
-                manifest,
-                format=format,
-                root=root,
-                audio_column=audio_column,
-                label_column=label_column,
-                storage_options=storage_options,
-            )
-            survey.read(rows, show)
+            survey.read(read(label_survey), show)
             survey.settle()
             _require_usable(survey, settings, earlier)
             recipe = (version("wdsaudio"), settings, append, share.total, survey.labels.type)
@@ -104,6 +191,22 @@ def pack(
         if part is None:
             destination.publish(journal)
         return journal.summary(store)
+
+
+def _dry_run(reading: Reading, settings: Settings) -> Summary:
+    with closing(Spool[BadRow]()) as rejected:
+        count = 0
+        for row in islice(reading, _DRY_RUN_ROWS):
+            count += 1
+            if isinstance(row, BadRow):
+                rejected.append(row)
+        which = f"the first {count:,}" if count == _DRY_RUN_ROWS else f"all {count:,}"
+        say(f"Checked the paths of {which} rows; {len(rejected):,} cannot be packed. Nothing was written.")
+        if len(rejected) == count:
+            raise rejection_error(rejected, _NOTHING_LEFT)
+        if len(rejected) and settings.on_error == "raise":
+            raise rejection_error(rejected, skip_hint())
+    return Summary("", 0, 0.0, 0, 0, (), 0, None)
 
 
 def _fill(
@@ -150,16 +253,17 @@ def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -
     if earlier and earlier.schema.label_kind != survey.schema.label_kind:
         raise ManifestError(
             f"The clips in {earlier.location} have labels of the kind {earlier.schema.label_kind!r}, and the "
-            f"new ones {survey.schema.label_kind!r}. Check --label-column and --label-type, or pack apart."
+            f"new ones {survey.schema.label_kind!r}. Check {option('label_column')} and "
+            f"{option('label_type')}, or pack apart."
         )
     if len(survey.rejected) and settings.on_error == "raise":
-        raise rejection_error(survey.rejected, SKIP_HINT)
+        raise rejection_error(survey.rejected, skip_hint())
 
 
 def _labels_in(index: Index) -> Labels:
     if index.schema.label_kind != "none":
         return Labels(index.schema.label_kind, index.schema.labels)
-    kinds = {kind for segment in index.segments for kind in segment.fields.get("label", ())}
+    kinds = {kind for section in index.sections for kind in section.fields.get("label", ())}
     return Labels("text" if "text" in kinds else "number" if kinds & {"float", "floats"} else None)
 
 
@@ -169,5 +273,7 @@ def _classes_of(
     schemas = [index.schema for index in open_indexes([location], options)]
     names = list(dict.fromkeys(name for schema in schemas for name in schema.labels))
     if not names:
-        raise SettingsError("The dataset named by --labels-from has no class labels. Leave the option out.")
+        raise SettingsError(
+            f"The dataset named by {option('labels_from')} has no class labels. Leave that out."
+        )
     return label_type or schemas[0].label_kind, names

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from .._base.errors import ManifestError, SettingsError
+from .._base.wording import option, option_name
 
 logger = logging.getLogger("wdsaudio")
 
@@ -64,7 +65,7 @@ class Labels:
             if self.integers and isinstance(label, list) and len(names) < len(label):
                 raise LabelError(
                     f"its label {label!r:.80} repeats a class id. If the list is a vector, such as a "
-                    "multi-hot one, use --label-type number."
+                    f"multi-hot one, use {option('label_type', 'number')}."
                 )
             if len(names) > MAX_CLASSES_A_CLIP:
                 raise LabelError(f"it has {len(names):,} classes, over the limit of {MAX_CLASSES_A_CLIP:,}.")
@@ -75,7 +76,8 @@ class Labels:
             if self.type == "text":
                 return [_name(item) for item in label]
             raise LabelError(
-                f"its label {label!r:.80} is a list. Use --label-type classes for several a clip."
+                f"its label {label!r:.80} is a list. "
+                f"For several a clip, use {option('label_type', 'classes')}."
             )
         return _name(label) if self.type == "text" else self._known(label)
 
@@ -101,19 +103,40 @@ class LabelSurvey:
         earlier: Labels | None = None,
     ) -> None:
         if label_type is not None and label_type not in LABEL_TYPES:
-            raise SettingsError(f"label_type must be one of {', '.join(LABEL_TYPES)}; got {label_type!r}.")
+            raise SettingsError(
+                f"{option_name('label_type')} must be one of {', '.join(LABEL_TYPES)}; got {label_type!r}."
+            )
         self._fixed = None if names is None else _parse_names(names)
         self._earlier = earlier or Labels(None)
         self._type = label_type or self._earlier.type
         if self._fixed and self._type in ("number", "text"):
-            raise SettingsError(f"Labels of the type {self._type} have no classes. Leave out --labels.")
+            raise SettingsError(
+                f"Labels of the type {self._type} have no classes. Leave out {option('labels')}."
+            )
         if self._fixed and self._fixed[: len(self._earlier.names)] != self._earlier.names:
             raise SettingsError(
-                "An append keeps the dataset's label ids, so --labels must begin with its classes in "
-                f"their order: {','.join(self._earlier.names):.200}."
+                f"An append keeps the dataset's label ids, so {option_name('labels')} must begin with its "
+                f"classes in their order: {','.join(self._earlier.names):.200}."
             )
         self._seen: set[str] = set()
+        self._suggested: list[str] = []
         self._any = self._lists = False
+
+    @property
+    def takes_lists(self) -> bool:
+        """Whether commas in a label may part several classes."""
+        known = self._fixed or self._earlier.names
+        return self._type in (None, "classes") and not any("," in name for name in known)
+
+    @property
+    def takes_names(self) -> bool:
+        """Whether class ids should be replaced by their names, where a manifest has both."""
+        known = self._fixed or self._earlier.names
+        return self._type != "number" and not (known and all(map(_DIGITS.fullmatch, known)))
+
+    def suggest(self, names: Sequence[str]) -> None:
+        """The manifest's own classes, whose order holds unless the user or an earlier dataset gives one."""
+        self._suggested = list(dict.fromkeys(names))
 
     def add(self, label: Any) -> None:
         """Take note of one clip's label; None if it has none."""
@@ -128,7 +151,7 @@ class LabelSurvey:
     def settle(self) -> Labels:
         if not self._any and self._earlier.type is None:
             if self._fixed or self._type:
-                raise LabelError("No clip has a label. Name the column with --label-column.")
+                raise LabelError(f"No clip has a label. Name the column with {option('label_column')}.")
             return Labels(None)
         label_type = self._type or self._inferred()
         if label_type in ("number", "text"):
@@ -146,12 +169,14 @@ class LabelSurvey:
         numbers = sum(bool(_NUMBER.fullmatch(name)) or name.lower() in _NOT_FINITE for name in self._seen)
         fractions = any(_NUMBER.fullmatch(name) and not _INTEGER.fullmatch(name) for name in self._seen)
         # A stray word among scores is a bad row, not a reason to make each score a class.
-        if not self._fixed and fractions and 2 * numbers > len(self._seen):
+        if not (self._fixed or self._suggested) and fractions and 2 * numbers > len(self._seen):
             return "number"
         return "classes" if self._lists else "class"
 
     def _names(self) -> list[str]:
         known = self._earlier
+        if self._suggested and not known.names:
+            return [*self._suggested, *sorted(self._seen - set(self._suggested))]
         if self._seen and all(map(_DIGITS.fullmatch, self._seen)) and (known.integers or not known.names):
             largest = max(map(int, self._seen))
             if largest <= MAX_INTEGER_LABEL:
@@ -159,8 +184,8 @@ class LabelSurvey:
             if self._type is None or known.integers:
                 raise LabelError(
                     f"Integer labels keep their values as ids, and {largest:,} is over the limit of "
-                    f"{MAX_INTEGER_LABEL:,}. Use --label-type class to number the classes afresh, or "
-                    "--label-type number if they are measurements."
+                    f"{MAX_INTEGER_LABEL:,}. Use {option('label_type', 'class')} to number the classes "
+                    f"afresh, or {option('label_type', 'number')} if they are measurements."
                 )
         seen = {str(int(n)) if known.integers and _DIGITS.fullmatch(n) else n for n in self._seen}
         return [*known.names, *sorted(seen - set(known.names))]
@@ -173,7 +198,7 @@ def _warn_of_lookalikes(names: Sequence[str]) -> None:
         if (first := firsts.setdefault(plain, name)) != name:
             logger.warning(
                 f"The labels {first!a:.80} and {name!a:.80} look alike, and are two classes. "
-                "If they are one, spell them the same; if not, list the classes with --labels."
+                f"If they are one, spell them the same; if not, list the classes with {option('labels')}."
             )
             return
 
@@ -184,7 +209,7 @@ def _warn_of_numerals(names: Sequence[str]) -> None:
         logger.warning(
             f"Most labels look like numbers, but {odd!r:.80} is not a plain non-negative integer, so labels "
             "are taken as class names, and an id need not equal its label. Correct it, or say what is meant "
-            "with --label-type or --labels."
+            f"with {option('label_type')} or {option('labels')}."
         )
 
 
@@ -195,7 +220,7 @@ def _parse_names(names: str | Sequence[str | int]) -> tuple[str, ...]:
         tuple(name.strip() for name in names.split(",")) if isinstance(names, str) else tuple(map(str, names))
     )
     if not parsed or "" in parsed or len(set(parsed)) != len(parsed):
-        raise SettingsError(f"labels must be distinct, non-empty names; got {names!r:.200}.")
+        raise SettingsError(f"{option_name('labels')} must be distinct, non-empty names; got {names!r:.200}.")
     return parsed
 
 
@@ -207,7 +232,9 @@ def _several(label: Any) -> list[Any]:
 
 def _name(label: Any) -> str:
     if not isinstance(label, str | int | float):
-        raise LabelError(f"its label {label!r:.80} is not a name or a number. Use another --label-column.")
+        raise LabelError(
+            f"its label {label!r:.80} is not a name or a number. Use another {option('label_column')}."
+        )
     name = str(label)
     if _UNDECODED.search(name):
         raise LabelError(f"its label {name!r:.80} is not UTF-8 text. Rename it.")
@@ -218,6 +245,7 @@ def _number(label: Any) -> float:
     text = str(int(label)) if isinstance(label, bool) else _name(label).strip()
     if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         raise LabelError(
-            f"its label {label!r:.80} is not a finite number. Fix it, or use --label-type class or text."
+            f"its label {label!r:.80} is not a finite number. Fix it, or use "
+            f"{option('label_type', 'class')} or {option('label_type', 'text')}."
         )
     return float(text)

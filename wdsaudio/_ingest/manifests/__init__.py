@@ -1,16 +1,18 @@
-"""A user's manifest becomes rows.
+"""A user's manifest becomes rows, in the same steps for every format.
 
-reader      chooses one of the format modules (pipe_lists, csv_tables, json_manifests, kaldi ...)
-files       the manifest's text, within limits
-tables, json_records    text becomes records, which are plain dicts
-records     records become rows: which column is the audio, the label, the text, the id
-paths       relative paths are resolved, all from one folder
+request, presets    what the user said; the named formats, as ready-made answers
+sources             a file or folder becomes records, which are plain dicts (delimited, json_manifests ...)
+renaming, joins, templates    records get their final columns
+records             records become rows: which column is the audio, the label, the text, the id
+paths               relative paths are resolved, all from one folder
+reader              chains these steps, and keeps what they understood
 """
 
 from .json_records import json_lines
 from .lhotse import cut_fields
 from .nemo import nemo_fields
-from .reader import FORMATS, read_manifest
+from .presets import FORMATS
+from .reader import Reading, read_manifest
 from .records import plain_fields
 from .rows import AudioSource, BadRow, Row, RowError, Samples, Span
 from .sources import plain_records
@@ -19,6 +21,7 @@ __all__ = [
     "FORMATS",
     "AudioSource",
     "BadRow",
+    "Reading",
     "Row",
     "RowError",
     "Samples",

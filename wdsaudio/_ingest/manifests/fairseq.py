@@ -7,31 +7,30 @@ from typing import Any
 
 from ..._base.errors import ManifestError
 from .files import File
-from .paths import AUDIO_NAME, resolved
-from .records import record_rows
-from .request import Request
-from .rows import BadRow, Row
+from .names import AUDIO_NAME
+from .request import Request, Source
+from .rows import BadRow
 
 _ROW = re.compile(r"([^\t]+)\t *([0-9]{1,18})")
 
 
 def is_fairseq(head: str) -> bool:
     root, _, rest = head.strip().partition("\n")
-    path, tab, _ = rest.lstrip().partition("\n")[0].partition("\t")
-    return bool(tab and AUDIO_NAME.search(path)) and _is_folder_line(root)
+    row = _ROW.fullmatch(rest.lstrip().partition("\n")[0].strip())
+    return bool(row and AUDIO_NAME.search(row[1])) and _is_folder_line(root)
 
 
 def _is_folder_line(line: str) -> bool:
     return "\t" not in line.strip() and not AUDIO_NAME.search(line)
 
 
-def read_fairseq(request: Request) -> Iterator[Row | BadRow]:
+def open_fairseq(request: Request) -> Source:
     lines = request.file.filled_lines()
     top = next(lines, ("", ""))[1]
     if not _is_folder_line(top):
         raise ManifestError(f"{request.file}: the first line must be the audio's folder. Add it.")
     folders = request.folders(top) if request.root is None else request.folders()
-    return resolved(record_rows(_records(request.file, lines), request), folders)
+    return Source("fairseq", _records(request.file, lines), folders=folders)
 
 
 def _records(file: File, lines: Iterator[tuple[str, str]]) -> Iterator[tuple[str, Any] | BadRow]:

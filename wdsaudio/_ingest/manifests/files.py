@@ -1,4 +1,4 @@
-"""A manifest file, local or remote, plain or gzipped, as UTF-8 text within limits."""
+"""A manifest file, local or remote, plain or gzipped, as text within limits."""
 
 import gzip
 import io
@@ -8,18 +8,21 @@ import stat
 import zlib
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from ..._base.errors import ManifestError
+from ..._base.wording import option
 from ..._storage import is_url, open_store, redact, split
 from ..._storage.locations import Url
+
+Location = str | os.PathLike[str]
 
 MAX_LINE = 2**20
 MAX_EXPANSION = 250  # Real manifests shrink 5 to 50 times under gzip.
 _ANY_EXPANSION = 2**24
 _CHUNK = 2**16
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and what the decoder puts for a byte that is not UTF-8.
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and what the decoder puts for a byte that is not text.
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,16 @@ class File:
 
     location: str
     storage_options: Mapping[str, Any] | None = None
+    encoding: str = "UTF-8"
 
     @classmethod
-    def at(cls, location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None) -> "File":
+    def at(
+        cls, location: Location, storage_options: Mapping[str, Any] | None, encoding: str = "UTF-8"
+    ) -> "File":
         text = os.path.expanduser(location)
         if is_url(text) and (url := Url.parse(text)).scheme == "file":
             text = f"/{url.path}"
-        return cls(text, storage_options)
+        return cls(text, storage_options, encoding)
 
     def __str__(self) -> str:
         return redact(self.location)
@@ -43,14 +49,18 @@ class File:
     def name(self) -> str:
         return split(self.location)[1]
 
+    def below(self, *names: str) -> "File":
+        """A file in this local folder."""
+        return replace(self, location=os.path.join(self.location, *names))
+
     def sibling(self, name: str) -> "File | None":
         """The file of that name in the same folder, if there is one."""
         if not is_url(self.location):
             path = os.path.join(os.path.dirname(self.location), name)
-            return File(path) if os.path.isfile(path) else None
+            return replace(self, location=path) if os.path.isfile(path) else None
         if not open_store(split(self.location)[0], self.storage_options).exists(name):
             return None
-        return File(Url.parse(self.location).join(f"../{name}").reveal(), self.storage_options)
+        return replace(self, location=Url.parse(self.location).join(f"../{name}").reveal())
 
     def open(self) -> BinaryIO:
         if is_url(self.location):
@@ -68,20 +78,18 @@ class File:
 
     def chunks(self) -> Generator[str, None, None]:
         """The text in pieces, with every kind of line ending turned into a newline."""
+        line, size = 1, 0
         with self.open() as raw:
             try:
                 gzipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
                 stream: Any = gzip.GzipFile(fileobj=raw) if gzipped else raw
-                with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as text:
-                    line, size = 1, 0
+                with io.TextIOWrapper(stream, self.encoding, "surrogateescape") as text:
                     while chunk := text.read(_CHUNK):
                         if fault := _NOT_TEXT.search(chunk):
                             line += chunk.count("\n", 0, fault.start())
-                            raise ManifestError(
-                                f"{self}, line {line}: not UTF-8 text, or holds a NUL. Save it as UTF-8 "
-                                "(in Excel, 'CSV UTF-8'), or convert it with iconv."
-                            )
+                            raise UnicodeError
+                        chunk = chunk if size else chunk.removeprefix("\ufeff")
                         line += chunk.count("\n")
                         size += len(chunk)
                         if size > _ANY_EXPANSION and size > MAX_EXPANSION * raw.tell():
@@ -90,6 +98,11 @@ class File:
                                 "If it really is a manifest, gunzip it first."
                             )
                         yield chunk
+            except UnicodeError:
+                raise ManifestError(
+                    f"{self}, line {line}: not {self.encoding} text, or holds a NUL. Save it as UTF-8 (in "
+                    f"Excel, 'CSV UTF-8'), or name its encoding, as in {option('encoding', 'utf-16')}."
+                ) from None
             except (OSError, EOFError, zlib.error) as error:
                 raise ManifestError(f"{self} is damaged or cut short ({error}). Copy it again.") from error
 

@@ -1,74 +1,71 @@
 """A Kaldi data folder: wav.scp, and beside it text, utt2spk, utt2lang and segments."""
 
+import logging
+import math
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import ExitStack, closing
 from typing import Any
 
-from ..._base.errors import ManifestError
+from ..packing.spool import Spool
 from .files import File
-from .paths import resolved
-from .records import record_rows
-from .request import Request
-from .rows import BadRow, Row
-from .spans import SECONDS
+from .lookup import Lookup
+from .presets import PRESETS
+from .request import Request, Source
+from .rows import BadRow, Entry
 
+logger = logging.getLogger("wdsaudio")
 _FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "language"}
-Entry = tuple[str, dict[str, Any]] | BadRow
 
 
-def read_kaldi(request: Request) -> Iterator[Row | BadRow]:
-    rows = record_rows(_records(request.file), replace(request, format=None), lambda _: SECONDS)
-    return resolved(rows, request.folders())
+def open_kaldi(request: Request) -> Source:
+    return Source("Kaldi's tables", _records(request.file), PRESETS["kaldi"])
 
 
 def _records(scp: File) -> Iterator[Entry]:
     # The files beside a list of another name, such as noise.scp, describe wav.scp and not that list.
     wanted = (*_FIELDS, "segments") if scp.name.removesuffix(".gz") == "wav.scp" else ()
-    files = {name: file for name in wanted if (file := scp.sibling(name))}
-    segments = files.pop("segments", None)
-    tables = {name: {key: rest for _, key, rest in _entries(file)} for name, file in files.items()}
-    if segments:
-        utterances = _segments(segments, {key: path for _, key, path in _entries(scp)})
-    else:
-        utterances = ((key, (place, {"id": key, "path": path})) for place, key, path in _entries(scp))
-    for key, entry in utterances:
-        values = {name: table.pop(key, None) for name, table in tables.items()}
-        if isinstance(entry, BadRow):
-            yield entry
-        elif missing := [name for name, value in values.items() if value is None]:
-            yield BadRow(entry[0], key, f"{key!r} is not in {files[missing[0]]}. Add it or remove the row.")
-        else:
-            yield entry[0], entry[1] | {_FIELDS[name]: value for name, value in values.items()}
-    for key, name in {key: name for name, table in tables.items() for key in table}.items():
-        yield BadRow(str(files[name]), key, f"{key!r} is not in {segments or scp}. Add it or remove the row.")
+    files = {"wav.scp": scp} | {name: file for name in wanted if (file := scp.sibling(name))}
+    with ExitStack() as stack:
+        tables = {
+            name: Lookup(stack.enter_context(closing(Spool())), _entries(file))
+            for name, file in files.items()
+        }
+        paths, segments = tables.pop("wav.scp"), tables.pop("segments", None)
+        for key, place, rest in (segments or paths).entries:
+            values = {name: table.get(key) for name, table in tables.items()}
+            record = _segment(rest, paths) if segments else {"path": rest}
+            if missing := [name for name, value in values.items() if value is None]:
+                yield BadRow(place, key, f"{key!r} is not in {files[missing[0]]}. Add it or remove the row.")
+            elif isinstance(record, str):
+                yield BadRow(place, f"{key} {rest}", record)
+            else:
+                yield place, {"id": key} | record | {_FIELDS[name]: value for name, value in values.items()}
+        for table in tables.values():
+            if unused := table.unused():
+                logger.warning(f"Lines that name no utterance are passed over, as in Kaldi: {unused}.")
 
 
 def _entries(file: File) -> Iterator[tuple[str, str, str]]:
-    seen = set()
     for place, line in file.filled_lines():
         key, *rest = line.split(maxsplit=1)
-        if key in seen:
-            raise ManifestError(f"{place}: the id {key!r} comes twice. Make the ids unique.")
-        seen.add(key)
-        yield place, key, "".join(rest)
+        yield key, place, "".join(rest)
 
 
-def _segments(file: File, paths: dict[str, str]) -> Iterator[tuple[str, Entry]]:
-    for place, key, rest in _entries(file):
-        parts = rest.split()
-        if len(parts) != 3:
-            yield key, BadRow(place, f"{key} {rest}", "not a segment. Write: utterance recording start end.")
-        elif parts[0] not in paths:
-            yield (
-                key,
-                BadRow(place, f"{key} {rest}", f"the recording {parts[0]!r} is not in wav.scp. Add it."),
-            )
-        else:
-            recording, start, end = parts
-            times = {"start": _number(start), "end": _number(end)}
-            yield key, (place, {"id": key, "path": paths[recording], "recording": recording, **times})
+def _segment(text: str, paths: Lookup) -> dict[str, Any] | str:
+    """The segment's columns, or what is wrong with it."""
+    parts = text.split()
+    if len(parts) not in (3, 4) or not all(map(str.isdecimal, parts[3:])):
+        return "not a segment. Write: utterance recording start end, and perhaps a channel's number."
+    recording, start, end, *channel = parts
+    if (path := paths.get(recording)) is None:
+        return f"the recording {recording!r} is not in wav.scp. Add it."
+    record = {"path": path, "recording": recording, "start": _number(start), "end": _number(end)}
+    return record | ({"channel": int(channel[0][:3])} if channel else {})
 
 
 def _number(text: str) -> float | str:
     """Text that is no finite number is left for the span's rule to refuse."""
-    return float(text) if text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit() else text
+    try:
+        return float(text) if math.isfinite(float(text)) else text
+    except ValueError:
+        return text

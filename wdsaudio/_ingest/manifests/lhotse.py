@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from .json_records import line_records
-from .paths import resolved
+from ..._base.wording import command
+from .commands import command_source
 from .records import plain_fields
-from .request import Request
-from .rows import AudioSource, BadRow, Row, RowError, Span
+from .rows import AudioSource, BadRow, Records, Row, RowError, Span
 from .spans import frames_span, time_value
 from .values import json_value
 
@@ -24,9 +24,8 @@ def is_lhotse(record: Mapping[str, Any]) -> bool:
     return "id" in record and (record.get("type") == "PaddingCut" or any(s <= record.keys() for s in signs))
 
 
-def read_cuts(request: Request) -> Iterator[Row | BadRow]:
-    rows = (e if isinstance(e, BadRow) else _row(*e, request) for e in line_records(request.file))
-    return resolved(rows, request.folders())
+def cut_rows(records: Records, label_column: str | None) -> Iterator[Row | BadRow]:
+    return (entry if isinstance(entry, BadRow) else _row(*entry, label_column) for entry in records)
 
 
 def cut_fields(cut: Mapping[str, Any], label_column: str | None = None) -> dict[str, Any]:
@@ -50,10 +49,12 @@ def cut_fields(cut: Mapping[str, Any], label_column: str | None = None) -> dict[
         raise RowError(_NOT_A_CUT) from error
 
 
-def _row(place: str, cut: dict[str, Any], request: Request) -> Row | BadRow:
+def _row(place: str, cut: dict[str, Any], label_column: str | None) -> Row | BadRow:
+    if not isinstance(cut, Mapping):
+        return BadRow(place, "", _NOT_A_CUT)
     try:
         source = _source(cut)
-        fields = {"path": source.content, **cut_fields(cut, request.label_column)}
+        fields = {"path": source.content, **cut_fields(cut, label_column)}
         return Row(place, str(fields["id"]), {"audio": source}, fields)
     except RowError as error:
         return BadRow(place, repr(cut.get("id")), str(error))
@@ -74,11 +75,13 @@ def _source(cut: dict[str, Any]) -> AudioSource:
     if source is None:
         raise RowError(f"no one file holds the channels {channels!r}. {_RENDER}")
     if str(source["type"]).startswith("shar"):
-        raise RowError("the audio is in Lhotse Shar tars. Index those with `wdsaudio index`.")
-    if source["type"] != "file" or not isinstance(source["source"], str):
+        raise RowError(f"the audio is in Lhotse Shar tars. Index those with {command('index')}.")
+    if source["type"] not in ("file", "command") or not isinstance(source["source"], str):
         raise RowError(f"the audio comes from a {source['type']!r} source, not a file. {_RENDER}")
     picked = None if channels == source["channels"] else tuple(map(source["channels"].index, channels))
-    return AudioSource(json_value(source["source"], "source"), _span(cut), picked)
+    text = json_value(source["source"], "source")
+    audio = AudioSource(text) if source["type"] == "file" else command_source(text)
+    return replace(audio, span=_span(cut), channels=audio.channels or picked)
 
 
 def _span(cut: dict[str, Any]) -> Span | None:
@@ -93,4 +96,5 @@ def _span(cut: dict[str, Any]) -> Span | None:
     )
     if length == 0:
         raise RowError("the cut is empty. Remove it.")
-    return frames_span(start, None if start + length == cut["recording"]["num_samples"] else start + length)
+    span = frames_span(start, None if start + length == cut["recording"]["num_samples"] else start + length)
+    return span and replace(span, rate=rate)

@@ -1,6 +1,7 @@
 """Parquet files, with paths or with embedded audio as Hugging Face stores it."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,10 +10,7 @@ from typing import Any
 from ..._base.errors import ManifestError
 from . import names
 from .files import File
-from .paths import resolved
-from .records import record_rows
-from .request import Request
-from .rows import BadRow, Row
+from .request import Source
 
 MAX_ROW_GROUP = 2**32
 _BATCH_ROWS = 32  # Few, because a row may hold minutes of audio.
@@ -34,12 +32,25 @@ def parquet_parts(folder: str) -> list[File]:
     return parts
 
 
-def read_parquet(request: Request, files: list[File] | None = None) -> Iterator[Row | BadRow]:
-    records = (record for file in files or [request.file] for record in _records(file))
-    return resolved(record_rows(records, request), request.folders())
+def open_parquet(files: list[File]) -> Source:
+    classes: dict[str, list[str]] = {}
+    records = (record for file in files for record in _records(file, classes))
+    return Source("parquet", records, classes=classes)
 
 
-def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
+def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, list[str]]:
+    """The names behind each column of class ids, which Hugging Face keeps in the schema."""
+    try:
+        features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
+        inner = {k: f[0] if isinstance(f, list) else f.get("feature", f) for k, f in features.items()}
+        labels = {k: f for k, f in inner.items() if isinstance(f, dict) and f.get("_type") == "ClassLabel"}
+        return {column: list(map(str, feature["names"])) for column, feature in labels.items()}
+    except (LookupError, ValueError, TypeError, AttributeError):
+        return {}
+
+
+def _records(file: File, classes: dict[str, list[str]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`classes` is kept true for the file that is being read."""
     try:
         import pyarrow
         import pyarrow.parquet
@@ -59,6 +70,8 @@ def _records(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
                 for i in range(table.num_row_groups)
             ):
                 raise ManifestError(f"{name} has a row group past the limit of 4 GiB. Write smaller groups.")
+            classes.clear()
+            classes.update(_class_names(table.schema_arrow.metadata))
             for batch in table.iter_batches(_BATCH_ROWS, use_threads=False):
                 batch.validate(full=True)
                 for record in batch.to_pylist():

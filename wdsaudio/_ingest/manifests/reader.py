@@ -1,146 +1,213 @@
-"""Choose the reader for a source: by the format that the user names, or by signs that leave no doubt."""
+"""From a manifest to rows, one step after another, keeping what was understood on the way."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Literal
 
 from ..._base.errors import ManifestError, SettingsError
-from . import csv_tables, folders, pipe_lists
-from .fairseq import is_fairseq, read_fairseq
-from .files import File
-from .json_manifests import is_json, read_json
-from .kaldi import read_kaldi
-from .lhotse import read_cuts
-from .parquet import is_parquet, parquet_parts, read_parquet
-from .paths import AUDIO_NAME, resolved
-from .records import record_rows
-from .request import Request
-from .rows import BadRow, Row
-from .spans import RULES
+from ..._base.wording import option
+from . import names
+from .files import Location
+from .joins import joined
+from .lhotse import cut_rows, is_lhotse
+from .locating import with_paths
+from .paths import resolved
+from .presets import PRESETS, Preset, known_corpus
+from .recordings import fitted_to_files
+from .records import Casting, ColumnError, Columns, record_rows
+from .renaming import new_names, renamed
+from .request import Request, Source, checked_request
+from .rows import BadRow, Records, Row, RowError, peeked
+from .sources import open_iterable, open_source
+from .spans import NEMO, WHOLE, SpanRule, rule_by_keys
+from .speechbrain import plain_entry
+from .templates import Template
+from .values import is_array
 
-Reader = Callable[[Request], Iterator[Row | BadRow]]
-Location = str | os.PathLike[str]
-
-_READERS: dict[str, Reader] = {
-    **dict.fromkeys(pipe_lists.FORMATS, pipe_lists.read_pipe_list),
-    **dict.fromkeys(csv_tables.FORMATS, csv_tables.read_table),
-    "jsonl": read_json,
-    "lhotse": read_cuts,
-    "kaldi": read_kaldi,
-    "fairseq": read_fairseq,
-    "parquet": read_parquet,
-}
-# The formats in RULES say what times mean, whichever way the records are stored.
-FORMATS = (*_READERS, *RULES, *folders.FORMATS)
+_FIRST_ROWS = 50
 
 
 def read_manifest(
-    source: Location | Iterable[Mapping[str, Any]],
+    manifest: Location | Iterable[Mapping[str, Any]],
     *,
-    format: str | None = None,
-    root: Location | None = None,
-    audio_column: str | Sequence[str] | None = None,
-    label_column: str | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-) -> Iterator[Row | BadRow]:
-    """Stream the rows of a manifest file, URL, folder or iterable of dicts, with their paths resolved.
+    several_labels: bool = True,
+    class_names: bool = True,
+    **options: Any,
+) -> "Reading":
+    """Start to read a manifest file, URL, folder or iterable of dicts. `options` are `checked_request`'s.
+
+    `several_labels` lets commas part a label, and `class_names` lets a schema's names replace its ids.
+    """
+    if isinstance(manifest, str | os.PathLike):
+        request = checked_request(manifest, **options)
+        source = open_source(request)
+        request = replace(request, file=source.file or request.file)
+    else:
+        request = checked_request("the iterable", **options)
+        source = open_iterable(manifest, request)
+    return Reading(request, source, several_labels, class_names)
+
+
+class Reading:
+    """Iterate once for the rows, with their paths resolved.
 
     A row that cannot be used comes as a BadRow. A fault of the whole manifest raises ManifestError.
     """
-    if format is not None and format not in FORMATS:
-        raise SettingsError(f"--format {format!r} is unknown. Choose from: {', '.join(FORMATS)}.")
-    top = None if root is None else File.at(root, None)
-    if top and not os.path.isdir(top.location):
-        raise SettingsError(f"--root {top} is not a local folder. Name the one that paths start from.")
-    named = audio_column.split(",") if isinstance(audio_column, str) else audio_column or ()
-    audio_columns = tuple(dict.fromkeys(name.strip() for name in named))
-    request = Request(
-        File("the iterable"), format, top.location if top else None, audio_columns, label_column
-    )
-    if isinstance(source, str | os.PathLike):
-        request = replace(request, file=File.at(source, storage_options))
-        read = _read_folder if os.path.isdir(request.file.location) else _read_file
-        return _at_least_one(read(request), request.file)
-    return _at_least_one(_read_iterable(source, request), request.file)
 
+    def __init__(self, request: Request, source: Source, several_labels: bool, class_names: bool) -> None:
+        self.request, self.source = request, source
+        records: Records
+        first, records = peeked(source.records)
+        self.preset = _preset(request, source, first)
+        self.columns: Columns | None = None  # Those of the first row.
+        self.audio_path: Template | None = None
+        self.classes: list[str] | None = None  # In the order that the manifest gives them.
+        folders = source.folders or request.folders(*self.preset.folders)
+        if self.preset.name == "lhotse":
+            rows = cut_rows(records, request.label_column)
+        else:
+            records = self._completed(records, first)
+            first, records = peeked(records)
+            self.audio_path = request.audio_path or self._preset_path(first)
+            casting = self._casting(first, several_labels, class_names)
+            if self.audio_path and first:
+                folders = request.folders() if request.audio_path else folders
+                records, folders = with_paths(records, first, self.audio_path, request, folders)
+                first, records = peeked(records)
+            with suppress(RowError):  # The rows report it.
+                self.columns = Columns(tuple(first), casting)
+                self.classes = casting.classes(self.columns.label or "")
+            rows = record_rows(records, casting)
+        self._rows = fitted_to_files(resolved(rows, folders, request))
+        self.first_rows = list(islice(self._rows, _FIRST_ROWS))
+        if not self.first_rows:
+            raise ManifestError(f"{request.file} has no rows. List at least one clip.")
 
-def _at_least_one(rows: Iterator[Row | BadRow], file: File) -> Iterator[Row | BadRow]:
-    first = next(rows, None)
-    if first is None:
-        raise ManifestError(f"{file} has no rows. List at least one clip.")
-    yield first
-    yield from rows
+    def __iter__(self) -> Iterator[Row | BadRow]:
+        return chain(self.first_rows, self._rows)
 
+    def _completed(self, records: Records, first: Mapping[str, Any]) -> Records:
+        """The records with their final columns."""
+        request, seen = self.request, tuple(first)
+        if self.preset.name == "speechbrain":
+            records = map(plain_entry, records)
+        records = renamed(records, self._renames(seen))
+        columns = new_names(seen, self._renames(seen))
+        for file in request.joins:
+            expected = tuple(map(str, columns))
+            other = Request(
+                file, label_column=request.label_column, renames=request.renames, expected_columns=expected
+            )
+            theirs, table = peeked(open_source(other).records)
+            seen += tuple(theirs)
+            records = joined(records, columns, renamed(table, request.renames), file)
+        for old, _ in request.renames if seen else ():
+            if not names.first_of((old,), seen):
+                raise ManifestError(
+                    f"{request.file}: no column {old!r} among {names.listed(seen)}. "
+                    f"Give {option('rename')} one of these."
+                )
+        return records
 
-def _read_iterable(source: object, request: Request) -> Iterator[Row | BadRow]:
-    if not isinstance(source, Iterable) or isinstance(source, Mapping | bytes) or hasattr(source, "iloc"):
-        raise SettingsError(
-            f"A {type(source).__name__} is not a manifest. Give a path, a URL or an iterable of dicts, "
-            "such as frame.to_dict('records')."
+    def _renames(self, keys: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+        """The user's, and the preset's for columns that the user has said nothing about."""
+        request = self.request
+        if request.audio_columns or names.first_of(names.AUDIO, keys):  # It is not the corpus's own list.
+            return request.renames
+        taken = {*dict(request.renames).values(), *keys}
+        presets = self.preset.renames.items()
+        return (
+            *request.renames,
+            *((a, b) for a, b in presets if a not in request.mentioned and b not in taken),
         )
-    if request.format not in (None, *RULES):
-        raise SettingsError(f"An iterable takes no format but {', '.join(RULES)}, not {request.format!r}.")
-    records = ((f"item {number}", record) for number, record in enumerate(source))
-    return resolved(record_rows(records, request), request.folders())
 
-
-def _read_folder(request: Request) -> Iterator[Row | BadRow]:
-    if request.format in folders.FORMATS:
-        return folders.read_folder(request)
-    top = request.file.location
-    for name in ("wav.scp",) if request.format == "kaldi" else folders.DESCRIPTIONS:
-        if os.path.isfile(path := os.path.join(top, name)):
-            return _read_file(replace(request, file=File(path)))
-    if request.format in (None, "parquet", *RULES) and (parts := parquet_parts(top)):
-        return read_parquet(replace(request, file=parts[0]), parts)
-    if request.format is not None:
-        raise ManifestError(f"{top} is a folder with no {request.format} manifest. Name the manifest's file.")
-    return folders.read_folder(request)
-
-
-def _read_file(request: Request) -> Iterator[Row | BadRow]:
-    if request.format in folders.FORMATS:
-        raise ManifestError(f"{request.file} is not a local folder, which --format {request.format} needs.")
-    return (_READERS.get(request.format or "") or _recognise(request))(request)
-
-
-def _recognise(request: Request) -> Reader:
-    file = request.file
-    name = file.name.lower().removesuffix(".gz")
-    if is_parquet(file):
-        return read_parquet
-    if name.endswith((".xlsx", ".xls", ".ods", ".numbers")):
-        raise ManifestError(f"{file} is a spreadsheet. Save it as 'CSV UTF-8' and name that file.")
-    if name.endswith((".tar", ".tgz", ".zip")) or AUDIO_NAME.fullmatch(os.path.splitext(name)[1]):
-        raise ManifestError(
-            f"{file} is not a manifest. Name a list or a folder of audio files; for tar shards, "
-            "use `wdsaudio index`."
+    def _preset_path(self, first: Mapping[str, Any]) -> Template | None:
+        """The corpus's own way to a file, unless the list has whole paths."""
+        if not self.preset.audio_path or self.request.audio_columns is None:
+            return None
+        template, keys = Template(self.preset.audio_path), tuple(first)
+        cell = str(first.get(names.first_of(names.AUDIO, keys) or "", ""))
+        whole = "/" in cell or self.request.holds(cell, *self.preset.folders)
+        return (
+            None if whole or not all(names.first_of((name,), keys) for name in template.columns) else template
         )
-    if name.endswith(".scp"):
-        return read_kaldi
-    if file.name.endswith(".trans.txt"):
-        return folders.read_transcript_list
-    head = file.head()
-    lines = [line.strip() for line in head.split("\n")[:200] if line.strip()]
-    if not lines:
-        raise ManifestError(f"{file} has no rows. List at least one clip.")
-    if is_json(head):
-        return read_json
-    table = csv_tables.find_table(request)
-    if table and len(table.columns) > 1:
-        return csv_tables.read_table
-    if any("|" in line for line in lines[:20]):
-        return pipe_lists.read_pipe_list
-    if is_fairseq(head):
-        return read_fairseq
-    if table or name.endswith((".csv", ".tsv")):
-        return csv_tables.read_table
-    if all(AUDIO_NAME.fullmatch(os.path.splitext(line)[1]) for line in lines[: max(1, len(lines) - 1)]):
-        return pipe_lists.read_pipe_list
-    if lines[0].endswith(".tar"):
-        raise ManifestError(f"{file} lists tar shards, not clips. Index them with `wdsaudio index`.")
-    raise ManifestError(
-        f"{file}: cannot tell the format from {lines[0][:200]!r}. For a table, name its audio column with "
-        f"--audio-column or add a header. Otherwise give --format, one of: {', '.join(FORMATS)}."
-    )
+
+    def _casting(self, first: Mapping[str, Any], several_labels: bool, class_names: bool) -> Casting:
+        request, preset, classes = self.request, self.preset, self.source.classes
+        audio_columns = request.audio_columns
+        if self.audio_path:
+            audio_columns = (
+                "audio",
+                *(name for name in audio_columns or () if name not in self.audio_path.columns),
+            )
+        old_names = {new: old for old, new in request.renames}
+        return Casting(
+            audio_columns,
+            request.label_column,
+            "error" if audio_columns is None else _without_audio_column(first),
+            _times(request, preset, self.source.has_offsets),
+            "always part" if preset.several_labels else "may part" if several_labels else "text",
+            lambda column: classes.get(old_names.get(column, column)) if class_names else None,
+        )
+
+
+def _preset(request: Request, source: Source, first: Mapping[str, Any]) -> Preset:
+    """A known corpus says where its audio lies. A format, named or recognised, says the rest."""
+    if request.format == "lhotse" or (
+        request.format in (None, "jsonl") and is_lhotse(first) and not request.audio_columns
+    ):
+        if not (request.audio_path or request.joins or request.renames):
+            return Preset("lhotse")
+        if request.format == "lhotse" or "supervisions" in first:
+            raise SettingsError(
+                f"Lhotse cuts describe themselves. Leave out {option('audio_path')}, "
+                f"{option('join')} and {option('rename')}."
+            )
+    preset = request.preset if request.preset.name else source.preset or request.preset
+    if not preset.name and {"ID", "duration"} <= first.keys():
+        preset = PRESETS["speechbrain"]
+    corpus = known_corpus(first)
+    return replace(corpus, times=preset.times) if corpus.name else preset
+
+
+def _times(
+    request: Request, preset: Preset, has_offsets: Callable[[], bool]
+) -> Callable[[Mapping[str, str]], SpanRule | None]:
+    def choose(keys: Mapping[str, str]) -> SpanRule | None:
+        if request.format == "segments" and not ({"start", "end"} <= keys.keys() or "channel" in keys):
+            raise ColumnError(
+                f"{option('format', 'segments')} needs the columns start and end, in seconds. "
+                f"Give them these names with {option('rename')}."
+            )
+        # Naming a format of plain text keeps times as plain columns.
+        rule = preset.times or (None if request.preset.separators else rule_by_keys(keys))
+        # Without any offset, NeMo's durations are rounded lengths of whole files and cut nothing.
+        return WHOLE if rule is NEMO and "offset" not in keys and not has_offsets() else rule
+
+    return choose
+
+
+def _without_audio_column(record: Mapping[str, Any]) -> Literal["error", "by id", "no audio"]:
+    """What a list means that has no column with a name for audio, judged by its first row."""
+    values = list(record.values())
+    has_rate = names.first_of(names.RATE, tuple(record))
+    for value in values:
+        is_file = isinstance(value, str | os.PathLike) and names.is_audio_name(os.fspath(value))
+        is_embedded = isinstance(value, Mapping) and not value.keys().isdisjoint(("bytes", "array", "path"))
+        is_signal = has_rate and (
+            "float" in str(getattr(value, "dtype", "")) or getattr(value, "ndim", 0) == 1
+        )
+        if is_file or is_embedded or is_signal or isinstance(value, bytes | tuple):
+            return "error"  # The audio is there, under a name that the user has to give.
+    return "no audio" if any(map(_is_numbers, values)) else "by id"
+
+
+def _is_numbers(value: Any) -> bool:
+    while isinstance(value, list) and value and isinstance(value[0], list):
+        value = value[0]
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], int | float)
+    return is_array(value) or (isinstance(value, str | os.PathLike) and os.fspath(value).endswith(".npy"))

@@ -1,68 +1,81 @@
 """Records (dicts from a table, JSON, Parquet or Python) become rows: which column plays which part."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import xxhash
 
 from ..._base.errors import ManifestError
+from ..._base.wording import option
 from . import names
-from .request import Request
-from .rows import AudioSource, BadRow, Row, RowError, Samples
-from .spans import RULES, SpanRule, rule_by_keys
+from .cells import comma_list
+from .commands import command_source
+from .rows import AudioSource, BadRow, Records, Row, RowError, Samples, Span
+from .spans import SpanRule
 from .values import audio_content, checked_label, is_array, json_value, number_array
 
-Records = Iterable[tuple[str, Any] | BadRow]  # Each record with its place.
-ChooseRule = Callable[[Mapping[str, str]], SpanRule | None]
 _ROWS_TO_GIVE_UP_AFTER = 100
+_CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1} | {str(number): number for number in range(64)}
 
 
 class ColumnError(RowError):
     """A column that is needed is not there."""
 
 
+@dataclass(frozen=True)
+class Casting:
+    """How parts are given to columns."""
+
+    audio_columns: tuple[str, ...] | None = None  # None: no audio is looked for.
+    label_column: str | None = None
+    without_audio_column: Literal["error", "by id", "no audio"] = "error"
+    times: Callable[[Mapping[str, str]], SpanRule | None] = lambda keys: None
+    commas: Literal["text", "may part", "always part"] = "text"  # In a label whose column's name is plural.
+    classes: Callable[[str], list[str] | None] = field(default=lambda column: None)  # Names behind its ids.
+
+
 class Columns:
     """The parts that one set of column names play."""
 
-    def __init__(
-        self,
-        keys: tuple[str, ...],
-        audio_columns: tuple[str, ...] | None,  # None: the audio is elsewhere.
-        label_column: str | None,
-        choose_rule: ChooseRule,
-    ) -> None:
+    def __init__(self, keys: tuple[str, ...], casting: Casting) -> None:
         for key in keys:
             if not isinstance(json_value(key, "a column name"), str):
                 raise RowError(f"the column name {key!r} is not text. Use strings as keys.")
-        self.keys = keys
+        self.keys, self._casting = keys, casting
         self.spelling = {names.folded(key): key for key in keys}
-        if audio_columns is None:
-            self.audio = []
-        elif audio_columns:
-            self.audio = [self._named(name, "--audio-column") for name in audio_columns]
-        elif audio := self._first(names.AUDIO):
-            self.audio = [audio]
-        else:
-            raise ColumnError(f"no audio column among {self._listed()}. Name it with --audio-column.")
-        self.label = self._named(label_column, "--label-column") if label_column else self._first(names.LABEL)
-        self.text = self._first(names.TEXT)
-        self.id = self._first(names.ID)
-        self.rule = choose_rule(self.spelling)
-        self.fields = self._field_names(keep_label=label_column is not None)
+        self.id = names.first_of(names.ID, keys)
+        self.audio = self._audio_columns()
+        self.by_id = not self.audio and casting.without_audio_column == "by id"
+        wanted = casting.label_column
+        self.label = self._named(wanted, "label_column") if wanted else names.first_of(names.LABEL, keys)
+        self._commas = casting.commas if names.is_plural(self.label or "") else "text"
+        self.text = names.first_of(names.TEXT, keys)
+        self.rule = casting.times(self.spelling) if self.audio or self.by_id else None
+        self.channel = names.first_of(names.CHANNEL, keys) if self.rule else None
+        self.fields = self._field_names(keep_label=wanted is not None)
 
-    def _first(self, known: tuple[str, ...]) -> str | None:
-        return next((n if n in self.keys else self.spelling[n] for n in known if n in self.spelling), None)
+    def _audio_columns(self) -> list[str]:
+        named, otherwise = self._casting.audio_columns, self._casting.without_audio_column
+        if named is None or named:
+            return [self._named(name, "audio_column") for name in named or ()]
+        if audio := names.first_of(names.AUDIO, self.keys):
+            return [audio]
+        if otherwise == "no audio" or (otherwise == "by id" and self.id):
+            return []
+        raise ColumnError(
+            f"no audio column among {names.listed(self.keys)}. Name it with {option('audio_column')}, "
+            f"or make the path from columns with {option('audio_path')}."
+        )
 
-    def _named(self, name: str, flag: str) -> str:
-        found = name if name in self.keys else self.spelling.get(names.folded(name))
-        if found is None:
-            raise ColumnError(f"no column {name!r} among {self._listed()}. Give {flag} one of these.")
-        return found
-
-    def _listed(self) -> str:
-        return ", ".join(map(repr, self.keys[:40]))[:1000] or "none"
+    def _named(self, name: str, argument: str) -> str:
+        if found := names.first_of((name,), self.keys):
+            return found
+        raise ColumnError(
+            f"no column {name!r} among {names.listed(self.keys)}. Give {option(argument)} one of these."
+        )
 
     def _field_names(self, keep_label: bool) -> dict[str, str]:
         """The column behind each field. A column whose own name is taken gets the prefix meta_."""
@@ -90,43 +103,68 @@ class Columns:
                 value = json_value(value, key)
             if isinstance(value, str) and value.endswith(".npy") and key not in (self.text, self.id):
                 row.arrays[name] = value
-            else:
-                row.fields[name] = checked_label(value) if name == "label" else value
+            elif name != "label":
+                row.fields[name] = value
+            elif not (value == -1 and self._casting.classes(key)):  # Hugging Face's mark for no label.
+                row.fields[name] = self._label(value, key)
+
+    def _label(self, value: Any, key: str) -> Any:
+        if classes := self._casting.classes(key):
+            value = [_class(classes, n) for n in value] if isinstance(value, list) else _class(classes, value)
+        elif isinstance(value, str) and self._commas != "text":
+            # Where other rows have several classes, an empty cell is none. The label's type decides.
+            return comma_list(value) if "," in value or self._commas == "always part" else value
+        return checked_label(value)
 
     def row(self, place: str, record: Mapping[str, Any]) -> Row:
         span = self.rule.span(record, self.spelling) if self.rule else None
-        content, path = audio_content(record[self.audio[0]], self.audio[0], record)
-        row = Row(place, "", {"audio": AudioSource(content, span)}, {"path": path} if path else {})
-        for key in self.audio[1:]:
-            name = "meta_audio" if key == "audio" else key
-            row.audio[name] = AudioSource(audio_content(record[key], key, record)[0], span)
-        self.fill(row, record)
         given = None if self.id is None else json_value(record[self.id], self.id)
-        row.name = ("" if given is None else str(given)) or path or _digest(content)
+        row = Row(place, "" if given is None else str(given), {})
+        cells = [(str(self.id), row.name)] if self.by_id else [(key, record[key]) for key in self.audio]
+        for key, value in cells:
+            source, path = _audio_source(value, key, record, span)
+            if not row.audio and path:
+                row.fields["path"] = path
+            row.audio["audio" if not row.audio else "meta_audio" if key == "audio" else key] = source
+        self.fill(row, record)
+        if self.channel:
+            row.channel = _CHANNELS.get(str(record[self.channel]).lower())
+        row.name = row.name or row.fields.get("path") or _digest(row)
         return row
 
 
-def _digest(content: str | bytes | Samples) -> str:
-    """Audio with no id and no path is named by its content, so its key does not depend on its position."""
+def _audio_source(
+    value: Any, key: str, record: Mapping[str, Any], span: Span | None
+) -> tuple[AudioSource, Any]:
+    content, path = audio_content(value, key, record)
+    if isinstance(content, str) and content.endswith("|"):
+        source = command_source(content)
+        return replace(source, span=span), source.content
+    return AudioSource(content, span), path
+
+
+def _class(classes: list[str], number: Any) -> str:
+    if type(number) is not int or not 0 <= number < len(classes):
+        raise RowError(
+            f"the label {number!r:.80} is not one of the schema's {len(classes)} classes. Correct it."
+        )
+    return classes[number]
+
+
+def _digest(row: Row) -> str:
+    """A row with no id and no path is named by its content, so its key does not depend on its position."""
+    if not row.audio:
+        arrays = [data if isinstance(data, str) else data.tobytes().hex() for data in row.arrays.values()]
+        return xxhash.xxh3_64_hexdigest(ascii((arrays, row.fields)).encode())
+    content = row.audio["audio"].content
     data = content.array.tobytes() if isinstance(content, Samples) else content
     assert isinstance(data, bytes)
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def record_rows(
-    records: Records, request: Request, choose_rule: ChooseRule = rule_by_keys
-) -> Iterator[Row | BadRow]:
-    """Rows whose paths are still as written. The rule of a named format overrides `choose_rule`."""
-
-    def named_rule(keys: Mapping[str, str]) -> SpanRule | None:
-        if request.format == "segments" and not ("start" in keys and "end" in keys):
-            raise ColumnError("--format segments needs the columns start and end, in seconds. Rename them.")
-        return RULES.get(request.format or "") or choose_rule(keys)
-
-    @lru_cache(maxsize=64)
-    def columns_of(keys: tuple[str, ...]) -> Columns:
-        return Columns(keys, request.audio_columns, request.label_column, named_rule)
-
+def record_rows(records: Records, casting: Casting) -> Iterator[Row | BadRow]:
+    """Rows whose paths are still as written."""
+    columns_of = lru_cache(maxsize=64)(lambda keys: Columns(keys, casting))
     # A column that no record has is a fault of the whole manifest, not of a million rows.
     unmatched: list[BadRow] | None = []
     for entry in records:
@@ -163,4 +201,4 @@ def plain_fields(record: Mapping[str, Any], label_column: str | None) -> dict[st
 
 @lru_cache(maxsize=64)
 def _columns_without_audio(keys: tuple[str, ...], label_column: str | None) -> Columns:
-    return Columns(keys, None, label_column, lambda _: None)
+    return Columns(keys, Casting(label_column=label_column))

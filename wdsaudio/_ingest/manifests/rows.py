@@ -1,6 +1,8 @@
 """What every manifest reader produces."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ class Span:
     start: float
     stop: float | None
     in_frames: bool = False
+    # Keys and the shuffle hash a span's repr, so these two stay out of it.
+    rate: float | None = field(default=None, repr=False)  # Of the frames. None: the rate that is decoded.
+    overshoot: float = field(default=0.1, repr=False, compare=False)  # Seconds allowed past the end.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,17 +38,20 @@ class AudioSource:
     content: str | bytes | Samples
     span: Span | None = None
     channels: tuple[int, ...] | None = None
+    rate: int | None = None  # Resample to this.
+    mono: bool = False  # Mix the channels.
 
 
 @dataclass(slots=True)
 class Row:
-    """One clip. `audio["audio"]` is its main audio; `fields` holds JSON values, the label as "label"."""
+    """One clip. `audio["audio"]` is its main audio, if any; `fields` holds JSON values, such as "label"."""
 
     place: str  # For messages, such as "train.txt, line 12".
     name: str  # The row's id, else its path as the manifest spells it. The key comes from this.
     audio: dict[str, AudioSource]
     fields: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, str | NDArray[np.generic]] = field(default_factory=dict)  # Resolved .npy path or data.
+    channel: int | None = None  # What a column asks for, should the file have several.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,3 +65,19 @@ class BadRow:
 
 class RowError(ManifestError):
     """The cause and cure of one row's fault. Whoever catches it knows the place."""
+
+
+Entry = tuple[str, Any] | BadRow  # A record with its place.
+Records = Iterable[Entry]
+
+
+def peeked(records: Records) -> tuple[Mapping[str, Any], Iterator[Entry]]:
+    """The first record, or an empty one if the list starts with many bad rows; and all the entries."""
+    entries, taken = iter(records), []
+    for entry in entries:
+        taken.append(entry)
+        if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping):
+            return entry[1], chain(taken, entries)
+        if len(taken) == 10_000:
+            break
+    return {}, chain(taken, entries)

@@ -3,9 +3,10 @@
 import math
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._base.wording import option
 from .rows import RowError, Span
 
 MAX_TIME = 10**12  # Seconds or frames: far past any recording, and exact as a float.
@@ -17,6 +18,7 @@ class SpanRule:
 
     columns: tuple[str, str]
     make: Callable[[Any, Any], Span | None]
+    unit: str = "seconds"
 
     def span(self, record: Mapping[str, Any], spelling: Mapping[str, str]) -> Span | None:
         return self.make(*(record.get(spelling.get(name, name)) for name in self.columns))
@@ -47,7 +49,7 @@ def frames_span(start: Any, stop: Any) -> Span | None:
     if not (first.is_integer() and last.is_integer()):
         raise RowError(
             f"start and stop are {first} and {last}, but SpeechBrain counts whole samples. "
-            "For seconds, name the columns start and end and use --format segments."
+            f"For seconds, use {option('format', 'segments')} with {option('rename', 'stop=end')}."
         )
     if last == first:
         return Span(int(first), None, in_frames=True) if first else None
@@ -66,14 +68,20 @@ def _ordered(span: Span) -> Span:
     return span
 
 
+def _kaldi_span(start: Any, end: Any) -> Span | None:
+    span = seconds_span(start, end)
+    return span and replace(span, overshoot=0.5)  # As much as Kaldi's extract-segments forgives.
+
+
 SECONDS = SpanRule(("start", "end"), seconds_span)
-FRAMES = SpanRule(("start", "stop"), frames_span)
+KALDI = SpanRule(("start", "end"), _kaldi_span)
+FRAMES = SpanRule(("start", "stop"), frames_span, "samples")
 NEMO = SpanRule(("offset", "duration"), _offset_span)
-RULES = {"segments": SECONDS, "wenet": SECONDS, "speechbrain": FRAMES, "nemo": NEMO}
+WHOLE = SpanRule(("", ""), lambda *_: None)  # For a list that could have times, and has none.
 
 
 def rule_by_keys(keys: Mapping[str, str]) -> SpanRule | None:
-    """The rule of the toolkit whose own keys a JSON object has."""
+    """The rule of the toolkit whose own column names a record has."""
     if "audio_filepath" in keys or "audio_filename" in keys:
-        return NEMO if "offset" in keys or "duration" in keys else None
+        return NEMO
     return SECONDS if "key" in keys and "wav" in keys else None

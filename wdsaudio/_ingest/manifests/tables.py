@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from ..._base.errors import ManifestError
 from . import names
-from .cells import Convert, comma_list, converters, label_converter, score_converter
+from .cells import Convert, converters, label_converter, score_converter
 from .files import MAX_LINE, File
-from .paths import AUDIO_NAME
-from .records import ColumnError, Columns
-from .request import Request
+from .renaming import new_names
+from .request import BLANKS, Request
 from .rows import BadRow, RowError
 
 _QUOTING = 'Put a cell that holds a quote in quotes, and write the quote twice: "say ""hi""".'
@@ -23,7 +22,6 @@ class Table:
     quoted: bool
     columns: tuple[str, ...]  # Folded. "" is a column without a name.
     header_line: int = 0  # 0: there is no header.
-    several_labels: bool = False
 
     def records(self, request: Request) -> Iterator[tuple[str, dict[str, object]] | BadRow]:
         keys = self._keys()
@@ -53,22 +51,21 @@ class Table:
         return keys
 
     def _converters(self, keys: tuple[str, ...], request: Request) -> dict[int, Convert]:
-        try:
-            parts = Columns(keys, request.audio_columns, request.label_column, lambda _: None)
-        except ColumnError as error:
-            raise ManifestError(f"{self.file}: {error}") from None
-        as_written = {*parts.audio, parts.label, parts.text, parts.id}
-        typed = (i for i, key in enumerate(keys) if key not in as_written)
+        final = new_names(keys, request.renames)
+        label = names.first_of((request.label_column,) if request.label_column else names.LABEL, final)
+        named = [(name,) for name in (*(request.audio_columns or ()), *request.text_columns)]
+        parts = (*named, names.TEXT, names.ID, () if request.audio_columns else names.AUDIO)
+        as_written = {label, *(names.first_of(known, final) for known in parts)}
+        typed = (i for i, key in enumerate(final) if key not in as_written)
         decimal_comma = self.delimiter == ";"  # A spreadsheet separates with these because it writes 1,5.
         try:
             found = converters(self._whole_rows(), typed, decimal_comma)
         except RowError as error:
             raise ManifestError(f"{self.file}: {error}") from None
-        if parts.label is not None:
-            column = keys.index(parts.label)
+        if label is not None:
+            column = final.index(label)
             labels = (cells[column] for cells in self._whole_rows())
-            plural = parts.label.endswith(("labels", "tags", "classes"))
-            convert = comma_list if self.several_labels and plural else label_converter(labels, plural)
+            convert = label_converter(labels, names.is_plural(label))
             if not convert and decimal_comma:
                 convert = score_converter(row[column] for row in self._whole_rows())
             if convert:
@@ -106,7 +103,12 @@ class Table:
     def _plain_rows(self) -> Iterator[tuple[int, list[str]]]:
         for number, line in self.file.lines():
             if line and number >= self.header_line:
-                yield number, line.split(self.delimiter)
+                yield number, self._split(line)
+
+    def _split(self, line: str) -> list[str]:
+        if self.delimiter == BLANKS:  # The last column takes the rest of the line, as in Kaldi.
+            return line.split(None, len(self.columns) - 1)
+        return line.split(self.delimiter)
 
     def _quoted_rows(self) -> Iterator[tuple[int, list[str]]]:
         lines = self.file.lines()
@@ -126,7 +128,7 @@ class Table:
             for _, more in following:
                 size += len(more) + 1
                 looks_like_a_row = more.count(self.delimiter) >= len(self.columns) - 1
-                if size > MAX_LINE or (looks_like_a_row and AUDIO_NAME.search(more.partition('"')[0])):
+                if size > MAX_LINE or (looks_like_a_row and names.AUDIO_NAME.search(more.partition('"')[0])):
                     raise csv.Error("a quote is left open, and would swallow the next row")
                 yield more + "\n"
 
@@ -134,13 +136,3 @@ class Table:
             return next(csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True))
         except csv.Error as error:
             raise ManifestError(f"{self.file}, line {number}: broken quoting ({error}). {_QUOTING}") from None
-
-
-def header_names(line: str, delimiter: str, request: Request) -> tuple[str, ...] | None:
-    """The folded column names, if the line is a header: one of its cells names the audio column."""
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    columns = [names.folded(cell) for cell in cells]
-    while columns and not columns[-1]:
-        columns.pop()
-    known = {*names.AUDIO, *map(names.folded, request.audio_columns)}
-    return None if known.isdisjoint(columns) or AUDIO_NAME.search(line) else tuple(columns)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base.wording import option
+from . import names
 from .rows import RowError, Samples
 
 MAX_DEPTH = 32
-_RATE_NAMES = ("sample_rate", "sampling_rate", "sr")
 
 
 def json_value(value: Any, column: str, depth: int = 0) -> Any:
@@ -88,7 +89,10 @@ def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[s
         return bytes(value), None
     elif isinstance(value, Mapping):  # As Hugging Face stores audio.
         if not value.keys().isdisjoint(("offset", "start", "stop", "end")):
-            raise RowError(f"{column!r} has times in an unknown unit. See --format segments or speechbrain.")
+            raise RowError(
+                f"{column!r} has times in an unknown unit. For seconds, make start and end columns of the "
+                f"row, and use {option('format', 'segments')}."
+            )
         for part in ("bytes", "array", "path"):
             if (inner := value.get(part)) is not None and not isinstance(inner, Mapping):
                 path = json_value(value.get("path"), column)
@@ -97,7 +101,7 @@ def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[s
     elif isinstance(value, tuple) and len(value) == 2 and hasattr(value[0], "__array__"):
         return _samples(value[0], value[1], column), None
     elif hasattr(value, "__array__") or (isinstance(value, list) and value and isinstance(value[0], float)):
-        rate = next((record[name] for name in _RATE_NAMES if name in record), None)
+        rate = next((record[name] for name in names.RATE if name in record), None)
         return _samples(value, rate, column), None
     raise RowError(
         f"{column!r} is {reprlib.repr(value)}, which is not audio. "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._audio import encode_array, probe, transcode
+from ..._audio import decode_bytes, encode_array, probe, transcode
 from ..._audio.layout import MAX_BYTES
 from ..._base.errors import DataError, ManifestError, StorageError
 from ..._format import Member, array_member, audio_member
@@ -26,13 +26,11 @@ class ClipMaker:
 
     def __init__(self, survey: Survey, cuts: Cuts, settings: Settings) -> None:
         self._survey, self._cuts, self._settings = survey, cuts, settings
-        further = survey.schema.members[1:]
-        self._infixes = {"audio": "", **{name: "." + re.sub(r"[^\w-]", "_", name)[:32] for name in further}}
+        further = [name for name in survey.schema.members if name != "audio"]
+        self._infixes = {name: "." + re.sub(r"[^\w-]", "_", name)[:32] for name in further}
         # WebDataset lowers the case of all that follows the key.
-        if len({infix.lower() for infix in self._infixes.values()}) != len(survey.schema.members):
-            raise ManifestError(
-                f"The fields {list(further)} are too alike to name files in a tar. Rename them."
-            )
+        if len({infix.lower() for infix in self._infixes.values()}) != len(further):
+            raise ManifestError(f"The fields {further} are too alike to name files in a tar. Rename them.")
 
     def make(self, number: int) -> Clip | str:
         """The clip, or why there is none."""
@@ -43,6 +41,7 @@ class ClipMaker:
             try:
                 if name in row.audio:
                     data = self._encoded(number, name, row.audio[name])
+                    data = self._mixed(data) if row.audio[name].mono else data
                     found = probe(data)
                     length = found.layout.frames / found.layout.rate
                     seconds = seconds or length
@@ -56,7 +55,7 @@ class ClipMaker:
         return self._clip(self._survey.keys.key(number, row), row, files, seconds)
 
     def _encoded(self, number: int, name: str, source: AudioSource) -> bytes:
-        codec, rate, content = self._settings.codec, self._settings.sample_rate, source.content
+        codec, rate, content = self._settings.codec, self._settings.sample_rate or source.rate, source.content
         if is_cut(source):
             return self._cuts.segment(number, name, source)
         if isinstance(content, Samples):
@@ -64,12 +63,21 @@ class ClipMaker:
         data = _read(content) if isinstance(content, str) else content
         return data if codec == "keep" and rate is None else transcode(data, codec, rate)
 
+    def _mixed(self, data: bytes) -> bytes:
+        samples, rate = decode_bytes(data)
+        return (
+            data
+            if len(samples) == 1
+            else encode_array(samples.mean(axis=0), rate, self._settings.codec, None)
+        )
+
     def _clip(self, key: str, row: Row, files: dict[str, tuple[str, bytes, Member]], seconds: float) -> Clip:
         labels, fields = self._survey.labels, row.fields
         if labels.type:
             fields["label"] = labels.stored(fields["label"])
         entries = [
-            (f"{key}{self._infixes[name]}.{ending}", data) for name, (ending, data, _) in files.items()
+            (f"{key}{self._infixes.get(name, '')}.{ending}", data)
+            for name, (ending, data, _) in files.items()
         ]
         entries.append((f"{key}.json", json_bytes(fields)))
         if labels.kind == "class":

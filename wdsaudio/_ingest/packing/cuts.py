@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +68,7 @@ class Cuts:
             and isinstance(source.content, str)
             and value_hash(source.content) == pairs[0, 1]
         ]
-        wanted.sort(key=lambda item: (item[2].span or _WHOLE).start)
+        wanted.sort(key=lambda item: (self._rate(item[2]) or 0, (item[2].span or _WHOLE).start))
         sources = [source for _, _, source in wanted]
         for (number, name, _), result in zip(
             wanted, self._cut(str(sources[0].content), sources), strict=True
@@ -90,6 +91,16 @@ class Cuts:
             return result
 
     def _cut(self, path: str, sources: Sequence[AudioSource]) -> Iterator[bytes | DataError]:
-        spans = [(source.span or _WHOLE, source.channels) for source in sources]
-        cuts = [(span.start, span.stop, span.in_frames, channels) for span, channels in spans]
-        return cut(path, cuts, self._settings.codec, self._settings.sample_rate)
+        for rate, alike in groupby(sources, self._rate):
+            cuts = [(*_times(source.span or _WHOLE), source.channels) for source in alike]
+            yield from cut(path, cuts, self._settings.codec, rate)
+
+    def _rate(self, source: AudioSource) -> int | None:
+        return self._settings.sample_rate or source.rate
+
+
+def _times(span: Span) -> tuple[float, float | None, bool]:
+    """Frames of a stated rate become seconds, since the file may decode at another rate, as Opus does."""
+    if span.rate:
+        return span.start / span.rate, None if span.stop is None else span.stop / span.rate, False
+    return span.start, span.stop, span.in_frames

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._format import Index, read_column, value_hash
-from ..manifests.rows import Row
+from ..manifests.rows import AudioSource, Row
 
 MAX_STEM_BYTES = 180  # With suffixes, within the 255 bytes that `tar x` can give a file's name.
+_NO_AUDIO = AudioSource("")
 _EXTENSION = re.compile(r"(?<=[^/\\])\.(?=[0-9]*[A-Za-z])[A-Za-z0-9]{1,5}$")
 _UNSAFE = re.compile("[.~:\x00-\x1f\x7f\ud800-\udfff]")
 
@@ -26,7 +27,7 @@ def stem(row: Row) -> str:
     name = row.name
     if name == row.fields.get("path"):
         name = _EXTENSION.sub("", name)
-        if span := row.audio["audio"].span:
+        if row.audio and (span := row.audio["audio"].span):
             scale = 1 if span.in_frames else 1000
             name += f"@{span.start * scale:.0f}-{'end' if span.stop is None else f'{span.stop * scale:.0f}'}"
     folders = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
@@ -42,10 +43,10 @@ class Keys:
         self._stems = array("Q")
         self._identities = array("Q")
         self._earlier = np.sort(read_column(earlier, "key")) if earlier else np.zeros(0, np.uint64)
-        self._version = len(earlier.segments) + 1 if earlier else 1
+        self._version = len(earlier.sections) + 1 if earlier else 1
 
     def add(self, row: Row) -> None:
-        audio = row.audio["audio"]
+        audio = row.audio.get("audio", _NO_AUDIO)
         self._stems.append(value_hash(stem(row)))
         self._identities.append(value_hash((row.name, row.fields.get("path"), audio.span, audio.channels)))
 

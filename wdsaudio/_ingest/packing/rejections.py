@@ -6,12 +6,16 @@ from itertools import islice
 
 from ..._base.errors import ManifestError
 from ..._base.escaping import printable
+from ..._base.wording import option
 from ..manifests.rows import BadRow, Row
 from .spool import Spool
 
 REJECTED_NAME = "rejected.jsonl"
-SKIP_HINT = "To pack the other rows and list these in a file, use --on-error skip."
 _MAX_LISTED = 200
+
+
+def skip_hint() -> str:
+    return f"To pack the other rows and list these in a file, use {option('on_error', 'skip')}."
 
 
 def spelling(row: Row) -> str:

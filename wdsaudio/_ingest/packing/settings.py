@@ -1,13 +1,14 @@
 """The options that decide what a pack writes, checked before any work."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._audio.layout import MAX_RATE, MIN_RATE
 from ..._base.arguments import one_of, whole
 from ..._base.errors import SettingsError
 from ..._base.sizes import parse_size
+from ..._base.wording import option, option_name
 
 DEFAULT_SHARD_SIZE = "256MB"
 MAX_PARTS = 100_000
@@ -31,6 +32,7 @@ class Settings:
     seed: int
     shuffle: bool
     on_error: str
+    group_by: str | None = field(default=None, repr=False)  # The survey hashes it, if it is set.
 
 
 def checked_settings(
@@ -41,21 +43,25 @@ def checked_settings(
     seed: int,
     shuffle: bool,
     on_error: str,
+    group_by: str | None = None,
 ) -> Settings:
     if shard_clips is None:
-        size = parse_size(DEFAULT_SHARD_SIZE if shard_size is None else shard_size, "shard_size")
+        size = parse_size(DEFAULT_SHARD_SIZE if shard_size is None else shard_size, option_name("shard_size"))
     elif shard_size is None:
         size = None
     else:
-        raise SettingsError("Give shard_size or shard_clips, not both.")
+        raise SettingsError(f"Give {option('shard_size')} or {option('shard_clips')}, not both.")
     return Settings(
         shard_size=size,
-        shard_clips=None if shard_clips is None else whole("shard_clips", shard_clips),
-        codec=one_of("codec", codec, ("keep", "flac", "wav", "opus")),
-        sample_rate=None if sample_rate is None else whole("sample_rate", sample_rate, MIN_RATE, MAX_RATE),
-        seed=whole("seed", seed, -(2**64), 2**64),
+        shard_clips=None if shard_clips is None else whole(option_name("shard_clips"), shard_clips),
+        codec=one_of(option_name("codec"), codec, ("keep", "flac", "wav", "opus")),
+        sample_rate=None
+        if sample_rate is None
+        else whole(option_name("sample_rate"), sample_rate, MIN_RATE, MAX_RATE),
+        seed=whole(option_name("seed"), seed, -(2**64), 2**64),
         shuffle=bool(shuffle),
-        on_error=one_of("on_error", on_error, ("raise", "skip")),
+        on_error=one_of(option_name("on_error"), on_error, ("raise", "skip")),
+        group_by=None if group_by is None else str(group_by),
     )
 
 
@@ -64,6 +70,7 @@ def parse_part(part: str | tuple[int, int]) -> Part:
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
     if not match or not int(match[1]) < int(match[2]) <= MAX_PARTS:
         raise SettingsError(
-            f"part must be I/N with I from 0 to N-1 and N at most {MAX_PARTS:,}, such as 0/8; got {part!r}."
+            f"{option_name('part')} must be I/N with I from 0 to N-1 and N at most {MAX_PARTS:,}, "
+            f"such as 0/8; got {part!r}."
         )
     return Part(int(match[1]), int(match[2]))

@@ -4,13 +4,14 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 
 from ..._base.errors import ManifestError
+from ..._base.escaping import printable
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
 from ..._storage import Store
 from .clips import ClipMaker
 from .cuts import Cuts
 from .journal import Finished, Journal
-from .rejections import SKIP_HINT
+from .rejections import skip_hint
 from .settings import Settings
 from .survey import Survey
 from .tars import END_OF_TAR, Clip, write_shard
@@ -70,7 +71,7 @@ class Sharder:
                         self._journal.rejected.append((self._position, clip))
                     else:
                         place = self._survey.row(order[self._position]).place
-                        raise ManifestError(f"{place}: {clip}\n{SKIP_HINT}")
+                        raise ManifestError(f"{printable(f'{place}: {clip}')}\n{skip_hint()}")
                     self._position += 1
                 self._show("Packing", self._position, len(order))
 

@@ -12,13 +12,17 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from ..._base.errors import ManifestError
 from ..._base.hashing import hashed, seed_of
 from ..._base.progress import Show
+from ..._base.wording import option
 from ..._format import Index, Schema, value_hash
 from ..labels import LabelError, LabelSurvey
+from ..manifests import names
 from ..manifests.rows import AudioSource, BadRow, Row, Samples
 from .keys import Keys, earlier_equals
 from .rejections import spelling
+from .rounding import Rounding
 from .settings import Part, Settings
 from .spool import Spool
 
@@ -39,6 +43,10 @@ def is_cut(source: AudioSource) -> bool:
     return source.span is not None or source.channels is not None
 
 
+def _members(audio: Iterable[str], arrays: Iterable[str]) -> Members:
+    return tuple(sorted(audio, key=lambda name: (name != "audio", name))), tuple(sorted(arrays))
+
+
 class Survey:
     """Call `read`, then `settle`. Rows are numbered in the manifest's order, less its malformed ones."""
 
@@ -53,6 +61,8 @@ class Survey:
         self._facts: Spool[_Facts | BadRow] = Spool()
         self._sources = array("Q")
         self._mine = array("B")
+        self._groups = array("Q")  # With `group_by`, the hash of each row's value; 0 if it has none.
+        self._rounding = Rounding()
         self._members: Counter[Members] = Counter()
         self._settings, self._part, self._label_survey, self._earlier = settings, part, labels, earlier
 
@@ -73,7 +83,8 @@ class Survey:
         number, label = len(self.rows), row.fields.get("label")
         with suppress(LabelError):  # It comes again in `settle`.
             self._label_survey.add(label)
-        members = (("audio", *sorted(row.audio.keys() - {"audio"})), tuple(sorted(row.arrays)))
+        self._rounding.add(row.fields)
+        members = _members(row.audio, row.arrays)
         self._members[members] += 1
         self._facts.append(_Facts(row.place, spelling(row), label, members))
         self.keys.add(row)
@@ -81,13 +92,21 @@ class Survey:
         weights = {name: self._weigh(source.content) for name, source in row.audio.items()}
         weights |= {name: self._weigh(content) for name, content in row.arrays.items()}
         self.content.update(ascii((row.name, row.fields, cuts, weights)).encode())
+        for source in row.audio.values():
+            if any(changes := (source.rate, source.mono, source.span and source.span.rate)):
+                self.content.update(ascii(changes).encode())
         self.sizes.append(sum(size for size, _ in weights.values()))
 
-        main = row.audio["audio"]
-        file = os.path.normpath(main.content) if isinstance(main.content, str) else None
-        self._sources.append(value_hash((file or (row.name, weights["audio"]), cuts["audio"])))
-        # A recording's segments go to one part, so that one machine decodes it.
-        lot = value_hash(os.path.basename(file)) if file and main.span else number
+        main = row.audio.get("audio")
+        file = os.path.normpath(main.content) if main and isinstance(main.content, str) else None
+        self._sources.append(
+            value_hash((file or (row.name, weights.get("audio", weights)), cuts.get("audio")))
+        )
+        if column := self._settings.group_by:  # A group goes to one part, so that it stays together.
+            lot = value_hash(row.fields.get(names.first_of((column,), tuple(row.fields)) or column))
+            self._groups.append(lot)
+        else:  # A recording's segments go to one part, so that one machine decodes it.
+            lot = value_hash(os.path.basename(file)) if main and file and main.span else number
         mine = not self._settings.shuffle or lot % self._part.total == self._part.number
         self._mine.append(mine)
         self.rows.append(row if mine else None)
@@ -119,7 +138,7 @@ class Survey:
         else:
             audio, arrays = max(self._members, key=self._members.__getitem__, default=(("audio",), ()))
         self.schema = Schema(audio, arrays, self.labels.kind, self.labels.names)
-        wanted = (("audio", *sorted(audio[1:])), tuple(sorted(arrays)))
+        wanted = _members(audio, arrays)
         usable = array("B")
         for facts in self._facts:
             fault = facts if isinstance(facts, BadRow) else self._fault(facts, wanted)
@@ -129,12 +148,28 @@ class Survey:
                 usable.append(fault is None)
         self.usable = sum(usable)
         numbers = np.flatnonzero(np.array(usable, bool) & np.array(self._mine, bool))
+        self._rounding.check(self._earlier)
         if self._settings.shuffle:
             draws = hashed(seed_of(self._settings.seed, "pack"), self.keys.draws[numbers])
-            self.order = numbers[np.argsort(draws, kind="stable")]
+            numbers = numbers[np.argsort(draws, kind="stable")]
+        if self._settings.group_by and self.usable:
+            numbers = self._grouped(numbers, self._settings.group_by)
+        part, parts = (0, 1) if self._settings.shuffle else self._part
+        self.order = numbers[len(numbers) * part // parts : len(numbers) * (part + 1) // parts]
+
+    def _grouped(self, numbers: NDArray[np.int64], column: str) -> NDArray[np.int64]:
+        """Each group keeps its order. The groups are shuffled, or follow their first rows."""
+        groups = np.frombuffer(self._groups, np.uint64)
+        if not groups.any():
+            some = f" among {names.listed(self.row(int(numbers[0])).fields)}" if len(numbers) else ""
+            raise ManifestError(f"There is no column {column!r}{some}. Give {option('group_by')} another.")
+        self.content.update(groups.data)
+        if self._settings.shuffle:
+            places = hashed(seed_of(self._settings.seed, "groups"), groups[numbers])
         else:
-            part, parts = self._part
-            self.order = numbers[len(numbers) * part // parts : len(numbers) * (part + 1) // parts]
+            _, firsts, which = np.unique(groups[numbers], return_index=True, return_inverse=True)
+            places = firsts[which].astype(np.uint64)
+        return numbers[np.argsort(places, kind="stable")]
 
     def _fault(self, facts: _Facts, wanted: Members) -> BadRow | None:
         try:

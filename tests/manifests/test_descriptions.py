@@ -1,0 +1,235 @@
+"""The options that describe a list."""
+
+import csv
+import io
+import json
+import os
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.manifests.helpers import column, faults, fields, paths, rows, touch, write
+from wdsaudio import ManifestError, SettingsError
+from wdsaudio._ingest.manifests import Span, files, json_records, plain_records
+
+
+@pytest.mark.parametrize("above", ["", "path|speaker|language|text\n", "Title\nFile|Spk|Lang|Sentence\n"])
+def test_a_header_names_the_columns(manifest, above):
+    found = fields(manifest(f"{above}a.wav|mei|ZH|hi\n"), header="path, Speaker,language,text")
+    assert found == [{"path": "a.wav", "speaker": "mei", "language": "ZH", "text": "hi"}]
+
+
+@pytest.mark.parametrize(
+    ("separator", "between"), [("^", "^"), ("tab", "\t"), ("blanks", " \t "), (" ", "  ")]
+)
+def test_any_separator(manifest, separator, between):
+    path = manifest(between.join(["a.wav", "7", "one, two; three|four\n"]))
+    assert fields(path, separator=separator, header=["path", "speaker", "text"]) == [
+        {"path": "a.wav", "speaker": 7, "text": "one, two; three|four"}
+    ]
+
+
+def test_a_path_from_columns(manifest, data):
+    touch(data, "007/00012_30.000.wav")
+    path = manifest("Who,n,at\n007,12,30.000\n")
+    assert fields(path, audio_path="{who}/{n:05d}_{at:.3f}.wav") == [
+        {"path": "007/00012_30.000.wav", "who": "007", "n": 12, "at": 30.0}
+    ]
+    with pytest.raises(ManifestError, match="no column 'm' among 'who', 'n', 'at'"):
+        rows(path, audio_path="{who}/{m}.wav")
+
+
+def test_stars_find_files_at_any_depth_in_one_walk(manifest, data, monkeypatch):
+    touch(data, "w/x.wav", "w/1/2/y.wav", "w/1/y.txt", "w/1/z.wav", "w/2/z.wav", "other/x.wav", "w/1/xx.wav")
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    assert column(manifest("id\nx\ny\n2/z\n"), "path", audio_path="w/**/{id}.wav") == [
+        "w/x.wav",
+        "w/1/2/y.wav",
+        "w/2/z.wav",
+    ]
+    assert len(listed) == len(set(listed)) == 4
+    two, none = faults(manifest("id\nz\nq\n"), audio_path="w/**/{id}.wav")
+    assert "2 files fit 'w/**/z.wav', such as 'w/1/z.wav' and 'w/2/z.wav'" in two
+    assert "no file fits 'w/**/q.wav'" in none
+    assert paths(manifest("id,n\nz,2\n"), audio_path=f"{data}/w/{{n}}/**/{{id}}.wav") == [
+        str(data / "w/2/z.wav")
+    ]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"audio_path": p} for p in ("a.wav", "{id", "{}", "{id!r}", "{id:999999}", "*/{id}", "**/**/{id}")),
+        {"header": "path,path"},
+        {"header": "path,,text"},
+        {"separator": "::"},
+        {"separator": '"'},
+        {"rename": "a"},
+        {"rename": "a=x,b=x"},
+        {"encoding": "klingon"},
+        {"encoding": "zlib"},
+        {"records": "data"},
+    ],
+    ids=str,
+)
+def test_options_that_cannot_work(manifest, options):
+    with pytest.raises(SettingsError, match=next(iter(options))):
+        rows(manifest("a.wav|dog\n"), **options)
+
+
+def test_a_template_only_looks_up_names(manifest):
+    with pytest.raises(ManifestError, match=r"no column 'id\.__class__'"):
+        rows(manifest("id\na\n"), audio_path="{id.__class__}")
+
+
+def test_renaming_gives_parts(manifest):
+    path = manifest("clip,text,caption\na.wav,old,007\n")
+    assert fields(path, rename={"Caption": "text", "clip": "path"}) == [
+        {"path": "a.wav", "text": "007", "meta_text": "old"}
+    ]
+    with pytest.raises(ManifestError, match="no column 'captoin'"):
+        rows(path, rename="captoin=text")
+
+
+NESTED = {
+    "version": 1.5,
+    "skipped": [{"path": "c.wav"}],
+    "audios": [
+        {"path": "a.wav", "n": 1, "segments": [{"id": "a1"}, {"id": "a2", "n": 2}]},
+        {"path": "b.wav", "n": 3, "segments": [{"id": "b1"}]},
+    ],
+}
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_nested_records_inherit_columns(manifest, indent):
+    path = manifest(json.dumps(NESTED, indent=indent), "all.json")
+    lines = manifest("\n".join(map(json.dumps, NESTED["audios"])), "lines.json")
+    assert fields(path, records="audios.segments") == fields(lines, records="segments")
+    assert fields(lines, records="segments") == [
+        {"path": "a.wav", "n": 1, "id": "a1"},
+        {"path": "a.wav", "n": 2, "id": "a2"},
+        {"path": "b.wav", "n": 3, "id": "b1"},
+    ]
+    with pytest.raises(ManifestError, match=r"no key 'data'.*'version', 'skipped', 'audios'"):
+        rows(path, records="data")
+    assert "no key 'segs'" in faults(path, records="audios.segs")[0]
+
+
+def test_a_document_may_be_larger_than_the_limit_for_a_value(manifest, monkeypatch):
+    monkeypatch.setattr(json_records, "MAX_VALUE", 200_000)
+    path = manifest(json.dumps({"data": [{"path": "a.wav", "x": "y" * 1000}] * 600}))
+    assert len(rows(path, records="data")) == 600
+    with pytest.raises(ManifestError, match=r"past the limit.*records="):
+        rows(path)
+
+
+def test_a_document_reads_alike_in_pieces_of_any_size(manifest, monkeypatch):
+    numbers = st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+    values = st.recursive(numbers | st.text('a"\\ ]},狗', max_size=4), st.lists, max_leaves=4)
+
+    @settings(derandomize=True, max_examples=60, deadline=None, database=None)
+    @given(st.lists(values, max_size=4), st.integers(1, 9), st.sampled_from([None, 1]))
+    def check(items, size, indent):
+        monkeypatch.setattr(files, "_CHUNK", size)
+        document = json_records.Document(files.File(str(manifest(json.dumps(items, indent=indent)))))
+        assert list(document.items()) == items
+        document.end()
+
+    check()
+
+
+@pytest.mark.parametrize("end", ["", "]x", ",]", '{"path": "b.wav"}]'])
+def test_a_broken_document_is_an_error_not_fewer_rows(manifest, end):
+    with pytest.raises(ManifestError, match="line 2: not valid JSON"):
+        rows(manifest('[{"path": "a.wav"}\n' + end))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "b\tnot yet, no\na\tgood day to you.\n",
+        "b not yet, no\na good day to you.\n",
+        'ID,Text\nb,"not yet, no"\na,good day to you.\n',
+        "file;sentence\nb.wav;not yet, no\na.wav;good day to you.\n",
+        '{"key": "b", "text": "not yet, no"}\n{"key": "a", "text": "good day to you."}\n',
+    ],
+)
+def test_a_join_adds_columns_by_id_not_by_order(manifest, table):
+    assert fields(manifest("a.wav|x\nb.wav|y\n"), join=manifest(table, "other.txt")) == [
+        {"path": "a.wav", "label": "x", "text": "good day to you."},
+        {"path": "b.wav", "label": "y", "text": "not yet, no"},
+    ]
+
+
+def test_joins_by_a_shared_column_one_after_another(manifest):
+    tables = [manifest("speaker,city,n\n7,Oslo,2\n", "s.csv"), manifest("city,land\nOslo,NO\n", "c.csv")]
+    found = fields(manifest("path,speaker,n\na.wav,7,1\nb.wav,7,1\n"), join=tables, label_column="land")
+    assert [(row["label"], row["city"], row["n"], row["meta_n"]) for row in found] == [
+        ("NO", "Oslo", 1, 2)
+    ] * 2
+
+
+def test_a_join_reports_rows_that_match_nothing(manifest, caplog):
+    path, table = manifest("a.wav\nb.wav\n"), manifest("id,mos\na,1\nz,2\ny,3\nbroken\n", "mos.csv")
+    broken, unmatched = faults(path, join=table)
+    assert "mos.csv, line 5: the row has 1 of 2" in broken
+    assert "line 2: 'b.wav' is not in the column 'id'" in unmatched
+    assert f"match no clip are passed over: 2 of 3, such as 'z' ({table}, line 3)" in caplog.text
+    with pytest.raises(ManifestError, match="line 3: the id 'a' comes twice"):
+        rows(path, join=manifest("id,mos\na,1\na,2\n", "mos.csv"))
+
+
+def test_a_table_as_plain_records(manifest):
+    path = manifest("Key;snr;note\n007;1,5;3.10\n")
+    assert list(plain_records(path, text_columns=["note"])) == [
+        (f"{path}, line 2", {"key": "007", "snr": 1.5, "note": "3.10"})
+    ]
+
+
+def as_csv(records):
+    writer = csv.DictWriter(out := io.StringIO(), records[0])
+    writer.writeheader()
+    writer.writerows(records)
+    return out.getvalue()
+
+
+def as_parquet(records):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "span"),
+    [
+        ({"audio_filepath": "a.wav", "offset": 1.5, "duration": 2.0, "text": "hi"}, {}, Span(1.5, 3.5)),
+        ({"audio_filepath": "a.wav", "duration": 2.5, "text": "hi"}, {}, None),
+        ({"key": "u", "wav": "a.wav", "txt": "hi", "start": 1, "end": 2}, {}, Span(1, 2)),
+        ({"ID": "u", "duration": 1, "wav": "$data_root/a.wav", "start": 8, "stop": 9}, {}, Span(8, 9, True)),
+        ({"path": "a.wav", "start": 1, "end": 2}, {}, None),
+        ({"path": "a.wav", "start": 1, "end": 2}, {"format": "segments"}, Span(1, 2)),
+        ({"wav": "a.wav", "labels": "dog,rain"}, {}, None),
+        ({"id": "a", "text": "hi"}, {}, None),
+        ({"client_id": "c", "path": "x.mp3", "sentence": "hi"}, {}, None),
+        ({"slice_file_name": "x.wav", "fsid": 9, "fold": 5, "class": "dog"}, {}, None),
+        ({"fname": 900, "labels": "Bark", "mids": "/m/a"}, {}, None),
+        ({"ytid": "a", "start_seconds": 1, "end_seconds": 2, "positive_labels": "/m/a"}, {}, None),
+    ],
+)
+def test_the_same_rows_in_any_container(data, record, options, span):
+    touch(data, "clips/x.mp3", "audio/fold5/x.wav", "FSD50K.dev_audio/900.wav")
+    records, results = [record, record], []
+    for content in (
+        json.dumps(records),
+        "\n".join(map(json.dumps, records)),
+        as_csv(records),
+        as_parquet(records),
+    ):
+        row = rows(write(data / "list", content), **options)[1]
+        results.append((row.name, row.audio, {name.lower(): value for name, value in row.fields.items()}))
+    assert results == [results[0]] * 4
+    assert results[0][1]["audio"].span == span

@@ -1,0 +1,143 @@
+"""Each corpus's line in docs/manifests.md, run on a small rebuild of its download with made-up content."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+import wdsaudio
+from tests.manifests.helpers import write
+from tests.packing.helpers import REPO, encoded, stored
+from wdsaudio._cli.app import main
+
+SPEECH = "The boat left at noon."
+GIGASPEECH = {
+    "dataset": "GigaSpeech",
+    "audios": [
+        {
+            "aid": "POD01",
+            "path": "audio/podcast/P0001/POD01.opus",
+            "duration": 1.0,
+            "transcript": "",
+            "category": "Arts",
+            "subsets": ["{XL}", "{S}"],
+            "segments": [
+                {
+                    "sid": "POD01_S1",
+                    "begin_time": 0.25,
+                    "end_time": 0.75,
+                    "text_tn": SPEECH,
+                    "subsets": ["{XL}"],
+                }
+            ],
+        }
+    ],
+}
+# A corpus's files (None is audio), and the columns of its clips by their keys.
+CORPORA = {
+    "LibriSpeech": (
+        {
+            "LibriSpeech/train-clean-100/19/198/19-198-0000.flac": None,
+            "LibriSpeech/train-clean-100/19/198/19-198.trans.txt": "19-198-0000 GOOD DAY\n",
+        },
+        {"19/198/19-198-0000": {"text": "GOOD DAY", "speaker": "19"}},
+    ),
+    "MLS": (
+        {
+            "mls_german/train/audio/1/2/1_2_000000.flac": None,
+            "mls_german/train/segments.txt": "1_2_000000\thttp://example.invalid/a.mp3\t1.0\t2.0\n",
+            "mls_german/train/transcripts.txt": "1_2_000000\tder zug ist spät\n",
+        },
+        {"1_2_000000": {"text": "der zug ist spät"}},
+    ),
+    "LJSpeech": (
+        {"LJSpeech-1.1/wavs/LJ001-0001.wav": None, "LJSpeech-1.1/metadata.csv": 'LJ001-0001|"Go 2|"Go two\n'},
+        {"LJ001-0001": {"text": '"Go 2', "normalized_text": '"Go two'}},
+    ),
+    "VCTK": (
+        {
+            **{f"VCTK/wav48_silence_trimmed/p225/p225_001_mic{n}.flac": None for n in (1, 2)},
+            "VCTK/wav48_silence_trimmed/p315/p315_001_mic1.flac": None,
+            "VCTK/txt/p225/p225_001.txt": f"{SPEECH}\n",
+            "VCTK/txt/p362/p362_001.txt": "This one has no audio.\n",
+        },
+        {"p225_001": {"text": SPEECH, "speaker": "p225"}},
+    ),
+    "Common Voice": (
+        {
+            "cv-corpus/en/clips/common_voice_en_1.mp3": None,
+            "cv-corpus/en/train.tsv": 'client_id\tpath\tsentence\nc1\tcommon_voice_en_1.mp3\t"Wait\n',
+        },
+        {"common_voice_en_1": {"text": '"Wait', "client_id": "c1"}},
+    ),
+    "GigaSpeech": (
+        {
+            "GigaSpeech/audio/podcast/P0001/POD01.opus": None,
+            "GigaSpeech/GigaSpeech.json": json.dumps(GIGASPEECH, indent=1),
+        },
+        {"POD01_S1": {"text": SPEECH, "subsets": ["{XL}"], "aid": "POD01"}},
+    ),
+    "AISHELL": (
+        {
+            **{f"data_aishell/wav/train/S0002/BAC009S0002W012{n}.wav": None for n in (2, 3)},
+            "data_aishell/transcript/aishell_transcript_v0.8.txt": (
+                "BAC009S0002W0122 今天 天气 很 好 \nBAC009S0764W0121 我们 明天 再 见\n"
+            ),
+        },
+        {"S0002/BAC009S0002W0122": {"text": "今天 天气 很 好", "label": "S0002"}},
+    ),
+    "TIMIT": (
+        {
+            "TIMIT/TRAIN/DR1/FCJF0/SA1.WAV": None,
+            "TIMIT/TRAIN/DR1/FCJF0/SA1.TXT": f"0 8000 {SPEECH}\n",
+            "TIMIT/TRAIN/DR1/FCJF0/SA1.PHN": "0 3050 h#\n",
+        },
+        {"DR1/FCJF0/SA1": {"text": SPEECH, "speaker": "FCJF0"}},
+    ),
+    "VoxCeleb": (
+        {"voxceleb1/wav/id10001/1zcIwhmdeo4/00001.wav": None},
+        {"id10001/1zcIwhmdeo4/00001": {"label": "id10001"}},
+    ),
+    "AudioSet": (
+        {
+            "audioset/audio/bal_train/--aaaaaaaaA.flac": None,
+            "audioset/balanced_train_segments.csv": (
+                "# Segments csv created Sun Mar  5 10:54:31 2017\n"
+                "# num_ytids=2, num_segs=2, num_unique_labels=2, num_positive_labels=3\n"
+                "# YTID, start_seconds, end_seconds, positive_labels\n"
+                '--aaaaaaaaA, 30.000, 40.000, "/m/01,/m/02"\n--bbbbbbbbB, 0.000, 10.000, "/m/02"\n'
+            ),
+        },
+        {"--aaaaaaaaA": {"label": ["/m/01", "/m/02"], "start_seconds": 30.0}},
+    ),
+    "AudioCaps": (
+        {
+            "audiocaps/train/r1nic_130.wav": None,
+            "audiocaps/train.csv": 'audiocap_id,youtube_id,start_time,caption\n91,r1nic,130,"Rain, wind"\n',
+        },
+        {"91": {"text": "Rain, wind"}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_the_documented_line_packs_the_download(tmp_path, monkeypatch, name):
+    files, wanted = CORPORA[name]
+    for path, content in files.items():
+        write(tmp_path / path, content or encoded(0, 8000))
+    monkeypatch.chdir(tmp_path)
+    page = (REPO / "docs/manifests.md").read_text(encoding="utf-8").replace("\\\n", "")
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(shlex.split(re.search(rf"^# {name}\b.*\nwdsaudio (.*)", page, re.MULTILINE)[1]))
+    clips = stored("shards")
+    assert list(clips) == list(wanted)
+    assert {key: {name: clips[key][name] for name in wanted[key]} for key in clips} == wanted
+    assert wdsaudio.Dataset("shards")[0]["audio"].shape == (1, 8000)  # GigaSpeech's is 0.5 s at 16 kHz.
+
+
+def test_numbers_that_are_not_timit_s_stay_in_the_transcript(tmp_path, out):
+    write(tmp_path / "in/a.wav", encoded(0, 8000))
+    write(tmp_path / "in/a.txt", "0 800 123 456\n")
+    wdsaudio.pack(tmp_path / "in", out)
+    assert stored(out)["a"]["text"] == "0 800 123 456"

@@ -1,0 +1,67 @@
+"""What pack shows before it starts, and in whose words."""
+
+import logging
+
+import pytest
+
+import wdsaudio
+from tests.manifests.helpers import write
+from tests.packing.helpers import encoded, run
+
+TABLE = 'filename,class_name,primary_label,caption,start,end\nclips/0.wav,Aves,aaa,"Hi, you",1,2\n'
+
+
+def test_a_dry_run_shows_the_parts_and_writes_nothing(manifest, out):
+    done = run("pack", write(manifest, TABLE), out, "--dry-run")
+    assert done.returncode == 0
+    assert done.stdout.splitlines() == [
+        f"Reading {manifest}",
+        "  format   text with commas between columns",
+        "  audio    filename",
+        "  id       none",
+        "  label    class_name (or primary_label: --label-column primary_label)",
+        "  text     none (or caption: --rename caption=text)",
+        "  times    none (or start and end: --format segments)",
+        "  others   primary_label, caption, start, end",
+        "The first rows:",
+        '  clips/0  {"path": "clips/0.wav", "label": "Aves", "primary_label": "aaa", "caption": "Hi, you", '
+        '"start": 1, "end": 2}',
+        f"    audio: {manifest.parent}/clips/0.wav",
+        "Checked the paths of all 1 rows; 0 cannot be packed. Nothing was written.",
+    ]
+    assert "use --label-column primary_label" in done.stderr
+    assert not out.exists()
+
+
+def test_a_dry_run_reports_missing_files_among_the_first_rows(manifest, capsys):
+    write(manifest, "none.wav|x\n" + "clips/0.wav|x\n" * 1500 + "unseen.wav|x\n")
+    with pytest.raises(wdsaudio.ManifestError, match=r"(?s)1 row cannot.*none\.wav"):
+        wdsaudio.pack(manifest, dry_run=True)
+    assert wdsaudio.pack(manifest, dry_run=True, on_error="skip").clips == 0
+    assert "the first 1,000 rows; 1 cannot be packed" in capsys.readouterr().out
+    with pytest.raises(wdsaudio.SettingsError, match="dry_run=True"):
+        wdsaudio.pack(manifest)
+
+
+def test_python_logs_the_preview_and_names_arguments(manifest, out, caplog, capsys):
+    with caplog.at_level(logging.INFO, "wdsaudio"):
+        wdsaudio.pack(write(manifest, TABLE), out)
+    assert '(or primary_label: label_column="primary_label")' in caplog.text
+    assert "--" not in caplog.text
+    assert capsys.readouterr().out == ""
+
+
+def test_the_command_names_flags(manifest, out):
+    assert "--shard-clips must be a whole number" in run("pack", manifest, out, "--shard-clips", 0).stderr
+
+
+def test_control_characters_never_reach_the_terminal(tmp_path, out):
+    write(tmp_path / "a\x1b[2J\nforged.wav", encoded(0))
+    row = '{"path": "%s\\u001b[2J\\nforged.wav", "label": "\\u001b[31m\\nforged\\u009b", "\\nforged": 1}\n'
+    manifest = write(tmp_path / "list\x1b.jsonl", row % "b" + row % "a" * 2)
+    for options in ([], ["--on-error", "skip"]):
+        done = run("pack", manifest, out, *options)
+        shown = done.stdout + done.stderr
+        assert not any(raw in shown for raw in ("\x1b", "\x9b", "\nforged"))
+    assert r"labels   1 (\x1b[31m\nforged\x9b)" in shown
+    assert "Duplicate rows" in shown
