@@ -1,5 +1,6 @@
 """Crops that begin in mid-file equal the whole decode, and read only their part of the file."""
 
+import gc
 import io
 import random
 import struct
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import av
+import av.filter
 import numpy as np
 import pytest
 
@@ -177,6 +179,17 @@ def test_clips_without_a_table_or_with_an_unknown_route_are_decoded_from_the_sta
 @pytest.mark.parametrize("name", ["opus", "opus, a page a packet", "aac", "vorbis, stereo"])
 def test_a_table_takes_under_twenty_bytes_a_second(name):
     assert 4 * len(made(name)[0].layout.seek) < 20 * SECONDS
+
+
+def test_decoders_are_freed_without_the_garbage_collector():
+    clip = Clip(example("mp3"))
+    gc.collect()
+    gc.disable()
+    try:
+        crop(clip, 1000, 9000)
+        assert not any(type(each) is av.filter.Graph for each in gc.get_objects(0))
+    finally:
+        gc.enable()
 
 
 def test_aac_packets_that_are_padded_with_zeros_get_no_table():

@@ -7,6 +7,7 @@ URL, which holds the file itself.
 """
 
 import base64
+import gc
 import struct
 from typing import Any, NamedTuple
 
@@ -88,8 +89,21 @@ def decode(track: Track, blocks: bytes, frames: int) -> Samples | None:
         frame = sink.pull()
     except av.FFmpegError:
         return None
+    finally:
+        _forget_filters(graph)
     found = frame.samples, frame.sample_rate, frame.layout.nb_channels
     return samples_of([frame]) if found == (frames, track.rate, track.channels) else None
+
+
+def _forget_filters(graph: object) -> None:
+    """Let a graph be freed when it is dropped.
+
+    PyAV's graph and filters refer to each other, so their megabytes would wait for the garbage collector,
+    which doubles the cost of a crop, and which some training loops turn off.
+    """
+    for registry in gc.get_referents(graph):
+        if type(registry) in (dict, list):
+            registry.clear()
 
 
 def _matroska(track: Track, blocks: bytes) -> bytes:
