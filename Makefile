@@ -14,6 +14,7 @@ lint: $(VENV)/installed-ci
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 demo: $(VENV)/installed-test
 	rm -rf demo
@@ -25,13 +26,15 @@ demo: $(VENV)/installed-test
 		scripts/train_ddp.py demo/train --eval demo/test --epochs 4 --checkpoint demo/checkpoint.pt
 
 bench: $(VENV)/installed-bench
+	# Its pins would downgrade NumPy and xxhash for every contender.
+	$(BIN)/python -m pip install --quiet --no-deps mosaicml-streaming==0.13.0
 	$(BIN)/python -m benchmarks.race --audio $(AUDIO)
 
 clean:
 	rm -rf demo .bench
 
-# One stamp an extra of pyproject.toml.
-$(VENV)/installed-%: pyproject.toml | $(BIN)/python
+# One stamp an extra of pyproject.toml. Installing also builds the kernel.
+$(VENV)/installed-%: pyproject.toml setup.py $(wildcard wdsaudio/_kernel/*.[ch]) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 

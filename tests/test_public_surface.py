@@ -17,4 +17,4 @@ def test_the_public_names_are_these():
 
 def test_the_command_prints_the_version():
     printed = subprocess.check_output([sys.executable, "-m", "wdsaudio", "--version"], text=True)
-    assert printed == f"wdsaudio {version('wdsaudio')}\n"
+    assert printed.startswith(f"wdsaudio {version('wdsaudio')} (") and "C kernel" in printed

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._batch.collate import Collate
     from ._batch.decode_step import Decode
     from ._batch.fields import Field
+    from ._batch.views import Views
     from ._dataset.dataset import Dataset
     from ._editing.annotating import annotate
     from ._editing.exporting import export
@@ -47,6 +48,7 @@ __all__ = [
     "SettingsError",
     "StateError",
     "StorageError",
+    "Views",
     "WorkerError",
     "annotate",
     "export",
@@ -67,6 +69,7 @@ _HOMES = {
     "Loader": "._loader.loader",
     "Packed": "._plan.rows",
     "Partner": "._plan.rows",
+    "Views": "._batch.views",
     "annotate": "._editing.annotating",
     "export": "._editing.exporting",
     "gather": "._loader.gathering",

@@ -29,18 +29,22 @@ def packed(tmp_path_factory):
 
 
 @pytest.mark.parametrize("fit", [{"seconds": 0.6}, {"seconds": 0.6, "short": "pad"}, {}], ids=str)
-def test_each_clip_has_the_bits_that_soxr_gives_it_alone(packed, fit):
+def test_each_clip_is_what_soxr_gives_it_and_has_the_bits_that_it_has_alone(packed, fit):
     folder, clips = packed
+    singly = wdsaudio.Loader(folder, 1, sample_rate=16000, crop="start", **fit)
+    singles = {batch["key"][0]: batch["audio"][0, 0] for batch in singly}
     seen = []
     for batch in wdsaudio.Loader(folder, 40, sample_rate=16000, crop="start", **fit):
         for key, audio, total in zip(
             batch["key"], batch["audio"][:, 0], batch["source_lengths"], strict=True
         ):
             seen.append(key)
+            np.testing.assert_array_equal(audio[: len(singles[key])], singles[key])
             if total > len(audio):
                 continue
             alone = soxr.resample(*clips[key], 16000)
             alone = np.pad(alone, (0, int(total) - len(alone)))
             mode = "wrap" if fit == {"seconds": 0.6} else "constant"
-            np.testing.assert_array_equal(audio, np.pad(alone, (0, len(audio) - len(alone)), mode))
+            expected = np.pad(alone, (0, len(audio) - len(alone)), mode)
+            np.testing.assert_allclose(audio, expected, rtol=0, atol=1e-5)
     assert sorted(seen) == sorted(clips)

@@ -3,19 +3,17 @@
 Bad audio raises DataError with the cause and the cure; callers add the file or key.
 """
 
+from .decoders import window
 from .decoding import decode, decode_bytes, probe
 from .encoding import encode_array, transcode
 from .layout import Layout, Probe, Read, may_gain_table
-from .rendering import crop_start, render
+from .rendering import render
 from .segments import cut
-from .short_clips import ShortClips
 
 __all__ = [
     "Layout",
     "Probe",
     "Read",
-    "ShortClips",
-    "crop_start",
     "cut",
     "decode",
     "decode_bytes",
@@ -24,4 +22,5 @@ __all__ = [
     "probe",
     "render",
     "transcode",
+    "window",
 ]

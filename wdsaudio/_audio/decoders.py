@@ -21,7 +21,7 @@ from .layout import (
     Read,
     damaged,
 )
-from .samples import Floats, Samples, Stream
+from .samples import Samples, Stream
 
 _EXTENSIONS = {PCM: "wav", PADDED_PCM: "wav", FFMPEG: "wav", FLAC: "flac", MP3: "mp3", JOINED_MP3: "mp3"}
 _BLOCK_SAMPLES = 1 << 19
@@ -47,9 +47,14 @@ def _window_of_stream(layout: Layout, read: Read, start: int, stop: int) -> Samp
     return np.concatenate(parts)
 
 
+def _window_of_flac(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+    samples = flac.window(layout, read, start, stop)
+    return _window_of_stream(layout, read, start, stop) if samples is None else samples
+
+
 _WINDOWS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
     PCM: wav.window,
-    FLAC: flac.window,
+    FLAC: _window_of_flac,
     MP3: mp3.window,
     VORBIS: _window_of_stream,
     FFMPEG: _window_of_stream,
@@ -57,19 +62,15 @@ _WINDOWS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
     JOINED_MP3: mp3.window,
 }
 
-# These codecs can write a window into contiguous [frames, channels] with no array in between.
-WRITERS: dict[int, Callable[[Layout, Read, int, Floats], None]] = {
-    PCM: wav.write_window,
-    FLAC: flac.write_window,
-}
-
 
 def window(layout: Layout, read: Read, start: int, stop: int, exact: bool = True) -> Samples:
-    """Frames start to stop, where 0 <= start < stop <= layout.frames.
+    """Frames start to stop, where 0 <= start <= stop <= layout.frames.
 
     They are that slice of the whole decode, bit for bit. Unless `exact`, Opus and AAC may differ from it
     slightly, though in the same way at every call.
     """
+    if start == stop:
+        return np.empty((0, layout.channels), np.float32)
     route = layout.route
     if route in uncompressed.EXPANSIONS:
         return uncompressed.window(layout, read, start, stop)

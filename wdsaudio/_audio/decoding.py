@@ -110,7 +110,7 @@ def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:
 
     if layout := wav.parse(read, size) or flac_frames.parse(data) or mp3.parse(data):
         check_length(layout.frames, layout.rate)
-        # dr_flac refuses a few valid files, so FFmpeg has the last word on what is damaged.
+        # Our decoders refuse a few valid files, so FFmpeg has the last word on what is damaged.
         with suppress(DamagedError):
             return consumer(stream_of_windows(layout, read), layout, read)
     layout, source = open_stream(read, size)

@@ -1,33 +1,71 @@
-"""Decode a window of FLAC by handing dr_flac a new file that holds only the window's frames.
+"""Decode some frames of FLAC, reading only the FLAC frames that hold them.
 
-`Layout.detail` is the block size << 8 | bits a sample. `Layout.seek` has the offset of every frame.
+`Layout.detail` is the block size << 8 | bits a sample. `Layout.seek` has the offset of every FLAC frame.
 """
 
+import io
 import struct
 
 import numpy as np
+import soundfile
 
+from .. import _kernel
 from .layout import Layout, Read, damaged
-from .native import decode_flac
 from .samples import Floats, Samples
 
-# The marker, then STREAMINFO as the last metadata block, with no frame sizes, length or MD5.
+SOUNDFILE_DEPTHS = (8, 16, 24)
+# The marker, then STREAMINFO as the last metadata block, with no frame sizes or MD5.
 _HEADER = struct.Struct(">8sHH6xQ16x")
 _MARKER = b"fLaC\x80\x00\x00\x22"
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
-    samples = np.empty((stop - start, layout.channels), np.float32)
-    write_window(layout, read, start, samples)
-    return samples
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        return False  # Else every read ends in a seek, which fails in a file that starts at a later frame.
 
 
-def write_window(layout: Layout, read: Read, start: int, out: Floats) -> None:
-    _, size, _, rate, channels, detail, offsets = layout
-    block, bits = detail >> 8, detail & 255
-    first, end = start // block, -(-(start + len(out)) // block)
-    header = _HEADER.pack(_MARKER, block, block, rate << 44 | channels - 1 << 41 | bits - 1 << 36)
-    file = header + read(offsets[first], offsets[end] if end < len(offsets) else size)
-    # dr_flac drops a frame whose checksum is wrong, and the file has no spare frame to take its place.
-    if decode_flac(file, start - first * block, out) != len(out):
+def window(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:
+    """None where neither the kernel nor libsndfile can decode it, and the file must go through FFmpeg."""
+    block, offsets = layout.detail >> 8, layout.seek
+    first, end = start // block, -(-stop // block)
+    data = read(offsets[first], offsets[end] if end < len(offsets) else layout.size)
+    if _kernel.available() and (planes := _by_kernel(layout, data, offsets[first], start, stop)) is not None:
+        return planes.T
+    if layout.detail & 255 not in SOUNDFILE_DEPTHS:
+        return None
+    return _by_soundfile(layout, data, stop - first * block)[start - first * block :]
+
+
+def _by_kernel(layout: Layout, data: bytes | memoryview, offset: int, start: int, stop: int) -> Floats | None:
+    planes = np.empty((layout.channels, stop - start), np.float32)
+    reads = _kernel.read_from_memory(
+        None,
+        offset=-offset,
+        size=layout.size,
+        codec=layout.codec,
+        detail=layout.detail,
+        stored_frames=layout.frames,
+        channels=layout.channels,
+        seek_words=len(layout.seek),
+        frames=layout.frames,
+        source_start=start,
+        source_stop=stop,
+        out_channels=layout.channels,
+        **dict.fromkeys(("count", "period", "length", "width", "out_stride"), stop - start),
+    )
+    left = bytearray(1)
+    _kernel.run("fill", reads, left, [planes], [np.asarray(layout.seek, np.uint32)], [data], [])
+    return None if left[0] else planes
+
+
+def _by_soundfile(layout: Layout, data: bytes | memoryview, frames: int) -> Samples:
+    block, bits = layout.detail >> 8, layout.detail & 255
+    facts = layout.rate << 44 | layout.channels - 1 << 41 | bits - 1 << 36 | layout.frames
+    try:
+        with _Forward(io.BytesIO(_HEADER.pack(_MARKER, block, block, facts) + data)) as file:
+            samples: Samples = file.read(frames, "float32", always_2d=True)
+    except soundfile.LibsndfileError:
+        samples = np.empty(0)
+    if len(samples) != frames:
         raise damaged("a FLAC frame is cut short or fails its checksum")
+    return samples

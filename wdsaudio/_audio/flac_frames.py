@@ -16,7 +16,7 @@ from .layout import FLAC, Layout, check_format, check_length, damaged
 
 _SCAN_BYTES = 1 << 20
 _MAX_FRAME_BYTES = 1 << 21
-_MAX_BITS = 24  # Wider samples would not survive dr_flac's 32-bit arithmetic.
+_MAX_BITS = 24  # Wider samples would not survive the kernel's 32-bit arithmetic.
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << shift for shift in range(8)))
 _RATES = (0, 88200, 176400, 192000, 8000, 16000, 22050, 24000, 32000, 44100, 48000, 96000)
 _RATE_FIELDS = {12: (1, 1000), 13: (2, 1), 14: (2, 10)}  # Code: bytes that follow, and their unit in Hz.

@@ -1,88 +1,64 @@
-"""Write a window of a clip into a batch: decode, mix, resample, and fit to length.
-
-This runs once a clip on several threads. NumPy drops the GIL to copy more than 500 items, and taking it back
-costs more than the copy, so single copies go through memoryviews, which keep it.
-"""
+"""Carry out one row of a table of reads, from frames that are already decoded: mix, resample, repeat, pad."""
 
 from functools import reduce
 
 import numpy as np
 
-from .._base.frames import output_frames
-from .decoders import WRITERS, window
-from .layout import Layout, Read
-from .resampling import resample, source_span
-from .samples import Floats, Samples, as_floats, write_floats
+from .. import _kernel
+from .layout import PCM
+from .resampling import resample
+from .samples import Floats, Samples, as_floats
+
+_FLOAT_32 = 16 | 4  # As a PCM layout's detail.
 
 
-def crop_start(crop: str, spare: int, draw: int, step: int = 1) -> int:
-    """Where a crop begins: a multiple of `step` in 0..spare. `draw` is a random uint64."""
-    if crop == "start" or spare <= 0:
-        return 0
-    steps = spare // step
-    return step * (steps // 2 if crop == "center" else int(draw) % (steps + 1))
+def render(read: np.void, samples: Samples, output: Floats, out_rate: int) -> None:
+    """`samples` are the read's source frames, from `source_start` to `source_stop`."""
+    floats = as_floats(samples)
+    if not (_kernel.available() and _by_kernel(read, floats, output, out_rate)):
+        render_plainly(read, floats, output, out_rate)
 
 
-def render(
-    layout: Layout, read: Read, out: Floats, start: int, source_rate: int, out_rate: int, repeat: bool
-) -> int:
-    """Fill `out` [channels, frames] from output frame `start`, and return the frames before any padding.
-
-    After its end a clip starts over from its beginning if `repeat`, and is followed by zeros if not.
-    """
-    total = layout.frames if source_rate == out_rate else output_frames(layout.frames, source_rate, out_rate)
-    length: int = out.shape[1]
-    if start + length <= total:
-        _fill(layout, read, out, start, source_rate, out_rate)
-        return length
-    if repeat:
-        start %= total
-    filled = max(0, min(length, total - start))
-    _fill(layout, read, out[:, :filled], start, source_rate, out_rate)
-    if not repeat:
-        out[:, filled:] = 0
-        return filled
-    if start:
-        _fill(layout, read, out[:, filled:total], 0, source_rate, out_rate)
-    for row in out:
-        tile(row[:total], row[total:])
-    return length
-
-
-def tile(clip: Floats, out: Floats) -> None:
-    """Fill a contiguous row with copies of a clip."""
-    whole = len(out) - len(out) % len(clip)
-    out.data[whole:] = clip.data[: len(out) - whole]
-    out[:whole].reshape(-1, len(clip))[:] = clip
-
-
-def _fill(layout: Layout, read: Read, out: Floats, start: int, rate: int, out_rate: int) -> None:
-    channels, length = out.shape
-    if not length:
-        return
-    if rate == out_rate and channels == 1 == layout.channels and (write := WRITERS.get(layout.codec)):
-        return write(layout, read, start, out[0])
-    stop = start + length
-    first, end = (
-        (start, stop) if rate == out_rate else source_span(start, stop, layout.frames, rate, out_rate)
+def _by_kernel(read: np.void, samples: Floats, output: Floats, out_rate: int) -> bool:
+    rate, frames, frame_size = int(read["rate"]), int(read["frames"]), 4 * samples.shape[1]
+    reads = _kernel.read_from_memory(
+        read,
+        offset=-int(read["source_start"]) * frame_size,
+        size=frames * frame_size,
+        codec=PCM,
+        detail=_FLOAT_32,
+        stored_frames=frames,
+        origin=0,
+        channels=samples.shape[1],
+        filter=_kernel.NO_FILTER if rate == out_rate else 0,
+        output=0,
     )
-    samples = window(layout, read, first, end)
-    if layout.channels > channels:
+    filters = [] if rate == out_rate else [_kernel.resampling_filter(rate, out_rate) or b""]
+    left = bytearray(1)
+    _kernel.run("fill", reads, left, [output], [b""], [samples], filters)
+    return not left[0]
+
+
+def render_plainly(read: np.void, samples: Floats, output: Floats, out_rate: int) -> None:
+    """What the kernel does, in NumPy and soxr."""
+    rate, first, start, count = (int(read[name]) for name in ("rate", "source_start", "start", "count"))
+    channels, period, length, width = (
+        int(read[name]) for name in ("out_channels", "period", "length", "width")
+    )
+    if samples.shape[1] > channels:
         samples = _mix_down(samples, channels)
-    if rate != out_rate:
-        samples = resample(as_floats(samples), first, start, stop, rate, out_rate)
+    if rate != out_rate and count:
+        samples = resample(np.ascontiguousarray(samples), first, start, start + count, rate, out_rate)
     for channel in range(channels):
-        column = samples[:, channel % layout.channels]
-        if column.dtype.char == "f" and (source := column.data).format == "f" and source.contiguous:
-            out[channel].data[:] = source
-        else:
-            write_floats(column, out[channel])
+        row = output.reshape(-1)[read["out_offset"] + channel * read["out_stride"] :][:width]
+        row[:count] = samples[:count, channel % samples.shape[1]]
+        row[count:period] = 0
+        row[period:length] = np.resize(row[:period], length - period)
+        row[length:] = read["pad"]
 
 
-def _mix_down(samples: Samples, channels: int) -> Floats:
+def _mix_down(samples: Floats, channels: int) -> Floats:
     """Each kept channel takes an equal share of the others, scaled so that the mean of all is unchanged."""
-    rows = (samples if samples.dtype == np.float32 else as_floats(samples)).T
-    shared = reduce(np.add, rows[channels:])
-    mixed: Floats = np.add(rows[:channels], shared / channels if channels > 1 else shared, order="C")
-    mixed *= channels / len(rows)
-    return mixed.T
+    shared = reduce(np.add, samples.T[channels:]) / channels
+    mixed: Floats = (samples[:, :channels] + shared[:, None]) * (channels / samples.shape[1])
+    return mixed

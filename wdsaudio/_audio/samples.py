@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import DataError
-from .native import convert_int16
 
 Samples = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -19,7 +18,6 @@ Floats = NDArray[np.float32]
 # Some programs write floats at integer scale. Far larger values overflow when mixed or squared.
 MAX_PEAK = 2.0**32
 
-_INT16 = np.dtype(np.int16)
 _SCALES = {size: np.float32(2.0 ** (1 - 8 * size)) for size in (1, 2, 4, 8)}
 
 
@@ -47,23 +45,12 @@ class Stream(NamedTuple):
             self.blocks.close()
 
 
-def write_floats(samples: Samples, out: Floats) -> None:
-    """Store samples in an array of the same shape, at full scale 1.0."""
-    if samples.dtype == _INT16 and samples.flags.c_contiguous and out.flags.c_contiguous:
-        convert_int16(samples, out)
-    elif samples.dtype.kind == "f":
-        out[...] = samples
-    else:
-        np.multiply(samples, _SCALES[samples.itemsize], out=out, dtype=np.float32)
-
-
 def as_floats(samples: Samples) -> Floats:
     """The samples as contiguous float32, copied only if they are not that already."""
     if samples.dtype.kind == "f":
         return np.ascontiguousarray(samples, np.float32)
-    out = np.empty(samples.shape, np.float32)
-    write_floats(samples, out)
-    return out
+    scaled: Floats = np.multiply(samples, _SCALES[samples.itemsize], dtype=np.float32, order="C")
+    return scaled
 
 
 def signed(samples: Samples) -> Samples:

@@ -5,17 +5,14 @@ PADDED_PCM has the same `detail`, and 24-bit samples in the lower three bytes of
 """
 
 import struct
-import sys
 
 import numpy as np
 
 from .layout import A_LAW, FFMPEG, MU_LAW, PADDED_PCM, PCM, Layout, Read, check_format, check_size, damaged
-from .native import convert_int16
-from .samples import Floats, Samples, signed, write_floats
+from .samples import Samples, signed
 
 _INTEGER, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _IS_FLOAT, _IS_BIG_ENDIAN = 16, 32
-_NATIVE_16_BITS = 2 | _IS_BIG_ENDIAN * (sys.byteorder == "big")
 _WIDTHS = {_INTEGER: (1, 2, 3, 4, 8), _FLOAT: (4, 8)}
 _TELEPHONE_ROUTES = {6: A_LAW, 7: MU_LAW}
 _MAX_CHUNKS = 1000
@@ -127,13 +124,6 @@ def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memo
     if len(data) != (stop - start) * frame_size:
         raise damaged("the WAV file ends early")
     return data
-
-
-def write_window(layout: Layout, read: Read, start: int, out: Floats) -> None:
-    if layout.detail & 255 == _NATIVE_16_BITS:
-        convert_int16(_bytes_of(layout, read, start, start + len(out)), out)
-    else:
-        write_floats(window(layout, read, start, start + len(out)).reshape(out.shape), out)
 
 
 def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:

@@ -1,1 +1,1 @@
-"""One batch: resolve its clips to reads, fill its memory, and assemble it."""
+"""From a planned batch to tensors: locate its clips, resolve them to reads, fill arrays, and assemble."""

@@ -1,123 +1,202 @@
-"""A worker's whole job for one batch: decode, transform, collate."""
+"""A worker's whole job for one batch: resolve it if that is still to do, fill it, and have it assembled."""
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from .._base.frames import round_up
-from .._plan import PlannedBatch
+from .._base.errors import DataError
+from .._base.frames import output_frames
+from .._base.hashing import Ints
+from .._format import Page
+from .._plan import CLIP_MASK, PlannedBatch
 from .._storage import cancelled_by
-from .collate import Collate, Known, columns_of
-from .decoder import BatchDecoder, Decoded, Fetched
+from .assemble import Assembler, Built, Filled
+from .buffers import Buffers
+from .cropping import Cut
+from .fields import Fields
+from .fill import Damage, Filler, Floats, move
+from .gather import Gathered, Gatherer
+from .locating import Fetched, Locator, PageList
+from .resolve import Resolved, Resolver, clips_of
+
+
+class Prepared(NamedTuple):
+    """All that is known of a batch before its bytes are read. It may share its tables with other batches."""
+
+    resolved: Resolved
+    gathered: Gathered
+    number: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(*self.resolved.bounds[self.number : self.number + 2])
 
 
 class Task(NamedTuple):
     planned: PlannedBatch
-    fetched: Callable[[], Sequence[Fetched]] | None = None  # Waits for what is being read ahead.
-
-
-class Built(NamedTuple):
-    planned: PlannedBatch
-    batch: Any
-    draws: list[int]  # One for each row; none if every clip was skipped.
-    frames: int
-    padding: int
-    skipped: list[str]
-    refitted: str | None = None  # The key of a clip that was cropped or repeated.
+    fetched: Callable[[], Sequence[Fetched]] | None = None  # Waits for what is read ahead for `clips_of` it.
+    prepared: Prepared | None = None
+    is_last_resort: bool = False  # A stand-in that must give a batch, whatever the stages make of it.
 
 
 class BatchBuilder:
     def __init__(
         self,
-        decoder: BatchDecoder,
-        transform: Callable[[dict[str, Any]], dict[str, Any]] | None,
-        collate: Callable[[list[dict[str, Any]]], Any],
+        locator: Locator,
+        resolver: Resolver,
+        fields: Fields,
+        assembler: Assembler,
+        buffers: Buffers,
+        *,
+        exact_crops: bool,
+        skip: bool,
     ) -> None:
-        self.decoder = decoder
-        self._transform, self._collate = transform, collate
-        fields = decoder.fields
-        self._audio = tuple(fields.names[name] for name in fields.audio)
-        self._regular, self._plain = fields.regular(), fields.plain() | {"key"}
-        # A subclass may change anything, so it is called like any other function.
-        self.own_collate = collate if type(collate) is Collate else None
-        self.runs_users_code = transform is not None or self.own_collate is None
+        self.locator, self.assembler, self.buffers = locator, assembler, buffers
+        self.sample_rate = resolver.fitting.sample_rate
+        self._resolver, self._fields, self._skip = resolver, fields, skip
+        self._gatherer = Gatherer(locator, fields, resolver.tracks)
+        self._filler = Filler(locator, resolver.tracks, self.sample_rate, exact_crops)
+        self._numbers = [name for name in fields.values if assembler.takes_array(name)]
+
+    def pages_for(self, batches: Sequence[PlannedBatch]) -> PageList:
+        return self.locator.pages_of(self.locator.addresses(clips_of(batches)))
+
+    def prepare(
+        self,
+        batches: Sequence[PlannedBatch],
+        wanted: PageList,
+        pages: Sequence[Page],
+        fetched: Sequence[Fetched] | None = None,
+    ) -> list[Prepared]:
+        resolved = self._resolver.resolve(batches, self.locator.clips(wanted, pages, fetched))
+        gathered = self._gatherer.gather(batches, resolved, self._numbers)
+        return [Prepared(resolved, gathered, number) for number in range(len(batches))]
 
     def build(self, task: Task, stop: threading.Event) -> Built:
-        planned = task.planned
+        skipped: list[str] = []
         with cancelled_by(stop):
-            fetched = task.fetched() if task.fetched else [None] * len(planned.clips)
-            decoded = self.decoder.decode(planned, fetched, stop)
-        clips = decoded.clips
-        if not clips:
-            return Built(planned, None, [], 0, 0, decoded.skipped)
-        frames = sum(clip.length for clip in clips)
-        padding = len(clips) * decoded.audio["audio"].shape[-1] - frames
-        draws = [clip.draw for clip in clips]
-        refitted = next((clip.page.keys[clip.row] for clip in clips if clip.length != clip.total), None)
-        return Built(
-            planned, self._batch(planned, decoded), draws, frames, padding, decoded.skipped, refitted
-        )
+            planned, fetched, prepared = task.planned, task.fetched() if task.fetched else None, task.prepared
+            if prepared is None:
+                planned, fetched, prepared = self._prepare_alone(planned, fetched, skipped, stop)
+            if prepared is None:
+                return Built.empty(task.planned, skipped)
+            arrays, tensors = self._outputs(prepared)
+            damage = self._filler.audio(prepared.resolved, prepared.rows, arrays, stop) if arrays else {}
+            others = self._other_columns(prepared, damage, stop)
+            if damage:
+                rows = prepared.rows
+                self._note([damage[row] for row in sorted(damage)], skipped)
+                kept = [row for row in range(rows.start, rows.stop) if row not in damage]
+                reads, filled = prepared.resolved.reads[kept], arrays
+                others = {name: [values[row - rows.start] for row in kept] for name, values in others.items()}
+                positions = np.sort(prepared.resolved.positions[kept]) - rows.start
+                planned, fetched = _only(planned, fetched, positions)
+                # Pages that were whole a moment ago must be so still, or `others` would not match the rows.
+                if not kept or not (prepared := self._prepare_alone(planned, fetched, None, stop)[2]):
+                    return Built.empty(task.planned, skipped)
+                arrays, tensors = self._outputs(prepared)
+                move(reads, filled, prepared.resolved.reads, arrays)
+        resolved, rows = prepared.resolved, prepared.rows
+        columns = {name: values[rows] for name, values in prepared.gathered.columns.items()}
+        shard_of = partial(self._filler.shard_of, resolved.clips[0], rows.start)
+        batch = Filled(task.planned, tensors, columns, others, resolved.draws[rows], shard_of)
+        return self.assembler.assemble(batch, skipped, task.is_last_resort)
 
-    def context(self, planned: PlannedBatch) -> dict[str, Any]:
-        rate = self.decoder.fitting.sample_rate
-        return {"sample_rate": rate, "epoch_seed": planned.epoch_seed, "audio_fields": self._audio}
-
-    def _batch(self, planned: PlannedBatch, decoded: Decoded) -> Any:
-        fields, collate = self.decoder.fields, self.own_collate
-        audio = {fields.names[name]: tensor for name, tensor in decoded.audio.items()}
-        columns = self._columns(planned, decoded)
-        known = Known(self._audio, self._regular, self._plain, fields.widths(planned.frames))
-        if collate and not self._transform and collate._stacks(audio):
-            return collate._join(audio | columns, known)
-        samples = [self._sample(planned, decoded, audio, columns, at) for at in range(len(decoded.clips))]
-        if self._transform:
-            samples = list(map(self._transformed, samples))
-        if not collate:
-            return self._collate(samples)
-        changed = columns_of(samples)
-        plain = {name for name in self._plain if _untouched(changed.get(name), columns[name])}
-        return collate._join(changed, known._replace(plain=plain))
-
-    def _columns(self, planned: PlannedBatch, decoded: Decoded) -> dict[str, list[Any]]:
-        sources, pages, rows, _, _, _, totals, starts, lengths = map(list, zip(*decoded.clips, strict=True))
-        columns = {
-            "lengths": lengths,
-            "start": starts,
-            "source_lengths": totals,
-            "key": [page.keys[row] for page, row in zip(pages, rows, strict=True)],
-            "filler": [planned.filler] * len(rows),
-        }
-        if len(self.decoder.readers) > 1:
-            columns["source_index"] = sources
-        return columns | {self.decoder.fields.names[name]: values for name, values in decoded.others.items()}
-
-    def _sample(
+    def _prepare_alone(
         self,
         planned: PlannedBatch,
-        decoded: Decoded,
-        audio: dict[str, torch.Tensor],
-        columns: dict[str, list[Any]],
-        at: int,
-    ) -> dict[str, Any]:
-        clip = decoded.clips[at]
-        width = planned.frames or round_up(clip.length, self.decoder.fitting.multiple)
-        sample: dict[str, Any] = {name: tensor[at, :, :width] for name, tensor in audio.items()}
-        sample |= {name: values[at] for name, values in columns.items()}
-        return sample | self.context(planned) | {"rng": np.random.default_rng(clip.draw)}
+        fetched: Sequence[Fetched] | None,
+        skipped: list[str] | None,
+        stop: threading.Event,
+    ) -> tuple[PlannedBatch, Sequence[Fetched] | None, Prepared | None]:
+        """The batch without the rows whose pages are damaged; None if none is left."""
+        wanted = self.pages_for([planned])
+        load, numbers = partial(wanted.try_to_load, fetched=fetched), range(len(wanted.places))
+        is_known = all(fetched) if fetched else wanted.is_in_memory()
+        outcomes = list(map(load, numbers) if is_known else self._filler.each(load, numbers, stop))
+        pages = [page for page in outcomes if isinstance(page, Page)]
+        if len(pages) == len(outcomes):
+            return planned, fetched, self.prepare([planned], wanted, pages, fetched)[0]
+        damage: Damage = {}
+        for at, (clip, page) in enumerate(zip(wanted.addresses.clips, wanted.page_of_clip, strict=True)):
+            if isinstance(outcomes[page], DataError):
+                error = DataError(f"Clip number {clip & CLIP_MASK}: {outcomes[page]}")
+                damage.setdefault(at % len(planned.clips), error)
+        self._note(list(damage.values()), skipped)
+        planned, fetched = _only(planned, fetched, np.delete(np.arange(len(planned.clips)), list(damage)))
+        return (
+            self._prepare_alone(planned, fetched, skipped, stop)
+            if len(planned.clips)
+            else (planned, None, None)
+        )
 
-    def _transformed(self, sample: dict[str, Any]) -> dict[str, Any]:
-        assert self._transform
-        width, length = sample["audio"].shape[-1], sample["lengths"]
-        sample = self._transform(sample)
-        shape = getattr(sample.get("audio"), "shape", ())
-        if shape and shape[-1] != width and sample.get("lengths") == length:
-            # The transform changed the audio's length and left "lengths" behind.
-            sample["lengths"] = shape[-1] if length == width else min(length, shape[-1])
-        return sample
+    def _note(self, errors: list[DataError], skipped: list[str] | None) -> None:
+        if not self._skip or skipped is None:
+            raise errors[0]
+        skipped += map(str, errors)
+
+    def _outputs(self, prepared: Prepared) -> tuple[list[Floats], list[torch.Tensor]]:
+        taken = [self.buffers.take(*shapes[prepared.number]) for shapes in prepared.resolved.shapes]
+        return [array for array, _ in taken], [tensor for _, tensor in taken]
+
+    def _other_columns(
+        self, prepared: Prepared, damage: Damage, stop: threading.Event
+    ) -> dict[str, list[Any]]:
+        """The fields that were not gathered as arrays, and the stored arrays. Adds to `damage`."""
+        fields, gathered, rows, clips = (
+            self._fields,
+            prepared.gathered,
+            prepared.rows,
+            prepared.resolved.clips[0],
+        )
+        others = {
+            name: fields.column(name, gathered.pages[rows], gathered.rows[rows])
+            for name in fields.values
+            if fields.names[name] not in gathered.columns
+        }
+        for member, name in enumerate(fields.arrays, len(fields.audio)):
+            others[name], broken = self._filler.arrays(clips, rows, member, stop)
+            damage.update(broken | damage)
+        declared = [name for name in others if fields.is_declared(name)]
+        for row, cut in enumerate(self._cuts(prepared) if declared else (), rows.start):
+            try:
+                for name in declared if row not in damage else ():
+                    others[name][row - rows.start] = fields.fit(name, others[name][row - rows.start], cut)
+            except DataError as error:
+                damage[row] = self._filler.blame(clips, row, error)
+        return {fields.names[name]: values for name, values in others.items()}
+
+    def _cuts(self, prepared: Prepared) -> Sequence[Cut | None]:
+        resolved, rows = prepared.resolved, prepared.rows
+        if not resolved.crops:
+            return [None] * (rows.stop - rows.start)
+        totals, starts, lengths = (column[rows] for column in resolved.crops[0])
+        reads, speeds, rate = resolved.reads[rows, 0], resolved.speeds[rows], self.sample_rate
+        origins = np.where(reads["origin"] > 0, output_frames(reads["origin"], reads["rate"], rate), 0)
+        recordings = output_frames(reads["stored_frames"], reads["rate"], rate)
+        is_ragged = self._resolver.fitting.frames is None
+        columns = zip(
+            *(column.tolist() for column in (starts, lengths, totals, origins, recordings)), strict=True
+        )
+        return [
+            Cut._make((*frames, is_ragged, speed, rate))
+            for frames, speed in zip(columns, speeds.tolist(), strict=True)
+        ]
 
 
-def _untouched(after: list[Any] | None, before: list[Any]) -> bool:
-    return after is not None and all(new is old for new, old in zip(after, before, strict=True))
+def _only(
+    planned: PlannedBatch, fetched: Sequence[Fetched] | None, positions: Ints
+) -> tuple[PlannedBatch, Sequence[Fetched] | None]:
+    firsts = range(0, len(fetched or ()), len(planned.clips))
+    fewer = planned._replace(
+        clips=planned.clips[positions],
+        draws=planned.draws[positions],
+        speeds=planned.speeds[positions],
+        filler_rows=None if planned.filler_rows is None else planned.filler_rows[positions],
+        partners=tuple(clips[positions] for clips in planned.partners),
+    )
+    return fewer, fetched and [fetched[first + at] for first in firsts for at in positions]

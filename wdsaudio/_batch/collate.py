@@ -17,16 +17,22 @@ class Known(NamedTuple):
 
     audio: Collection[str]
     regular: Collection[str]
-    plain: Collection[str]
+    plain: frozenset[str]
     widths: Mapping[str, int]
 
 
 class Collate:
-    """Stacks numbers, pads arrays and number lists (adding `<name>_lengths`), and leaves the rest as lists.
+    """Makes a batch of samples: stacks numbers, pads arrays and number lists, and leaves the rest as lists.
 
-    `pad_value` is a number, or a mapping from field to number (others get 0). Fields in `lists` stay lists.
-    Fields in `concatenate` are joined along their time axis instead of padded. `as_tuple` names the fields
-    to return as a tuple in place of the dict.
+    A padded field gets `<name>_lengths`. Audio is padded along its last axis, and other arrays along their
+    first.
+
+    Args:
+        pad_value: A number, or a mapping from field to number, in which other fields get 0. An integer field
+            whose type cannot hold its value gets a wider type.
+        lists: Fields that stay lists.
+        concatenate: Fields that are joined along their time axis instead of padded.
+        as_tuple: The fields to return as a tuple, in place of the dict.
     """
 
     def __init__(
@@ -42,73 +48,101 @@ class Collate:
             not all(isinstance(value, Real) for value in values),
             f"pad_value must be a number, or a mapping from field to number; got {pad_value!r}.",
         )
-        self._pad_value = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
-        self._lists = names(lists)
-        self._concatenate = names(concatenate)
-        self._as_tuple = names(as_tuple)
+        pads = dict(pad_value) if isinstance(pad_value, Mapping) else pad_value
+        self._joiner = Joiner(pads, names(lists), names(concatenate), names(as_tuple))
 
     def __call__(self, samples: Sequence[Mapping[str, Any]]) -> Any:
         refuse(not samples, "Collate got no samples.")
-        known = Known(samples[0].get("audio_fields", ("audio",)), ("label",), (), {})
-        return self._finish(self._join(columns_of(samples), known))
+        known = Known(samples[0].get("audio_fields", ("audio",)), ("label",), frozenset(), {})
+        columns = columns_of(samples)
+        self._joiner.require_fields(columns)
+        return self._joiner.finish(self._joiner.join(columns, known))
 
-    def _padding(self, name: str) -> float:
-        return self._pad_value.get(name, 0) if isinstance(self._pad_value, dict) else self._pad_value
 
-    def _stacks(self, fields: Collection[str]) -> bool:
-        return not any(name in self._lists or name in self._concatenate for name in fields)
+def joiner_of(collate: Collate) -> "Joiner":
+    return collate._joiner
 
-    def _join(self, columns: Mapping[str, Any], known: Known) -> dict[str, Any]:
+
+class Joiner(NamedTuple):
+    """A Collate's rules, in the steps that a loader takes apart."""
+
+    pad_value: float | dict[str, float]
+    lists: Sequence[str]
+    concatenate: Sequence[str]
+    as_tuple: Sequence[str]
+
+    def padding(self, name: str) -> float:
+        return self.pad_value.get(name, 0) if isinstance(self.pad_value, dict) else self.pad_value
+
+    def stacks(self, fields: Collection[str]) -> bool:
+        apart = (*self.lists, *self.concatenate)
+        return not (apart and any(name in apart for name in fields))
+
+    def join(
+        self, columns: Mapping[str, Any], known: Known, end_to_end: Collection[str] = ()
+    ) -> dict[str, Any]:
         """A column is a list with a value for each sample, or a tensor that is already a batch."""
-        padded = self._pad_value if isinstance(self._pad_value, dict) else ()
-        for name in (*self._lists, *self._concatenate, *padded):
-            refuse(
-                name not in columns, f"Collate names the field {name!r}, but samples have {list(columns)}."
-            )
         batch: dict[str, Any] = {}
         for name, values in columns.items():
-            if isinstance(values, torch.Tensor) or name in self._lists or name in known.plain:
+            if isinstance(values, torch.Tensor) or name in self.lists or name in known.plain:
                 batch[name] = values
-            else:
-                try:
-                    joined = self._join_field(name, values, known)
-                except (RuntimeError, TypeError, OverflowError) as error:
-                    raise SettingsError(
-                        f"The field {name!r} of the clips {columns.get('key', '')} cannot be batched: "
-                        f"{error}. "
-                        f"Keep it as a list with Collate(lists=[{name!r}]), or give it a fitting pad_value."
-                    ) from None
-                batch |= {key: value for key, value in joined.items() if key == name or key not in columns}
+                continue
+            try:
+                joined = self._join_field(name, values, known, name in self.concatenate or name in end_to_end)
+            except (RuntimeError, TypeError, ValueError, OverflowError) as error:
+                raise SettingsError(
+                    f"The field {name!r} of the clips {columns.get('key', '')} cannot be batched: {error}. "
+                    f"Keep it as a list with Collate(lists=[{name!r}]), or give it a fitting pad_value."
+                ) from None
+            if (
+                name in known.audio
+                and name not in (*self.concatenate, *end_to_end)
+                and _is_like_main(name, columns)
+            ):
+                joined.pop(f"{name}_lengths", None)
+            batch |= {key: value for key, value in joined.items() if key == name or key not in columns}
         return batch
 
-    def _join_field(self, name: str, values: list[Any], known: Known) -> dict[str, Any]:
+    def require_fields(self, fields: Collection[str]) -> None:
+        padded = self.pad_value if isinstance(self.pad_value, dict) else ()
+        for name in (*self.lists, *self.concatenate, *padded):
+            if name not in fields:
+                raise SettingsError(f"Collate names the field {name!r}, but samples have {list(fields)}.")
+
+    def finish(self, batch: Mapping[str, Any]) -> Any:
+        for name in self.as_tuple:
+            refuse(name not in batch, f"as_tuple names the field {name!r}, but the batch has {list(batch)}.")
+        return tuple(batch[name] for name in self.as_tuple) if self.as_tuple else batch
+
+    def _join_field(self, name: str, values: list[Any], known: Known, end_to_end: bool) -> dict[str, Any]:
         if all(issubclass(kind, int | float) for kind in set(map(type, values))):
             return {name: torch.from_numpy(_numbers(values))}
-        tensors = _tensors(values)
-        if tensors is None:
+        arrays = values if _are_alike_arrays(values) else _tensors(values)
+        if arrays is None:
             return {name: values}
-        if any(tensor.ndim != tensors[0].ndim for tensor in tensors):
-            raise TypeError(f"it has shapes {sorted({tuple(tensor.shape) for tensor in tensors})}")
-        if not tensors[0].ndim:
-            return {name: torch.stack(tensors)}
+        shapes = [array.shape for array in arrays]
+        if len(set(map(len, shapes))) > 1:
+            raise TypeError(f"it has shapes {sorted(set(map(tuple, shapes)))}")
+        if not shapes[0]:
+            return {name: torch.stack(arrays)}
         time = -1 if name in known.audio else 0
-        lengths = {f"{name}_lengths": torch.tensor([tensor.shape[time] for tensor in tensors])}
-        if name in self._concatenate:
-            return {name: torch.cat(tensors, time), **lengths}
-        shape = [max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True)]
+        lengths = {f"{name}_lengths": torch.from_numpy(np.array([shape[time] for shape in shapes]))}
+        if end_to_end:
+            return {name: _concatenated(arrays, time), **lengths}
+        shape = list(map(max, zip(*shapes, strict=True)))
         shape[0] = max(shape[0], known.widths.get(name, 0))
-        alike = all(list(tensor.shape) == shape for tensor in tensors)
-        stacked = torch.stack(tensors) if alike else _padded(tensors, shape, self._padding(name))
-        return (
-            {name: stacked}
-            if name in known.audio or (alike and name in known.regular)
-            else {name: stacked, **lengths}
-        )
+        is_alike = set(shapes) == {tuple(shape)}
+        if is_alike and name in known.regular:
+            return {name: _padded(arrays, shape, None)}
+        pad = self.padding(name)
+        batch = _padded(arrays, shape, pad if not is_alike or float(pad).is_integer() else None)
+        return {name: batch, **lengths}
 
-    def _finish(self, batch: Mapping[str, Any]) -> Any:
-        for name in self._as_tuple:
-            refuse(name not in batch, f"as_tuple names the field {name!r}, but the batch has {list(batch)}.")
-        return tuple(batch[name] for name in self._as_tuple) if self._as_tuple else batch
+
+def _is_like_main(name: str, columns: Mapping[str, Any]) -> bool:
+    """Whether an audio field is as long as the main audio throughout, so that "lengths" serves for it."""
+    pairs = zip(columns[name], columns.get("audio", columns[name]), strict=True)
+    return all(np.shape(own)[-1:] == np.shape(main)[-1:] for own, main in pairs)
 
 
 def columns_of(samples: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -140,8 +174,45 @@ def _tensors(values: list[Any]) -> list[torch.Tensor] | None:
     return [tensor.to(dtype) for tensor in tensors]
 
 
-def _padded(tensors: list[torch.Tensor], shape: list[int], value: float) -> torch.Tensor:
-    batch = tensors[0].new_full((len(tensors), *shape), value)
-    for row, tensor in zip(batch, tensors, strict=True):
-        row[tuple(map(slice, tensor.shape))] = tensor
+def _are_alike_arrays(values: list[Any]) -> bool:
+    """Stored arrays are joined in NumPy, whose calls cost a fraction of torch's."""
+    if set(map(type, values)) != {np.ndarray} or len({value.dtype for value in values}) > 1:
+        return False
+    return bool(values[0].ndim and values[0].dtype.kind in "biuf" and values[0].dtype.isnative)
+
+
+def _concatenated(arrays: list[Any], axis: int) -> torch.Tensor:
+    if isinstance(arrays[0], torch.Tensor):
+        return torch.cat(arrays, axis)
+    return torch.from_numpy(np.concatenate(arrays, axis))
+
+
+def _padded(arrays: list[Any], shape: list[int], value: float | None) -> torch.Tensor:
+    """`value` is None where no array is smaller than `shape`."""
+    first = (
+        arrays[0] if isinstance(arrays[0], torch.Tensor) else torch.from_numpy(np.empty(0, arrays[0].dtype))
+    )
+    dtype = first.dtype if value is None else _holding(first.dtype, value)
+    if first is arrays[0] and all(list(array.shape) == shape for array in arrays):
+        return torch.stack(arrays).to(dtype)
+    batch = first.new_full((len(arrays), *shape), value or 0, dtype=dtype)
+    rows: Any = batch if first is arrays[0] else batch.numpy()
+    if all(array.shape[1:] == tuple(shape[1:]) for array in arrays):
+        for at, array in enumerate(arrays):
+            rows[at, : len(array)] = array
+    else:
+        for at, array in enumerate(arrays):
+            rows[(at, *map(slice, array.shape))] = array
     return batch
+
+
+def _holding(dtype: torch.dtype, value: float) -> torch.dtype:
+    """The type, or the narrowest wider one, that holds a pad value exactly."""
+    if dtype.is_floating_point or dtype.is_complex or (dtype == torch.bool and value in (0, 1)):
+        return dtype
+    least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    if float(value).is_integer():
+        for wider in (dtype, torch.int8, torch.int16, torch.int32, torch.int64)[dtype == torch.bool :]:
+            if torch.iinfo(wider).min <= min(least, value) and max(most, value) <= torch.iinfo(wider).max:
+                return wider
+    raise TypeError(f"no integer type holds both {dtype} and the pad value {value}")

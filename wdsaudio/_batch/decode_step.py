@@ -9,13 +9,15 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from .._audio import crop_start, probe, render
+from .._audio import probe, render, window
 from .._base.arguments import refuse
 from .._base.errors import DataError
 from .._base.frames import output_frames
 from .._base.hashing import seed_of
 from .._dataset.columns import OWN_KEYS
 from .._format import load_array
+from .._kernel import READ
+from .cropping import aim, crops_of
 from .fitting import Fitting
 
 _AUDIO = {"aac", "aif", "aifc", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp2", "mp3", "mp4", "oga"}
@@ -25,8 +27,14 @@ _AUDIO |= {"ogg", "opus", "sph", "spx", "w64", "wav", "webm", "wma"}
 class Decode:
     """Turns an undecoded WebDataset sample into one for `Collate`: `.map(Decode(seconds=3))`.
 
-    With no `seed`, crops come from Python's `random`, which DataLoader seeds anew for each worker and epoch.
-    With one, they follow from the seed, the epoch given to `set_epoch`, and the key.
+    Args:
+        seconds: The length that clips are cropped, repeated or padded to. By default they stay whole.
+        sample_rate: The rate that audio is resampled to.
+        channels: The channels that audio is mixed to.
+        crop: Where a long clip is cropped: "random", "center" or "start".
+        short: Whether a short clip is repeated ("repeat") or followed by zeros ("pad").
+        seed: With one, crops follow from it, the epoch given to `set_epoch`, and the key. Without, they come
+            from Python's `random`, which DataLoader seeds anew for each worker and epoch.
     """
 
     def __init__(
@@ -83,18 +91,27 @@ class Decode:
     def _fitted(self, audio: dict[str, bytes], draw: int) -> dict[str, Any]:
         fitting = self._fitting
         layouts = {name: probe(data).layout for name, data in audio.items()}
-        total = output_frames(layouts["audio"].frames, layouts["audio"].rate, fitting.sample_rate)
-        width = fitting.frames[0] if fitting.frames else total
-        start = crop_start(fitting.crop, total - width, draw)
+        frames, rates = np.array([(layout.frames, layout.rate) for layout in layouts.values()]).T
+        totals = output_frames(frames[:1], rates[:1], fitting.sample_rate)
+        width = fitting.frames[0] if fitting.frames else int(totals[0])
+        crops = crops_of(totals, width, np.array([draw], np.uint64), fitting.crop, 1, fitting.repeat)
+        reads = np.zeros(len(layouts), READ)
+        aim(reads, frames, rates, fitting.sample_rate, crops, np.array([width]))
+        reads["width"], reads["out_stride"], reads["out_channels"] = width, width, fitting.channels
         fitted: dict[str, Any] = {
-            "lengths": width if fitting.repeat else min(width, total),
-            "start": start,
-            "source_lengths": total,
+            "lengths": int(crops.lengths[0]),
+            "start": int(crops.starts[0]),
+            "source_lengths": int(totals[0]),
         }
-        for name, layout in layouts.items():
+        for read, (name, layout) in zip(reads, layouts.items(), strict=True):
+            start, stop = int(read["source_start"]), int(read["source_stop"])
             out = np.empty((fitting.channels, width), np.float32)
-            read = partial(_part, memoryview(audio[name]))
-            render(layout, read, out, start, layout.rate, fitting.sample_rate, fitting.repeat)
+            render(
+                read,
+                window(layout, partial(_part, memoryview(audio[name])), start, stop),
+                out,
+                fitting.sample_rate,
+            )
             fitted[name] = torch.from_numpy(out)
         return fitted
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from .._base.arguments import names, positive, refuse
 from .._base.errors import DataError, SettingsError
-from .._dataset.columns import Columns
-from .._format import Index, Page
+from .._dataset.columns import OWN_KEYS, Columns, Fielded
+from .._format import Index
+from .cropping import Cut, aligned_rows
 
 _TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
 _EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
@@ -56,16 +57,20 @@ class Fields:
         wanted: Collection[str] | None,
         declared: Mapping[str, Field],
         sample_rate: int,
+        audio: bool = True,
     ) -> None:
         self._columns = columns
-        stored = [*columns.audio, *columns.arrays, *columns.kinds]
+        stored = [*(columns.audio if audio else ()), *columns.arrays, *columns.kinds]
         by_name = columns.by_name(stored)
         chosen = stored if wanted is None else [name for name in names(wanted) if name != "key"]
+        # A stored column of that name wins, as it did before the loader could give its own.
+        self.gives_speed = "speed" in chosen and "speed" not in by_name
+        chosen = [name for name in chosen if name != "speed" or not self.gives_speed]
         for name in [*chosen, *declared]:
             refuse(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
         self._declared = {by_name[name]: field for name, field in declared.items()}
         chosen = ["audio", *(by_name[name] for name in chosen)]
-        self.audio = [name for name in columns.audio if name in chosen]
+        self.audio = [name for name in columns.audio if audio and name in chosen]
         self.arrays = [name for name in columns.arrays if name in chosen]
         self.values = [name for name in columns.kinds if name in chosen]
         self.names = {name: columns.output_name(name) for name in [*self.audio, *self.arrays, *self.values]}
@@ -76,7 +81,7 @@ class Fields:
         self._hops = {
             name: Fraction(sample_rate / field.rate).limit_denominator(1000)
             for name, field in self._declared.items()
-            if field.rate and name in chosen
+            if field.rate and name in chosen and self.audio
         }
         step = math.lcm(*(hop.numerator for hop in self._hops.values()))
         # Crops start on a frame of every aligned column, unless that leaves too few starts.
@@ -87,6 +92,21 @@ class Fields:
         for name in [*self.audio, *self.arrays]:
             refuse(name not in members, f"{index.location} has no {name!r}. Leave it out of columns=.")
         return {name: members.index(name) for name in [*self.audio, *self.arrays]}
+
+    def sequence_named(self, name: str) -> str | None:
+        """The batch's key for a delivered array or list of numbers."""
+        stored = self._columns.by_name(self.names).get(name, "")
+        return self.names[stored] if stored in self.arrays or self._columns.is_number_list(stored) else None
+
+    def reserve(self, keys: Sequence[str]) -> None:
+        """Refuse further keys of the batch that are already taken."""
+        taken = {*self.names.values(), *OWN_KEYS, *(f"{name}_lengths" for name in self.names.values())}
+        for at, key in enumerate(keys):
+            refuse(
+                key in taken or key in keys[:at],
+                f"rows= would add the key {key!r}, which the batch already has. Leave that column out of "
+                "columns=, or give the Partner another name.",
+            )
 
     @property
     def has_text(self) -> bool:
@@ -112,16 +132,25 @@ class Fields:
             {self.names[name]: math.ceil(frames / hop) for name, hop in self._hops.items()} if frames else {}
         )
 
-    def column(self, name: str, places: Sequence[tuple[Page, int]]) -> list[Any]:
+    def column(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
         if name in self._declared and not self._columns.is_class(name):
-            return self._columns.stored_values(name, places)
-        return self._columns.values(name, places)
+            return self._columns.stored_values(name, pages, rows)
+        return self._columns.values(name, pages, rows)
+
+    def numbers(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> NDArray[Any] | None:
+        """The field as a batch holds it, if it is one number a clip and needs no check."""
+        if name in self._declared or not self._columns.is_number(name):
+            return None
+        array = np.array(self._columns.values(name, pages, rows))
+        if array.dtype.kind == "f" and "float" in self._columns.kinds[name]:
+            return array.astype(np.float32)
+        return array if array.dtype.kind in "bi" else None  # Integers past 64 bits are left to Collate.
 
     def is_declared(self, name: str) -> bool:
         return name in self._declared
 
-    def fit(self, name: str, value: Any, start: int, length: int, total: int, whole: bool) -> Any:
-        """Check a declared column, and cut it as the audio was: `length` frames from `start` of `total`."""
+    def fit(self, name: str, value: Any, cut: Cut | None) -> Any:
+        """Check a declared column, and cut it as the audio was, if there is any."""
         field = self._declared[name]
         array = value if isinstance(value, np.ndarray) else _from_json(name, value, field.dtype)
         if field.dtype is not None and array.dtype != field.dtype:
@@ -131,22 +160,16 @@ class Fields:
             or any(size not in (None, found) for size, found in zip(field.shape, array.shape, strict=True))
         ):
             raise _broken(name, f"has shape {array.shape}, not the declared {field.shape}")
-        if name not in self._hops:
+        if cut is None or name not in self._hops:
             return array
-        hop = self._hops[name]
+        hop, total = self._hops[name], cut.recording
         if not array.ndim or not len(array) or abs(len(array) - total / hop) > _EDGE_FRAMES:
             raise _broken(
                 name,
                 f"has shape {array.shape}, but at rate={field.rate:g} the audio has "
                 f"{round(total / hop)} frames",
             )
-        if whole:
-            return array
-        count = math.ceil(length / hop)
-        if start + length <= total:
-            return array[round(start / hop) :][:count]
-        rows = np.arange(count) * hop.numerator % (total * hop.denominator) // hop.numerator
-        return array[np.minimum(rows, len(array) - 1)]
+        return aligned_rows(array, hop, cut)
 
 
 def _from_json(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:

@@ -15,10 +15,14 @@ class Fitting:
     sample_rate: int
     channels: int
     crop: str
-    repeat: bool
+    short: str
     frames: tuple[int, int] | None  # The least and most that a step's clips are fitted to.
     max_frames: int | None
     multiple: int
+
+    @property
+    def repeat(self) -> bool:
+        return self.short == "repeat" and self.frames is not None
 
     @classmethod
     def checked(
@@ -48,7 +52,7 @@ class Fitting:
             sample_rate=rate,
             channels=whole("channels", channels, 1, 256),
             crop=one_of("crop", crop, ("random", "center", "start")),
-            repeat=one_of("short", short, ("repeat", "pad")) == "repeat" and frames is not None,
+            short=one_of("short", short, ("repeat", "pad")),
             frames=frames,
             max_frames=None if max_seconds is None else to_frames("max_seconds", max_seconds, rate),
             multiple=multiple,

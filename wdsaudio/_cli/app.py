@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from .. import __version__
+from .. import __version__, _kernel
 from .._base.errors import Error
 from .._base.wording import command_line_words
 from .annotate import annotate
@@ -64,14 +64,17 @@ app.command()(bench)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        say(f"wdsaudio {__version__}")
+        say(f"wdsaudio {__version__} ({_kernel.describe()})")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, help="Print the version, and which kernel is in use."
+        ),
     ] = False,
 ) -> None:
     pass

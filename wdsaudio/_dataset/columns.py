@@ -90,18 +90,28 @@ class Columns:
     def is_class(self, name: str) -> bool:
         return name == "label" and self._label_kinds != {"none"}
 
-    def stored_values(self, name: str, places: Sequence[tuple[Fielded, int]]) -> list[Any]:
-        return [page.fields[name][row] if name in page.fields else None for page, row in places]
+    def is_number(self, name: str) -> bool:
+        """Whether every clip has one number in the field."""
+        listed = (
+            self.multi_hot if self.is_class(name) else self.is_plain_list(name) or self.is_number_list(name)
+        )
+        return not listed
 
-    def values(self, name: str, places: Sequence[tuple[Fielded, int]]) -> list[Any]:
-        """The field's value for each (page, row), as objects that the caller may change."""
-        values = self.stored_values(name, places)
+    def stored_values(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
+        return [
+            page.fields[name][row] if name in page.fields else None
+            for page, row in zip(pages, rows, strict=True)
+        ]
+
+    def values(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
+        """The field's value for a row of each page, as objects that the caller may change."""
+        values = self.stored_values(name, pages, rows)
         if self.kinds[name] == {"int", "float"}:
             _require_exact(name, values)
         return self._converted(name, values)
 
     def value(self, name: str, place: tuple[Fielded, int]) -> Any:
-        return self._converted(name, self.stored_values(name, [place]))[0]
+        return self._converted(name, self.stored_values(name, [place[0]], [place[1]]))[0]
 
     def _converted(self, name: str, values: list[Any]) -> list[Any]:
         kinds = self.kinds[name]

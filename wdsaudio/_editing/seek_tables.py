@@ -17,6 +17,7 @@ from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
 from .._format import ClipReader, Index, Shard
 from .._format.locations import Location
+from .._format.pages import parse_page
 from .._format.revising import revised_body, write_revised
 from .committing import commit, editable_index
 
@@ -37,7 +38,7 @@ def add_seek_tables(
 ) -> int:
     """Returns how many audio files gained a table."""
     index, workers = editable_index(dataset, storage_options), worker_count(num_workers)
-    revise = partial(_revise, ClipReader(index, page_capacity=1, fields=()))
+    revise = partial(_revise, ClipReader(index, page_bytes=1 << 20, fields=()))
     revised: dict[Shard, list[bytes]] = {}
     gained, different, committed = 0, [], time.monotonic()
     with (
@@ -98,4 +99,7 @@ def _revise(reader: ClipReader, place: tuple[int, int]) -> _Revision:
             ["codec", "detail", "seek_words"]
         ].item():
             layouts[number] = layout
-    return _Revision(revised_body(page._data, layouts), len(layouts), different)
+    size = page.shard.page_size
+    stored = bytes(reader.index.store.read(page.shard.sidecar, page.number * size, (page.number + 1) * size))
+    parse_page(reader.index.store, page.shard, page.number, stored)  # Damage must not get a new checksum.
+    return _Revision(revised_body(stored, layouts), len(layouts), different)

@@ -1,5 +1,6 @@
 """The stored format: `index.json`, a sidecar of pages for each shard, and dataset-wide columns."""
 
+from .arrays import load_array, view_array
 from .checks import read_checked
 from .columns import read_column, value_hash
 from .entries import Schema, Section, Shard
@@ -8,12 +9,12 @@ from .kinds import common_shape
 from .pages import (
     BLOCK_BYTES,
     CHUNK,
+    RECORD,
     Member,
     Page,
     SidecarWriter,
     array_member,
     audio_member,
-    load_array,
     read_pages,
 )
 from .reader import ClipReader, Held
@@ -25,6 +26,7 @@ __all__ = [
     "BLOCK_BYTES",
     "CHUNK",
     "INDEX_NAME",
+    "RECORD",
     "ClipReader",
     "Held",
     "Index",
@@ -43,6 +45,7 @@ __all__ = [
     "read_column",
     "read_pages",
     "value_hash",
+    "view_array",
     "write_index",
     "write_sections",
     "write_segments",

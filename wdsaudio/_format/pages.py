@@ -12,10 +12,9 @@ A sidecar is `Shard.pages` pages of `Shard.page_size` bytes, each describing `Sh
          zeros up to the page size
 """
 
-import io
 import json
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from numpy.typing import NDArray
 from .._audio import Layout, Probe
 from .._base.errors import DataError, NotFoundError
 from .._storage import Store
+from .arrays import load_array
 from .entries import Shard
 from .index import MAX_PAGE_BYTES
 
@@ -48,6 +48,7 @@ RECORD = np.dtype(
 )
 _COUNTS = struct.Struct("<4I")
 _HEADER_BYTES = 8 + _COUNTS.size
+_OBJECT_BYTES = 64  # What Python adds to a parsed value.
 
 
 class Member(NamedTuple):
@@ -60,25 +61,15 @@ class Member(NamedTuple):
 
 
 def audio_member(data: bytes, probe: Probe) -> Member:
-    return Member(len(data), _chunk_hashes(data), probe=probe)
+    return Member(len(data), chunk_hashes(data), probe=probe)
 
 
 def array_member(data: bytes) -> Member:
     """Describe a `.npy` file, refusing one that cannot become a tensor."""
-    return Member(len(data), _chunk_hashes(data), shape=load_array(data).shape)
+    return Member(len(data), chunk_hashes(data), shape=load_array(data).shape)
 
 
-def load_array(data: bytes | memoryview) -> NDArray[Any]:
-    try:
-        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except Exception as error:  # NumPy's header parser lets errors of many kinds through.
-        raise DataError(f"not a readable .npy array ({error}). Save it again with numpy.save.") from None
-    if array.dtype.kind not in "biufc":
-        raise DataError(f"an array of {array.dtype} cannot become a tensor. Save numbers or booleans.")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _chunk_hashes(data: bytes) -> bytes:
+def chunk_hashes(data: bytes | memoryview) -> bytes:
     view = memoryview(data)
     hashes = [xxhash.xxh3_64_intdigest(view[at : at + CHUNK]) for at in range(0, len(view), CHUNK)]
     return np.array(hashes, "<u8").tobytes()
@@ -155,45 +146,60 @@ class SidecarWriter:
 class Page:
     """One checked page. Clip `row`'s member `m` is record `row * width + m`."""
 
-    def __init__(
-        self, shard: Shard, number: int, data: bytes, amended: Mapping[str, list[Any]] | None = None
-    ) -> None:
+    def __init__(self, shard: Shard, number: int, data: bytes | memoryview) -> None:
         self.shard = shard
         self.number = number
-        self._data = data
         records, hashes, seeks, text = _COUNTS.unpack_from(data, 8)
-        self.table = np.frombuffer(data, RECORD, records, _HEADER_BYTES)
-        # Tuples, because reading a field of a NumPy record costs more than checking a chunk.
-        self.records: list[tuple[Any, ...]] = self.table.tolist()
-        at = _HEADER_BYTES + self.table.nbytes
-        self.hashes = np.frombuffer(data, "<u8", hashes, at).astype(np.uint64).data
-        at += 8 * hashes
-        self.seeks = np.frombuffer(data, "<u4", seeks, at).astype(np.uint32).data
-        at += 4 * seeks
-        document = json.loads(data[at : at + text])
+        self.hashes_at = _HEADER_BYTES + records * RECORD.itemsize
+        self.seeks_at = self.hashes_at + 8 * hashes
+        at = self.seeks_at + 4 * seeks
+        self.data = bytes(data[:at])  # All but the JSON.
+        document = json.loads(bytes(data[at : at + text]))
         self.keys: list[str] = document["keys"]
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
         self.width = records // len(self.keys)
-        self._amended: dict[str, list[Any]] = {}
-        self.amend(amended or {})
+        self._text_bytes = text
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Page, (self.shard, self.number, self._data, self._amended)
+    @property
+    def table(self) -> NDArray[np.void]:
+        return np.frombuffer(self.data, RECORD, len(self.keys) * self.width, _HEADER_BYTES)
+
+    @property
+    def table_bytes(self) -> bytes:
+        return self.data[_HEADER_BYTES : self.hashes_at]
+
+    @property
+    def weight(self) -> int:
+        """About the bytes of memory that it takes."""
+        return weight_of(len(self.data) + self._text_bytes, len(self.keys), len(self.fields))
+
+    def keep_fields(self, names: Collection[str] | None) -> None:
+        """Let go of the fields that nobody will ask for. None keeps all."""
+        if names is not None and not self.fields.keys() <= set(names):
+            self.fields = {name: values for name, values in self.fields.items() if name in names}
+            self._text_bytes = _text_bytes([self.keys, self.fields])
 
     def amend(self, fields: Mapping[str, list[Any]]) -> None:
         """Put annotated values in the place of the packed ones."""
-        self._amended |= fields
         self.fields |= fields
+        self._text_bytes += _text_bytes(fields)
 
-    def length(self, row: int) -> tuple[int, int]:
-        """The frames and the sample rate of the clip's main audio."""
-        record = self.records[row * self.width]
-        return record[3], record[4]
+    def record(self, row: int, member: int) -> tuple[Any, ...]:
+        return tuple(self.table.item(row * self.width + member))
+
+    def hashes(self, first: int, count: int) -> bytes:
+        return self.data[
+            self.hashes_at + 8 * first : min(self.hashes_at + 8 * (first + count), self.seeks_at)
+        ]
+
+    def seek_table(self, first: int, words: int) -> Sequence[int]:
+        table = np.frombuffer(self.data, "<u4", words, self.seeks_at + 4 * first)
+        return table.astype(np.uint32).data
 
     def extent(self, row: int, members: Iterable[int]) -> tuple[int, int]:
         """The bytes of the tar that hold these members of the clip."""
-        records = [self.records[row * self.width + member] for member in members]
+        records = [self.record(row, member) for member in members]
         return min(record[0] for record in records), max(record[0] + record[1] for record in records)
 
     def span(self) -> tuple[int, int]:
@@ -204,6 +210,14 @@ class Page:
         return int(offsets.min()), int((offsets + self.table["size"]).max())
 
 
+def weight_of(size: int, clips: int, fields: int) -> int:
+    return size + _OBJECT_BYTES * (16 + clips * (1 + fields))
+
+
+def _text_bytes(values: Any) -> int:
+    return len(json.dumps(values, ensure_ascii=False, default=str))
+
+
 def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview) -> Page:
     view = memoryview(data)
     seed = int(shard.id, 16) ^ number
@@ -212,7 +226,7 @@ def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview
             f"{store.locate(shard.sidecar)}: page {number} does not match its checksum, so the sidecar of "
             f"{shard.name} is damaged or from another dataset. Restore it, or run `wdsaudio index` again."
         )
-    return Page(shard, number, bytes(data))
+    return Page(shard, number, view)
 
 
 def missing_sidecar(store: Store, shard: Shard) -> NotFoundError:

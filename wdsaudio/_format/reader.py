@@ -4,19 +4,20 @@ import threading
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Collection
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from .._audio import Layout, Read
 from .._base.errors import DataError, NotFoundError
 from .._storage import Cache
+from .._storage.local import Descriptor
+from .arrays import load_array
 from .checks import read_checked, reread
 from .index import Index
 from .overlay import Overlay
-from .pages import BLOCK_BYTES, CHUNK, Page, load_array, missing_sidecar, parse_page
+from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, parse_page
 
 Bytes = bytes | memoryview
 # A page's bytes are one cache entry, whichever of its clips a rank wants; a large page is several.
@@ -37,23 +38,34 @@ class ClipReader:
         self,
         index: Index,
         cache: Cache | None = None,
-        page_capacity: int = 256,
+        page_bytes: int = 16 << 20,
         fields: Collection[str] | None = None,
+        caches_blocks: bool = True,
     ) -> None:
-        """`fields` are those that will be used; other annotated fields are not read."""
+        """`fields` are those that will be used; other annotated fields are not read.
+
+        Pages are kept until they weigh `page_bytes` together. The cache gets whole blocks of the tar, or
+        just the bytes that were asked for.
+        """
         self._overlay = Overlay(index, fields)
         self.index = index
         self.cached = cache is not None
         self.bytes_read = 0
         self.rereads = 0
         self._store = index.store
-        self._cache = cache
-        self._page_capacity = page_capacity
+        self._cache, self._caches_blocks = cache, caches_blocks
+        self._page_bytes, self._cached_bytes = page_bytes, 0
         self._pages: OrderedDict[tuple[int, int], Page] = OrderedDict()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ClipReader, (self.index, self._cache, self._page_capacity, self._overlay.fields)
+        return ClipReader, (
+            self.index,
+            self._cache,
+            self._page_bytes,
+            self._overlay.fields,
+            self._caches_blocks,
+        )
 
     def place(self, clip: int) -> tuple[int, int, int]:
         """The clip's shard, page and row."""
@@ -62,21 +74,30 @@ class ClipReader:
         page, row = divmod(clip - starts[shard], self.index.shards[shard].page_clips)
         return shard, page, row
 
+    def has_page(self, shard: int, number: int) -> bool:
+        return (shard, number) in self._pages
+
     def page(self, shard: int, number: int) -> Page:
         page = self._pages.get((shard, number))
         if page is None:
             page = read_checked(lambda again: self._read_page(shard, number, again))
             with self._lock:
-                self._pages[shard, number] = page
-                if len(self._pages) > self._page_capacity:
-                    self._pages.popitem(last=False)  # The oldest: the plan passes over each page once.
+                if self._pages.setdefault((shard, number), page) is page:
+                    self._cached_bytes += page.weight
+                while self._cached_bytes > self._page_bytes and len(self._pages) > 1:
+                    # The oldest: the plan passes over each page once.
+                    self._cached_bytes -= self._pages.popitem(last=False)[1].weight
         return page
 
+    def lend(self, shard: int) -> Descriptor | bytes | None:
+        """The shard's file, for the kernel to read. None if its bytes must come through `fetch`."""
+        return None if self.cached else self._store.lend(self.index.shards[shard].name)
+
     def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[Layout, Read]:
-        record = page.records[row * page.width + member]
+        record = page.record(row, member)
         offset, size, codec, frames, rate, channels, detail, first_hash, first_seek, words, _, _ = record
-        seek = page.seeks[first_seek : first_seek + words] if words else ()
-        layout = tuple.__new__(Layout, (codec, size, frames, rate, channels, detail, seek))
+        seek = page.seek_table(first_seek, words) if words else ()
+        layout = Layout(codec, size, frames, rate, channels, detail, seek)
 
         def read(start: int, stop: int) -> Bytes:
             chunk = start // CHUNK
@@ -114,8 +135,10 @@ class ClipReader:
         """Unchecked bytes of the page's shard, within the page's span."""
         shard = page.shard
         self.rereads += again
-        if self._cache is None:
-            return self._read(shard.name, start, stop, shard.size)
+        if self._cache is None or not self._caches_blocks:
+            return self._cached(
+                f"{shard.id} bytes {start} to {stop}", shard.name, start, stop, shard.size, again
+            )
         first, last = page.span()
         pieces = []
         for low in range(start - (start - first) % _CACHE_PIECE, stop, _CACHE_PIECE):
@@ -135,6 +158,7 @@ class ClipReader:
         except NotFoundError:
             raise missing_sidecar(self._store, shard) from None
         page = parse_page(self._store, shard, number, data)
+        page.keep_fields(self._overlay.fields)
         self._overlay.apply(shard_number, page, partial(self._cached, again=again))
         return page
 
@@ -156,15 +180,9 @@ def _checked(data: Bytes, size: int, page: Page, hash_number: int) -> memoryview
     view = memoryview(data)
     if len(view) != size:
         raise DataError("the shard ends before this clip does. Copy the shard again, or pack again.")
-    found = list(map(xxh3_64_intdigest, map(view.__getitem__, _chunks(-(-size // CHUNK)))))
-    if found != page.hashes[hash_number : hash_number + len(found)].tolist():
+    if chunk_hashes(view) != page.hashes(hash_number, -(-size // CHUNK)):
         raise DataError(
             "its bytes do not match their checksum: the shard is damaged or was replaced. "
             "Restore the shard or pack again; `wdsaudio verify` lists all damage."
         )
     return view
-
-
-@lru_cache(maxsize=64)
-def _chunks(count: int) -> list[slice]:
-    return [slice(number * CHUNK, (number + 1) * CHUNK) for number in range(count)]

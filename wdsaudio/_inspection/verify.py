@@ -65,7 +65,7 @@ class _ShardCheck:
     def _findings(self) -> Iterator[str]:
         shard = self._shard
         size = self._index.store.size(shard.name)
-        reader = ClipReader(self._index, page_capacity=1, fields=())
+        reader = ClipReader(self._index, page_bytes=1 << 20, fields=())
         whole, hashed, explained = xxhash.xxh3_64(), 0, size != shard.size
         if explained:
             yield f"{self._location} has {size:,} bytes where the index says {shard.size:,}. Restore it."

@@ -3,7 +3,7 @@
 from .binding import available, describe, run
 from .fft import fft_plan
 from .filters import resampling_filter
-from .tables import BY_PATH, IN_MEMORY, NO_FILTER, PLACE, READ, UNCHECKED
+from .tables import BY_PATH, IN_MEMORY, NO_FILTER, PLACE, READ, UNCHECKED, read_from_memory
 
 __all__ = [
     "BY_PATH",
@@ -15,6 +15,7 @@ __all__ = [
     "available",
     "describe",
     "fft_plan",
+    "read_from_memory",
     "resampling_filter",
     "run",
 ]

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "copy.h"
 #include "fill.h"
 
 static const Call CALLS[] = {
+    {"copy", "rwWRR", copy},
     {"fill", "rwWRRR", fill},
 };
 

@@ -1,7 +1,8 @@
 """Filters for resample.c, measured from soxr so that both give the same audio.
 
 Away from a clip's start, soxr is a fixed filter, which its answer to one impulse describes. At the start its
-later stages lose what the first would have rung before time zero, so those few outputs get weights of their own.
+later stages lose what the first would have rung before time zero, so those few outputs get weights of their
+own.
 """
 
 from functools import lru_cache
@@ -14,7 +15,8 @@ from numpy.typing import NDArray
 from .._base.frames import clocks_agree, round_up
 from .fft import fft_plan
 
-# In frames of the lower rate: the filter is below 2e-7 beyond the first, and the start is felt up to the second.
+# In frames of the lower rate: the filter is below 2e-7 beyond the first, and the start is felt up to the
+# second.
 _REACH, _HEAD = 104, 80
 _NEGLIGIBLE = 4e-7
 _MAX_BLOCK_FRAMES = 16_384
@@ -64,11 +66,12 @@ def _gains(rate: int, out_rate: int, size: int, out_size: int) -> NDArray[np.flo
 
 
 def _head(rate: int, out_rate: int, period: int, out_period: int) -> NDArray[np.float32]:
-    """[outputs, inputs]: the weights of the first outputs, up to the last that the fixed filter gets wrong."""
+    """[outputs, inputs]: the weights of the first outputs, up to the last that the filter gets wrong."""
     lower = min(rate, out_rate)
     outputs, inputs = _HEAD * out_rate // lower, (_HEAD + _REACH) * rate // lower
     later = round_up(2 * inputs, period)
-    # Channel i has an impulse at frame i, and the same again whole periods later, where the start is forgotten.
+    # Channel i has an impulse at frame i, and the same again whole periods later, where the start is
+    # forgotten.
     impulses = np.eye(later + inputs, inputs, dtype=np.float32) + np.eye(
         later + inputs, inputs, -later, np.float32
     )

@@ -1,6 +1,7 @@
 """The table of reads, laid out as the kernel takes it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 IN_MEMORY, BY_PATH = -1, -2
 UNCHECKED = -1
@@ -40,7 +41,7 @@ _OUTPUT = [
     "out_stride",
     "out_channels",
 ]
-_OWNER = ["clip", "member"]  # The clip's position among those of the batch, and the member's in the schema.
+_OWNER = ["clip", "member"]  # For Python alone: whose read it is, and the member's place in the schema.
 
 
 def _integers(*names: str) -> list[tuple[str, type]]:
@@ -49,3 +50,16 @@ def _integers(*names: str) -> list[tuple[str, type]]:
 
 PLACE = np.dtype(_integers(*_PLACE))
 READ = np.dtype([*_integers(*_PLACE, *_STORED, *_SOURCE, *_OUTPUT), ("pad", np.float64), *_integers(*_OWNER)])
+
+
+def read_from_memory(like: np.void | None = None, **fields: int) -> NDArray[np.void]:
+    """A table of one read, of bytes that no checksum of the index vouches for."""
+    reads = np.zeros(1, READ) if like is None else np.array([like], READ)
+    for name, value in {
+        "descriptor": IN_MEMORY,
+        "hashes_at": UNCHECKED,
+        "filter": NO_FILTER,
+        **fields,
+    }.items():
+        reads[name] = value
+    return reads

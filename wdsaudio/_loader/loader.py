@@ -15,12 +15,12 @@ import torch
 from .._base.arguments import one_of, positive, refuse, whole
 from .._base.errors import SettingsError, StateError
 from .._base.threads import MAX_WORKERS
-from .._batch.buffers import Buffers
-from .._batch.builder import BatchBuilder
 from .._batch.collate import Collate
-from .._batch.decoder import BatchDecoder
 from .._batch.fields import Field, Fields
 from .._batch.fitting import Fitting, to_frames
+from .._batch.locating import Locator
+from .._batch.tracks import view_seconds
+from .._batch.transforming import Transforming
 from .._dataset.dataset import Dataset, Source
 from .._plan.cursor import Cursor
 from .._plan.rows import RowKind, Rows
@@ -31,8 +31,8 @@ from .._runtime.processes import pickled
 from .._runtime.ranks import Ranks
 from .._runtime.reading import fetch_rules, open_readers
 from .._runtime.stats import Stats, Totals
-from ..transforms._compose import as_transform
 from . import resuming
+from .building import batch_builder
 from .class_ids import Numbering
 from .columns import source_rates
 from .mixing import Mixing
@@ -148,9 +148,12 @@ class Loader:
         too_long: Literal["crop", "drop"] | None = None,
         pad_to_multiple: int = 1,
         speed: Sequence[float] = (1.0,),
+        exact_crops: bool = True,
+        audio: bool = True,
         columns: Collection[str] | None = None,
         fields: Mapping[str, Field] | None = None,
         labels: Sequence[str] | Mapping[str, int] | None = None,
+        stages: Sequence[Any] = (),
         transform: Any = None,
         collate_fn: Callable[[list[dict[str, Any]]], Any] | None = None,
         batch_transform: Any = None,
@@ -187,10 +190,6 @@ class Loader:
         )
         row_kinds = Rows.checked(rows)
         refuse(
-            row_kinds.groups and (sort or on_error == "skip"),
-            'sort and on_error="skip" would break up the runs of rows that Groups makes. Leave them out.',
-        )
-        refuse(
             not (collate_fn is None or callable(collate_fn)),
             f"collate_fn must be callable; got {collate_fn!r}.",
         )
@@ -200,10 +199,17 @@ class Loader:
         )
         dataset = Dataset(source, storage_options)
         indexes = [selection.index for selection in dataset._selections]
-        rate = _only_rate(source_rates(dataset._selections)) if sample_rate is None else sample_rate
+        audio = bool(audio) and bool(dataset._columns.audio)
+        refuse(
+            not audio and (seconds, max_seconds, batch_seconds) != (None, None, None),
+            "seconds, max_seconds and batch_seconds measure audio, and this loader reads none. Use "
+            "batch_size or batch_tokens, and choose clips with Dataset.filter.",
+        )
+        rate = _rate(sample_rate, source_rates(dataset._selections), audio)
+        seconds = _first_view(seconds, view_seconds(row_kinds))
         fitting = Fitting.checked(seconds, rate, channels, crop, short, max_seconds, pad_to_multiple)
         self._columns = dataset._columns
-        wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate)
+        wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate, audio)
         speeds = _speeds(speed, wanted)
         self.dataset = _without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
         selections = self.dataset._selections
@@ -239,36 +245,39 @@ class Loader:
         in_processes = one_of("worker_type", worker_type, ("thread", "process")) == "process" and workers > 0
         depth = workers + whole("prefetch", prefetch, 0, 1024) if workers else 0
         target, pin = checked_device(device, pin_memory)
-        collate = Collate() if collate_fn is None else collate_fn
         stretches = ordering.locate(self._ranks)[1].stretches_per_rank
-        readers = open_readers(selections, ordering.buffer(selections) * stretches, cache_dir, cache_size)
-        decoder = BatchDecoder(
-            readers,
-            fitting,
+        readers = open_readers(
+            selections, wanted, ordering.buffer(selections) * stretches, cache_dir, cache_size
+        )
+        locator = Locator(selections, readers, wanted)
+        transforming = Transforming(transform, batch_transform)
+        builder = batch_builder(
+            locator,
             wanted,
-            Buffers((depth + 2) * len(wanted.audio), pinned=pin and not in_processes),
-            [
-                collate._padding(wanted.names[name]) if isinstance(collate, Collate) else 0
-                for name in wanted.audio
-            ],
+            ordering,
             sort=one_of("sort", sort, (None, "ascending", "descending")),
+            stages=stages,
+            transforming=transforming.for_workers(),
+            collate=Collate() if collate_fn is None else collate_fn,
+            batches_at_once=depth + 2,
+            pinned=pin and not in_processes,
+            exact_crops=bool(exact_crops),
             skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
         )
-        builder = BatchBuilder(decoder, None if transform is None else as_transform(transform), collate)
         if in_processes:
             pickled(builder)
         crops = bool(fitting.frames or fitting.max_frames)
         self._pipeline = Pipeline(
             builder=builder,
             fetch_rules=fetch_rules(
-                selections, readers, wanted, fetch, memory_budget, crops, ordering.scattered
+                selections, locator, wanted, fetch, memory_budget, crops, ordering.scattered
             ),
             workers=workers,
             in_processes=in_processes,
             depth=depth,
             pin_memory=pin,
             device=target,
-            batch_transform=None if batch_transform is None else as_transform(batch_transform),
+            transforming=transforming,
             max_skips=whole("max_skips", max_skips, 0),
             guards_text=wanted.has_text and bool(fitting.frames),
         )
@@ -317,7 +326,7 @@ class Loader:
     @property
     def sample_rate(self) -> int:
         """The rate of the batches' audio."""
-        return self._pipeline.builder.decoder.fitting.sample_rate
+        return self._pipeline.builder.sample_rate
 
     @property
     def stats(self) -> Stats:
@@ -508,7 +517,7 @@ class Loader:
                     pipeline.forget_skips()
                 batch = pipeline.deliver(built)
                 cursor.passed(built.planned)
-                if built.draws:
+                if not built.is_empty:
                     yield batch
                 asked = time.perf_counter()
                 if self._running is not resources:
@@ -532,9 +541,20 @@ def _batch_limit(size: int | None, seconds: float | None, tokens: int | None, ra
     return {"sized_by": name, "batch": whole(name, limit, 1, 2**62 if tokens is None else 2**36)}
 
 
-def _only_rate(rates: list[int]) -> int:
-    refuse(len(rates) > 1, f"The clips have several sample rates ({rates}). Choose one with sample_rate=.")
-    return rates[0]
+def _rate(wanted: int | None, stored: list[int], audio: bool) -> int:
+    if wanted is not None:
+        return wanted
+    refuse(
+        audio and len(stored) > 1,
+        f"The clips have several sample rates ({stored}). Choose one with sample_rate=.",
+    )
+    return stored[0] if stored else 16_000  # Without audio, any rate will do.
+
+
+def _first_view(seconds: Any, views: Sequence[float]) -> Any:
+    """Views set the length of the rows' own crops."""
+    refuse(views and seconds is not None, "Views gives every crop its length, so leave seconds out.")
+    return views[0] if views else seconds
 
 
 def _speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:

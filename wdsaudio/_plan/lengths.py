@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.frames import output_frames
+from .._base.frames import output_frames, round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
 from .clips import Lookup
 
@@ -59,13 +59,12 @@ class Frames:
         frames: Ints = self.stored_frames(clips)
         if self.stored_rates != self.sample_rate or self.speeds.factors != (1,):
             stored = self.stored_rates if isinstance(self.stored_rates, int) else self.stored_rates(clips)
-            rates = np.rint(stored * self.speeds.of(clips, epoch))
-            frames = output_frames(frames, rates.astype(np.int64), self.sample_rate)
+            frames = output_frames(frames, sped_rates(stored, self.speeds.of(clips, epoch)), self.sample_rate)
         return frames if self.max_frames is None else np.minimum(frames, self.max_frames)
 
     def padded(self, clips: Ints, epoch: int) -> Ints:
         frames = self.real(clips, epoch)
-        return frames if self.multiple == 1 else -(-frames // self.multiple) * self.multiple
+        return frames if self.multiple == 1 else round_up(frames, self.multiple)
 
     def over_budget(self, longest: int, budget: int) -> str:
         return (

@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from .._base.errors import SettingsError
-from .._batch.builder import Built
+from .._batch.assemble import Built
 
 
 def checked_device(device: Any, pin_memory: bool | None) -> tuple[torch.device | None, bool]:

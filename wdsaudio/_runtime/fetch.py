@@ -18,24 +18,25 @@ from numpy.typing import NDArray
 
 from .._base.errors import DataError
 from .._batch.builder import Task
-from .._batch.decoder import Fetched
-from .._format import BLOCK_BYTES, ClipReader, Held, Page
-from .._plan import CLIP_MASK, SOURCE_SHIFT, PlannedBatch
+from .._batch.locating import Fetched, Locator
+from .._batch.resolve import clips_of
+from .._format import BLOCK_BYTES, Held, Page
+from .._plan import PlannedBatch
 from .._storage import cancelled_by
 
 _READS_AT_ONCE = 32
-_BRIDGED_GAP = 1 << 15  # Reading past this many bytes that no one wants is cheaper than another request.
 _LONGEST_READ = 2 * BLOCK_BYTES
 _NEXT_EPOCH_SHARE = 0.04  # Of an epoch's bytes: all that is wasted if the next epoch never comes.
 
 
 class FetchRules(NamedTuple):
-    readers: Sequence[ClipReader]
+    locator: Locator
     members: dict[int, list[int]]  # For each source that is read by blocks, the wanted parts of a clip.
     # For each source, the ascending clips that some rank will fetch, or None for all. A read goes past
     # other clips, but never past one of these: its bytes would be fetched twice.
     claimed: Sequence[NDArray[np.int64] | None]
     budget: int
+    bridged_gap: int  # Reading past this many bytes that no one wants is cheaper than another request.
     largest_clip: int  # Larger clips are left to the workers, which read only the crop's window.
 
 
@@ -86,9 +87,7 @@ class ReadAhead:
         ahead = max(near, reach // 3)
         while True:
             for batch in islice(batches, ahead + reach - len(self._queue)):
-                self._queue.append(
-                    (batch, [self._expect(batch.epoch, clip) for clip in batch.clips.tolist()])
-                )
+                self._queue.append((batch, self._wants(batch)))
             self._carried = {}
             if not self._queue or self._queue[0][0].epoch > last_epoch:
                 return
@@ -116,12 +115,19 @@ class ReadAhead:
             if not job.future.cancelled() and not job.future.exception()
         }
 
-    def _expect(self, epoch: int, clip: int) -> _Want | None:
-        source = clip >> SOURCE_SHIFT
-        if source not in self._rules.members:
-            return None
-        shard, page, row = self._rules.readers[source].place(clip & CLIP_MASK)
-        want = _Want(clip, (epoch, source, shard, page), row)
+    def _wants(self, batch: PlannedBatch) -> list[_Want | None]:
+        locator = self._rules.locator
+        clips, shards, pages, rows, _, _ = locator.addresses(clips_of([batch]))
+        places = zip(clips.tolist(), locator.own_shards(shards), pages.tolist(), rows.tolist(), strict=True)
+        return [
+            self._expect(clip, (batch.epoch, source, shard, page), row)
+            if source in self._rules.members
+            else None
+            for clip, (source, shard), page, row in places
+        ]
+
+    def _expect(self, clip: int, block: tuple[int, int, int, int], row: int) -> _Want:
+        want = _Want(clip, block, row)
         if carried := self._carried.get(clip):
             want.job = Job(0, 1, carried.future)
         else:
@@ -133,7 +139,7 @@ class ReadAhead:
             if want is None or want.job:
                 continue
             _, source, shard_number, _ = want.block
-            shard = self._rules.readers[source].index.shards[shard_number]
+            shard = self._rules.locator.readers[source].index.shards[shard_number]
             each = min(shard.size // shard.clips, self._rules.largest_clip)
             group = self._unrequested[want.block]
             size = each * min(len(group), shard.page_clips)
@@ -163,14 +169,15 @@ class ReadAhead:
 
     def _read(self, job: Job, block: tuple[int, ...], rows: set[int]) -> tuple[Page, dict[int, Held]] | None:
         _, source, shard, number = block
-        reader = self._rules.readers[source]
+        reader = self._rules.locator.readers[source]
         with cancelled_by(self._stop):
             try:
                 page = reader.page(shard, number)
             except DataError:
                 return None  # The worker meets the same error, and knows whether to skip.
             spans = self._spans(source, shard, page, list(rows))
-            runs = _runs([span for span in spans if span.stop - span.start <= self._rules.largest_clip])
+            small = [span for span in spans if span.stop - span.start <= self._rules.largest_clip]
+            runs = _runs(small, self._rules.bridged_gap)
             if not self._resize(job, sum(stop - start for start, stop, _ in runs)):
                 return page, {}
             held: dict[int, Held] = {}
@@ -180,7 +187,7 @@ class ReadAhead:
 
     def _spans(self, source: int, shard: int, page: Page, rows: list[int]) -> list[_Span]:
         members, claimed = self._rules.members[source], self._rules.claimed[source]
-        first = self._rules.readers[source].index.starts[shard] + page.number * page.shard.page_clips
+        first = self._rules.locator.readers[source].index.starts[shard] + page.number * page.shard.page_clips
         turns = rows if claimed is None else np.searchsorted(claimed, np.add(rows, first)).tolist()
         return sorted(
             _Span(*page.extent(row, members), row, turn) for row, turn in zip(rows, turns, strict=True)
@@ -196,11 +203,11 @@ class ReadAhead:
         return fits
 
 
-def _runs(spans: list[_Span]) -> list[tuple[int, int, list[int]]]:
+def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[int]]]:
     runs: list[tuple[int, int, list[int]]] = []
     for at, (start, stop, row, turn) in enumerate(spans):
         follows = at > 0 and abs(turn - spans[at - 1].turn) <= 1
-        if follows and start - runs[-1][1] <= _BRIDGED_GAP and stop - runs[-1][0] <= _LONGEST_READ:
+        if follows and start - runs[-1][1] <= bridged_gap and stop - runs[-1][0] <= _LONGEST_READ:
             first, end, rows = runs[-1]
             rows.append(row)
             runs[-1] = first, max(end, stop), rows

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 import webdataset
 
-from .._base.errors import DataError, SettingsError
-from .._batch.builder import BatchBuilder, Built, Task
-from .._dataset.columns import CONTEXT_KEYS
+from .._base.errors import DataError
+from .._batch.assemble import Built
+from .._batch.builder import BatchBuilder, Task
+from .._batch.transforming import Transforming
 from .._plan import PlannedBatch
 from .device import moved, pinned
 from .fetch import FetchRules, Job, ReadAhead
+from .preparing import Preparer
 from .processes import Processes
 from .stats import Stats, Traffic, traffic
 from .threads import Threads
@@ -35,7 +36,7 @@ class Pipeline:
     depth: int
     pin_memory: bool
     device: torch.device | None
-    batch_transform: Callable[[Any], Any] | None
+    transforming: Transforming
     max_skips: int
     guards_text: bool
     counts: Stats = field(default_factory=Stats)
@@ -47,7 +48,7 @@ class Pipeline:
         return vars(self) | {"_processes": None, "_carried": {}}
 
     def stats(self) -> Stats:
-        own = traffic(self.builder.decoder.readers)
+        own = traffic(self.builder.locator.readers)
         counts = self.counts
         return replace(
             counts, bytes_read=counts.bytes_read + own.bytes_read, retries=counts.retries + own.retries
@@ -63,7 +64,7 @@ class Pipeline:
     ) -> Iterator[Built]:
         """Batches up to the end of `last_epoch`. Closing `resources` ends all work on them."""
         stop = threading.Event()
-        for reader in self.builder.decoder.readers:
+        for reader in self.builder.locator.readers:
             resources.callback(reader.index.store.close)
         workers = self._start_workers(stop, resources)
         fetch: Callable[[Iterator[PlannedBatch]], Iterator[Task]] = partial(map, Task)
@@ -72,6 +73,12 @@ class Pipeline:
             self._carried = {}
             resources.callback(self._keep_next_epoch, read_ahead)
             fetch = partial(read_ahead.tasks, last_epoch=last_epoch, reach=reach, near=self.depth + 1)
+        elif not self.in_processes and not any(
+            reader.index.remote for reader in self.builder.locator.readers
+        ):
+            preparer = Preparer(self.builder, in_background=self.workers > 0)
+            resources.callback(preparer.close)
+            fetch = preparer.tasks
         resources.callback(stop.set)
         stages = [
             lambda: batches,
@@ -97,7 +104,7 @@ class Pipeline:
                 f"{self._skips} clips were skipped in this epoch on this rank, more than max_skips="
                 f"{self.max_skips}. Repair the data or raise max_skips. The last: {built.skipped[-1]}"
             )
-        if not built.draws:
+        if built.is_empty:
             return None
         if self.guards_text and built.refitted:
             self.guards_text = False
@@ -106,15 +113,13 @@ class Pipeline:
                 'use short="pad" and max_seconds with too_long="drop"; else leave the text out of columns=.',
                 built.refitted,
             )
-        batch = self._transformed(built) if self.batch_transform else built.batch
-        if built.planned.filler:
-            self.counts.fillers += len(built.draws)
-        else:
-            rate = self.builder.decoder.fitting.sample_rate
-            self.counts.clips += len(built.draws)
-            self.counts.audio_seconds += built.frames / rate
-            self.counts.padding_seconds += built.padding / rate
-        return self.builder.own_collate._finish(batch) if self.builder.own_collate else batch
+        batch = self.transforming.in_training_thread(built.batch, built.context, built.draws)
+        counts, joiner = self.counts, self.builder.assembler.joiner
+        counts.fillers += built.fillers
+        counts.clips += len(built.draws) - built.fillers
+        counts.audio_seconds += built.frames / self.builder.sample_rate
+        counts.padding_seconds += built.padding / self.builder.sample_rate
+        return joiner.finish(batch) if joiner else batch
 
     def forget_skips(self) -> None:
         self._skips = 0
@@ -122,7 +127,7 @@ class Pipeline:
     def close(self) -> None:
         self._end_processes()
         self._carried = {}
-        self.builder.decoder.buffers.release()
+        self.builder.buffers.release()
 
     def _start_workers(self, stop: threading.Event, resources: ExitStack) -> Threads | Processes:
         if not self.in_processes:
@@ -145,33 +150,21 @@ class Pipeline:
     def _refilled(
         self, batches: Iterator[Built], stand_ins: StandIns, stop: threading.Event
     ) -> Iterator[Built]:
-        """A step whose clips were all skipped still needs a batch, or the other ranks would hang."""
+        """A step whose clips were all skipped or dropped still needs a batch, or other ranks would hang."""
         for built in batches:
-            candidates = [] if built.draws else stand_ins(built.planned)
-            for planned in candidates:
-                filler = self.builder.build(Task(planned), stop)
-                if filler.draws:
-                    built = filler._replace(skipped=built.skipped)
-                    break
-            if candidates and not built.draws:
-                raise DataError(
-                    f"No sound clip was found to stand in for a skipped batch. {built.skipped[0]}"
-                )
+            candidates = stand_ins(built.planned) if built.is_empty else ()
+            if candidates:
+                # Stages may drop every stand-in too. Then one is taken through them all the same.
+                tasks = (Task(one, is_last_resort=last) for last in (False, True) for one in candidates)
+                fillers = (self.builder.build(task, stop) for task in tasks)
+                filler = next((filler for filler in fillers if not filler.is_empty), None)
+                if filler is None:
+                    raise DataError(
+                        "No undamaged clip was found to stand in for an empty batch. "
+                        + "".join(built.skipped[:1])
+                    )
+                built = filler._replace(skipped=built.skipped)
             yield built
-
-    def _transformed(self, built: Built) -> Any:
-        assert self.batch_transform
-        if not isinstance(built.batch, dict):
-            raise SettingsError(
-                f"batch_transform needs a dict, and collate_fn returned a {type(built.batch).__name__}. "
-                "Return a dict, or use Collate(as_tuple=...), which makes its tuple afterwards."
-            )
-        # A second stream for each clip, so that it does not repeat the draws of `transform`.
-        generators = [np.random.default_rng([draw, 1]) for draw in built.draws]
-        batch = self.batch_transform(built.batch | self.builder.context(built.planned) | {"rng": generators})
-        return {
-            name: value for name, value in batch.items() if name not in CONTEXT_KEYS or name in built.batch
-        }
 
 
 def _add(counts: Stats, moved: Traffic) -> None:

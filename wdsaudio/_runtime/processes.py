@@ -25,11 +25,13 @@ import numpy as np
 import torch
 
 from .._base.errors import SettingsError, WorkerError
-from .._batch.builder import BatchBuilder, Built, Task
-from .._batch.decoder import Fetched
+from .._batch.assemble import Built
+from .._batch.builder import BatchBuilder, Task
+from .._batch.locating import Fetched
+from .._batch.resolve import clips_of
 from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
 from .._format import Held
-from .._plan import CLIP_MASK, SOURCE_SHIFT
+from .._plan import SOURCE_SHIFT, PlannedBatch
 from .stats import Traffic, traffic
 from .threads import in_order
 
@@ -41,7 +43,8 @@ def pickled(builder: BatchBuilder) -> bytes:
         return pickle.dumps(builder)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise SettingsError(
-            f'With worker_type="process", transform and collate_fn must pickle, and one does not: {error}. '
+            f'With worker_type="process", stages, transform and collate_fn must pickle, and one does '
+            f"not: {error}. "
             'Define it at the top level of a module (no lambda), or use worker_type="thread".'
         ) from None
 
@@ -76,21 +79,21 @@ class Processes:
     def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
         slot = self._free.pop() if self._free else Slot()
         self._slots.add(slot)
-        fetched = self._own_bytes(task.planned.clips.tolist(), task.fetched()) if task.fetched else None
+        fetched = self._own_bytes(task.planned, task.fetched()) if task.fetched else None
         self.under_way += 1
         self._send(worker, slot, store(slot.descriptor, (task.planned, fetched)))
         return partial(self._receive, worker, slot)
 
-    def _own_bytes(self, clips: list[int], fetched: Sequence[Fetched]) -> list[Fetched]:
+    def _own_bytes(self, planned: PlannedBatch, fetched: Sequence[Fetched]) -> list[Fetched]:
         """Each clip's part of the block that holds it."""
-        decoder = self._builder.decoder
+        locator = self._builder.locator
+        addresses = locator.addresses(clips_of([planned]))
+        members = locator.members[addresses.clips >> SOURCE_SHIFT].tolist()
         trimmed: list[Fetched] = []
-        for clip, ahead in zip(clips, fetched, strict=True):
+        for row, own, ahead in zip(addresses.rows.tolist(), members, fetched, strict=True):
             if ahead and ahead[1]:
                 page, (offset, data) = ahead[0], ahead[1]
-                source = clip >> SOURCE_SHIFT
-                row = decoder.readers[source].place(clip & CLIP_MASK)[2]
-                start, stop = page.extent(row, decoder.fields.members[source].values())
+                start, stop = page.extent(row, own)
                 part = np.frombuffer(data, np.uint8)[start - offset : stop - offset]
                 ahead = page, Held(start, part)  # type: ignore[arg-type]  # An array, to stay out of the pickle.
             trimmed.append(ahead)
@@ -171,10 +174,10 @@ class _Worker:
             builder = self._builder = self._builder or self._unpickle()
             planned, fetched = read_copy(descriptor, parts)
             # The user's code could keep a view of the slot, which is then used for another batch.
-            room = None if builder.runs_users_code else self._rooms.of(descriptor)
-            builder.decoder.buffers.room = room
+            room = None if builder.assembler.runs_users_code else self._rooms.of(descriptor)
+            builder.buffers.room = room
             built = builder.build(Task(planned, fetched and (lambda: fetched)), threading.Event())
-            before, self._reported = self._reported, traffic(builder.decoder.readers)
+            before, self._reported = self._reported, traffic(builder.locator.readers)
             return _store_batch(descriptor, (built, self._reported.minus(before), ""), room)
         except Exception as error:
             return store(descriptor, (_portable(error), Traffic(0, 0), traceback.format_exc()))

@@ -9,19 +9,24 @@ import numpy as np
 from .._base.arguments import one_of, refuse
 from .._base.sizes import parse_size
 from .._batch.fields import Fields
+from .._batch.locating import Locator
 from .._dataset.selection import Selection
 from .._format import BLOCK_BYTES, ClipReader
 from .._format.blocks import block_bounds
+from .._format.pages import weight_of
 from .._storage import Cache
 from .fetch import FetchRules
 
 _log = logging.getLogger("wdsaudio")
 _WASTEFUL_SHARE = 0.5
 _FEWEST_PAGES = 256
+_MOST_PAGE_BYTES = 256 << 20
+_BRIDGED_GAP = 1 << 15
 
 
 def open_readers(
     selections: Sequence[Selection],
+    fields: Fields,
     buffered_clips: int,
     cache_dir: str | os.PathLike[str] | None,
     cache_size: int | str | None,
@@ -30,42 +35,65 @@ def open_readers(
         (cache_dir is None) != (cache_size is None), 'Give both cache_dir and cache_size (such as "100GB").'
     )
     cache = Cache(cache_dir, parse_size(cache_size, "cache_size")) if cache_dir and cache_size else None
-    readers = []
-    for selection in selections:
-        # Room for the pages of a few buffers, or every clip would read its page again.
-        pages = sum(shard.pages for shard in selection.index.shards)
-        capacity = max(_FEWEST_PAGES, 3 * buffered_clips * pages // max(1, len(selection)))
-        readers.append(ClipReader(selection.index, cache, min(capacity, _FEWEST_PAGES + 3 * buffered_clips)))
-    return readers
+    needs = [_page_bytes(selection, len(fields.values), buffered_clips) for selection in selections]
+    share = min(1, _MOST_PAGE_BYTES / sum(needs))
+    return [
+        ClipReader(
+            selection.index, cache, int(need * share), fields.values, not _skips_audio(selection, fields)
+        )
+        for selection, need in zip(selections, needs, strict=True)
+    ]
+
+
+def _page_bytes(selection: Selection, fields: int, buffered_clips: int) -> int:
+    """Room for the pages of a few shuffle buffers, or every clip would read its page again."""
+    shards = selection.index.shards
+    pages = sum(shard.pages for shard in shards)
+    kept = min(
+        max(_FEWEST_PAGES, 3 * buffered_clips * pages // max(1, len(selection))),
+        _FEWEST_PAGES + 3 * buffered_clips,
+    )
+    weight = sum(shard.pages * weight_of(shard.page_size, shard.page_clips, fields) for shard in shards)
+    return 2 * weight * kept // pages  # Twice, for annotated fields.
+
+
+def _skips_audio(selection: Selection, fields: Fields) -> bool:
+    return bool(selection.index.schema.audio) and not fields.audio
 
 
 def fetch_rules(
     selections: Sequence[Selection],
-    readers: Sequence[ClipReader],
+    locator: Locator,
     fields: Fields,
     fetch: str,
     memory_budget: int | str,
     crops: bool,
-    balanced: bool,
+    scattered: bool,
 ) -> FetchRules | None:
     one_of("fetch", fetch, ("auto", "blocks", "windows"))
     budget = parse_size(memory_budget, "memory_budget")
     members = {
         source: list(fields.members[source].values())
-        for source, reader in enumerate(readers)
-        if fetch == "blocks" or (fetch == "auto" and (reader.index.remote or reader.cached))
+        for source, reader in enumerate(locator.readers)
+        if fields.members[source]
+        and (fetch == "blocks" or (fetch == "auto" and (reader.index.remote or reader.cached)))
     }
     for source in members:
-        _warn_if_wasteful(selections[source], balanced)
-    largest_clip = BLOCK_BYTES if crops else max(BLOCK_BYTES, budget // 16)
-    # Balancing draws each class's clips of a block at another time, so no rank has a block to itself.
-    claimed = [np.empty(0, np.int64) if balanced else selection.clips for selection in selections]
-    return FetchRules(readers, members, claimed, budget, largest_clip) if members else None
+        _warn_if_wasteful(selections[source], scattered)
+    is_cut = crops or bool(locator.excerpts)
+    largest_clip = BLOCK_BYTES if is_cut else max(BLOCK_BYTES, budget // 16)
+    # A scattered order draws a block's clips at many times, so no rank has a block to itself.
+    claimed = [
+        np.empty(0, np.int64) if scattered else None if selection.excerpts else selection.clips
+        for selection in selections
+    ]
+    gap = 0 if any(_skips_audio(selection, fields) for selection in selections) else _BRIDGED_GAP
+    return FetchRules(locator, members, claimed, budget, gap, largest_clip) if members else None
 
 
-def _warn_if_wasteful(selection: Selection, balanced: bool) -> None:
-    cause = "balance=True takes few clips from each block" if balanced else None
-    if selection.clips is not None and len(selection):
+def _warn_if_wasteful(selection: Selection, scattered: bool) -> None:
+    cause = "balance, weights by clip and Groups take few clips from each block" if scattered else None
+    if selection.clips is not None and len(selection) and not selection.excerpts:
         bounds = block_bounds(selection.index)
         touched = np.diff(np.searchsorted(selection.clips, bounds)) > 0
         share = len(selection) / np.diff(bounds)[touched].sum()

@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from .._batch.builder import BatchBuilder, Built, Task
+from .._batch.assemble import Built
+from .._batch.builder import BatchBuilder, Task
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
-def in_order(tasks: Iterator[Task], submit: Callable[[Task], Callable[[], T]], depth: int) -> Iterator[T]:
+def in_order(tasks: Iterator[S], submit: Callable[[S], Callable[[], T]], depth: int) -> Iterator[T]:
     """Keep `depth` tasks under way. `submit` starts one and returns the function that waits for it."""
     waiting: deque[Callable[[], T]] = deque()
     for task in tasks:

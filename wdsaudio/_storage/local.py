@@ -15,8 +15,7 @@ from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Writer
 from .revisions import CannotSwapError, ConflictError, revision_of
 
-# For the whole process, however many datasets it opens: a quarter of the usual limit at most.
-MAX_DESCRIPTORS = min(256, os.sysconf("SC_OPEN_MAX") // 4)
+_MOST_DESCRIPTORS = 256
 _LARGE_READ = 1 << 20
 _UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EXDEV)
 _CURES = {
@@ -26,20 +25,37 @@ _CURES = {
 }
 
 
-class _Descriptor:
+class Descriptor:
     """Closes with its last reference, so never under another thread's pread, and without a lock."""
 
     __slots__ = ("number",)
+    open_now = 0
 
     def __init__(self, number: int) -> None:
         self.number = number
+        type(self).open_now += 1
 
     def __del__(self, close=os.close) -> None:  # type: ignore[no-untyped-def]  # `os` is gone at exit.
+        type(self).open_now -= 1
         close(self.number)
 
 
+def _most_descriptors() -> int:
+    """For the whole process, however many datasets it opens: a quarter of the limit at most."""
+    return max(1, min(_MOST_DESCRIPTORS, os.sysconf("SC_OPEN_MAX") // 4))
+
+
 # Not an OrderedDict: closing a replaced value lets other threads in while its order is half updated.
-_descriptors: dict[tuple[object, str], _Descriptor] = {}
+_descriptors: dict[tuple[object, str], Descriptor] = {}
+
+
+def _make_room() -> bool:
+    """Whether another file may stay open. One that is dropped here stays open while it is on loan."""
+    most = _most_descriptors()
+    if Descriptor.open_now >= most:
+        with suppress(StopIteration, RuntimeError):  # Another thread may change the dict meanwhile.
+            _descriptors.pop(next(iter(_descriptors)), None)
+    return Descriptor.open_now < most
 
 
 def _drop(owner: object) -> None:
@@ -118,7 +134,7 @@ def _replace(revision: str, draft: str, path: str) -> None:
 
 def _sync_folder_of(path: str) -> None:
     with suppress(OSError):  # Not every file system can.
-        folder = _Descriptor(os.open(os.path.dirname(path), os.O_RDONLY))
+        folder = Descriptor(os.open(os.path.dirname(path), os.O_RDONLY))
         os.fsync(folder.number)
 
 
@@ -152,10 +168,19 @@ class LocalDisk:
             descriptor = None  # The traceback would hold it open.
             raise _explain(error, "read", path) from error
 
-    def _open(self, path: str) -> _Descriptor:
-        descriptor = _descriptors[self._owner, path] = _Descriptor(os.open(path, os.O_RDONLY))
-        for oldest in list(_descriptors)[:-MAX_DESCRIPTORS]:
-            _descriptors.pop(oldest, None)
+    def lend(self, path: str) -> Descriptor | bytes:
+        """The open file, or its path as C takes it if too many are open or it cannot be opened now."""
+        descriptor = _descriptors.get((self._owner, path))
+        if descriptor is None and _make_room():
+            with suppress(OSError):  # Whoever reads it next meets the error again, and explains it.
+                descriptor = self._open(path)
+        return descriptor or os.fsencode(path) + b"\0"
+
+    def _open(self, path: str) -> Descriptor:
+        is_kept = _make_room()
+        descriptor = Descriptor(os.open(path, os.O_RDONLY))
+        if is_kept:
+            _descriptors[self._owner, path] = descriptor
         return descriptor
 
     def size(self, path: str) -> int:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from .._base.errors import NotFoundError
 from .backend import Backend, Bytes, Writer
 from .client import Client
-from .local import LocalDisk
+from .local import Descriptor, LocalDisk
 from .locations import WEB, Location, Url, is_url
 from .options import Options, without_web_secrets
 from .remote import Remote, Tally
@@ -80,6 +80,11 @@ class Store:
         """
         backend, path = self._routes.get(name) or self._route(name)
         return backend.read(path, start, stop, size)
+
+    def lend(self, name: str) -> Descriptor | bytes | None:
+        """For the kernel: a local file, open or by its path. None for a remote one."""
+        backend, path = self._routes.get(name) or self._route(name)
+        return self._disk.lend(path) if backend is self._disk else None
 
     def size(self, name: str) -> int:
         backend, path = self._route(name)

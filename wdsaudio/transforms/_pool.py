@@ -10,10 +10,9 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-import wdsaudio
-
 from .._base.arguments import whole
 from .._base.errors import DataError, SettingsError
+from .._dataset.dataset import Dataset
 from . import _arguments as check
 
 if TYPE_CHECKING:
@@ -39,8 +38,8 @@ class Pool:
         self._given = (source, clips, seconds, storage_options, from_start)
         self._dataset: Dataset | None = None
         if isinstance(source, str | os.PathLike):
-            self._open = partial(wdsaudio.Dataset, source, storage_options=storage_options)
-        elif not isinstance(source, wdsaudio.Dataset):
+            self._open = partial(Dataset, source, storage_options=storage_options)
+        elif not isinstance(source, Dataset):
             raise SettingsError(
                 f"source must be a packed dataset's path or URL, or a Dataset, not a {type(source).__name__}."
             )

@@ -1,0 +1,224 @@
+"""From filled arrays and gathered columns to the batch that a user gets: stages, transforms, collation."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from .._base.arguments import refuse
+from .._base.frames import round_up
+from .._plan import PlannedBatch
+from .buffers import Buffers
+from .collate import Collate, Known, columns_of, joiner_of
+from .cropping import Draws
+from .fields import Fields
+from .fitting import Fitting
+from .packing import packed_keys
+from .stages import Sample, Stage, staged
+from .tracks import Tracks
+from .transforming import Transforming
+
+
+class Filled(NamedTuple):
+    planned: PlannedBatch
+    audio: list[torch.Tensor]  # One for each track.
+    columns: dict[str, Any]  # Arrays and lists, with an entry a row.
+    others: dict[str, list[Any]]
+    draws: Draws
+    shard_of: Callable[[int], str]
+
+
+class Built(NamedTuple):
+    planned: PlannedBatch
+    batch: Any
+    draws: Draws  # One for each row; none if every clip was skipped or dropped.
+    skipped: list[str]
+    context: dict[str, Any]  # What a batch transform is told.
+    fillers: int = 0
+    frames: int = 0
+    padding: int = 0
+    refitted: str | None = None  # The key of a clip that was cropped or repeated.
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.draws)
+
+    @classmethod
+    def empty(cls, planned: PlannedBatch, skipped: list[str]) -> "Built":
+        return cls(planned, None, np.empty(0, np.uint64), skipped, {})
+
+
+class Assembler:
+    def __init__(
+        self,
+        fields: Fields,
+        fitting: Fitting,
+        tracks: Tracks,
+        stages: Sequence[Stage],
+        transforming: Transforming,
+        collate: Callable[[list[Sample]], Any],
+        packed: str | None,
+        buffers: Buffers,
+    ) -> None:
+        """`packed` names the column that lies end to end, if any: "audio", or tokens."""
+        self._fields, self._fitting, self._tracks = fields, fitting, tracks
+        self._stages, self._transforming, self._collate = stages, transforming, collate
+        self._packed, self._buffers = packed, buffers
+        self._audio = tuple(
+            track.name for at, track in enumerate(tracks.tracks) if at not in tracks.views[1:]
+        )
+        self._own_audio = tuple(track.name for track in tracks.tracks if track.crop == 0)
+        self._regular = fields.regular() | {"views_start", "views_lengths"}
+        self._plain = fields.plain() | {"key"}
+        self._order = [fields.names[name] for name in (*fields.values, *fields.arrays)]
+        # A subclass may change anything, so it is called like any other function.
+        self.joiner = joiner_of(collate) if type(collate) is Collate else None
+        refuse(
+            packed and self.joiner is None,
+            "Packed() makes the batch's one row itself, so collate_fn must be a wdsaudio.Collate or left "
+            "out.",
+        )
+        self.runs_users_code = bool(stages) or transforming.needs_samples or self.joiner is None
+        self._needs_samples = self.runs_users_code or not (self.joiner and self.joiner.stacks(self._audio))
+        self._reports_refits = fields.has_text and bool(fitting.frames)
+
+    def takes_array(self, field: str) -> bool:
+        """Whether a field may come as one array of numbers, in place of a list."""
+        return not self._needs_samples and bool(
+            self.joiner and self.joiner.stacks([self._fields.names[field]])
+        )
+
+    def assemble(self, filled: Filled, skipped: list[str], must_keep: bool) -> Built:
+        planned, columns = filled.planned, filled.columns
+        context = {"sample_rate": self._fitting.sample_rate, "epoch_seed": planned.epoch_seed}
+        known = Known(self._audio, self._regular, self._plain, self._fields.widths(planned.frames))
+        rows: Any = slice(None)
+        if self._needs_samples:
+            samples = self._samples(filled, context | {"audio_fields": self._audio})
+            if self._stages:
+                samples, rows = staged(
+                    self._stages, samples, map(filled.shard_of, range(len(samples))), must_keep
+                )
+            if not samples:
+                return Built.empty(planned, skipped)
+            samples = list(map(self._transforming.of_sample, samples))
+            known = known._replace(audio=samples[0].get("audio_fields", self._audio))
+            batch = self._from_samples(samples, filled, rows, known)
+        else:
+            batch = self._from_arrays(filled, known)
+        context["audio_fields"] = tuple(known.audio)  # type: ignore[assignment]
+        fillers = columns["filler"][rows]
+        built = Built(planned, batch, filled.draws[rows], skipped, context, int(np.count_nonzero(fillers)))
+        return self._with_lengths(built, filled, rows, fillers) if filled.audio else built
+
+    def _with_lengths(self, built: Built, filled: Filled, rows: Any, fillers: Any) -> Built:
+        columns, audio = filled.columns, filled.audio[0]
+        lengths = columns["lengths"][rows]
+        counted = (lengths[~fillers] if built.fillers else lengths).tolist()
+        room = sum(counted) if self._packed == "audio" else len(counted) * audio.shape[-1]
+        refitted = None
+        if (
+            self._reports_refits
+            and (changed := np.flatnonzero(columns["lengths"] != columns["source_lengths"])).size
+        ):
+            refitted = columns["key"][changed[0]]
+        return built._replace(frames=sum(counted), padding=room - sum(counted), refitted=refitted)
+
+    def _ordered(self, filled: Filled) -> dict[str, Any]:
+        """The loader's own columns, and then the stored ones in their order."""
+        every = filled.columns | filled.others
+        stored = {name: every.pop(name) for name in self._order}
+        return every | stored
+
+    def _from_arrays(self, filled: Filled, known: Known) -> dict[str, Any]:
+        assert self.joiner
+        columns = self._audio_columns(filled.audio)
+        for name, values in self._ordered(filled).items():
+            if isinstance(values, np.ndarray):
+                values = torch.from_numpy(values) if self.joiner.stacks([name]) else values.tolist()
+            columns[name] = values
+        self.joiner.require_fields(columns)
+        if not self._packed:
+            return self.joiner.join(columns, known._replace(plain=known.plain | {"views"}))
+        if self._packed == "audio":
+            widths = round_up(filled.columns["lengths"], self._fitting.multiple)
+            return self.joiner.join(columns, known) | packed_keys(widths, self._buffers)
+        return self._join_packed(columns, known)
+
+    def _from_samples(self, samples: list[Sample], filled: Filled, rows: Any, known: Known) -> Any:
+        if self.joiner is None:
+            return self._collate(samples)
+        columns, before = columns_of(samples), filled.columns | filled.others
+        plain = {name for name in self._plain if _untouched(columns.get(name), before[name], rows)}
+        self.joiner.require_fields(columns)
+        views = columns.pop("views") if self._tracks.views and "views" in columns else None
+        known = known._replace(plain=frozenset(plain))
+        batch = self._join_packed(columns, known) if self._packed else self.joiner.join(columns, known)
+        if views:
+            joined = [
+                self.joiner.join({"audio": list(view)}, known)["audio"] for view in zip(*views, strict=True)
+            ]
+            batch["views"] = joined
+        return batch
+
+    def _join_packed(self, columns: dict[str, Any], known: Known) -> dict[str, Any]:
+        assert self.joiner and self._packed
+        names = [
+            name
+            for name in (self._own_audio if self._packed == "audio" else [self._packed])
+            if name in columns
+        ]
+        refuse(
+            self._packed not in names, f"Packed() lays {self._packed!r} end to end, but the samples lack it."
+        )
+        batch = self.joiner.join(columns, known, end_to_end=names)
+        widths = np.array(
+            [np.shape(value)[-1 if self._packed == "audio" else 0] for value in columns[self._packed]]
+        )
+        for name in names:
+            batch[name] = batch[name][None]
+            if name in known.audio and f"{name}_lengths" not in columns:
+                del batch[f"{name}_lengths"]
+        return batch | packed_keys(widths, self._buffers)
+
+    def _audio_columns(self, audio: Sequence[Any]) -> dict[str, Any]:
+        tracks, views = self._tracks.tracks, self._tracks.views
+        columns = {
+            track.name: value for track, value in zip(tracks, audio, strict=True) if track.name in self._audio
+        }
+        return columns | {"views": [audio[at] for at in views]} if views else columns
+
+    def _samples(self, filled: Filled, context: dict[str, Any]) -> list[Sample]:
+        tracks = range(len(filled.audio))
+        audio = zip(*(self._rows_of(filled, track) for track in tracks), strict=True) if tracks else None
+        columns = {
+            name: values.tolist() if isinstance(values, np.ndarray) else values
+            for name, values in self._ordered(filled).items()
+        }
+        return [
+            (self._audio_columns(next(audio)) if audio else {})
+            | {name: values[row] for name, values in columns.items()}
+            | context
+            | {"rng": np.random.default_rng(draw)}
+            for row, draw in enumerate(filled.draws.tolist())
+        ]
+
+    def _rows_of(self, filled: Filled, number: int) -> Sequence[torch.Tensor]:
+        """Each row's part of a track, without the padding that only its neighbours call for."""
+        track, tensor = self._tracks.tracks[number], filled.audio[number]
+        if filled.planned.frames or self._tracks.crops[track.crop].frames:
+            return [tensor[row] for row in range(len(tensor))]
+        lengths = filled.columns[f"{track.name}_lengths" if track.crop else "lengths"]
+        widths = round_up(lengths, self._fitting.multiple).tolist()
+        if self._packed == "audio" and track.crop == 0:
+            return [
+                tensor[0, :, end - width : end] for end, width in zip(accumulate(widths), widths, strict=True)
+            ]
+        return [tensor[row, :, :width] for row, width in enumerate(widths)]
+
+
+def _untouched(after: list[Any] | None, before: list[Any], rows: Any) -> bool:
+    kept = before if isinstance(rows, slice) else [before[row] for row in rows]
+    return after is not None and all(new is old for new, old in zip(after, kept, strict=True))

@@ -1,0 +1,147 @@
+"""Carrying out a batch's reads: in the kernel, and in Python for those that the kernel leaves."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _kernel
+from .._audio import render, window
+from .._base.errors import DataError
+from .._base.frames import round_up
+from .._format import ClipReader, view_array
+from .._plan import SOURCE_SHIFT
+from .._storage import cancelled_by
+from .locating import Clips, Locator
+from .resolve import Resolved, place_members
+from .tracks import Tracks
+
+T = TypeVar("T")
+Floats = NDArray[np.float32]
+Damage = dict[int, DataError]  # By row, counted through all the batches that were resolved together.
+_REMOTE_READS_AT_ONCE = 16
+
+
+class _Member(NamedTuple):
+    """The arguments with which a `ClipReader` reads a member."""
+
+    page: Any
+    row: int
+    number: int
+    held: Any
+
+
+class Filler:
+    def __init__(self, locator: Locator, tracks: Tracks, sample_rate: int, exact: bool) -> None:
+        self._locator, self._tracks = locator, tracks
+        self._sample_rate, self._exact = sample_rate, exact
+        self._remote = any(reader.index.remote for reader in locator.readers)
+
+    def each(self, work: Callable[[int], T], items: Sequence[int], stop: threading.Event) -> Iterable[T]:
+        """What was not read ahead from remote storage is read now, and not one request after another."""
+        if not self._remote or len(items) < 2:
+            return map(work, items)
+
+        def cancellable(item: int) -> T:
+            with cancelled_by(stop):
+                return work(item)
+
+        with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as pool:
+            return list(pool.map(cancellable, items))
+
+    def audio(self, resolved: Resolved, rows: slice, outputs: list[Floats], stop: threading.Event) -> Damage:
+        reads = resolved.reads[rows].reshape(-1)
+        among = slice(rows.start * len(outputs), rows.stop * len(outputs))
+        buffers = outputs, resolved.pages[among], resolved.sources[among], resolved.filters
+        left = self._in_kernel("fill", reads, *buffers)
+        if not left:
+            return {}
+        work = partial(self._audio_in_python, resolved, reads, outputs)
+        held = [
+            at for at in left if not self._remote or self._clips(resolved, reads[at]).held(reads[at]["clip"])
+        ]
+        absent = sorted(set(left) - set(held))
+        errors = zip([*held, *absent], [*map(work, held), *self.each(work, absent, stop)], strict=True)
+        return {int(reads[at]["clip"]): error for at, error in sorted(errors, reverse=True) if error}
+
+    def arrays(
+        self, clips: Clips, rows: slice, member: int, stop: threading.Event
+    ) -> tuple[list[Any], Damage]:
+        """One stored array of each row; None where it is damaged."""
+        some = clips.take(rows)
+        places = np.empty(len(some.rows), _kernel.PLACE)
+        place_members(places, some, member)
+        rooms = round_up(places["size"], 64)
+        memory = np.empty(rooms.sum(), np.uint8).data
+        ends = zip((rooms.cumsum() - rooms).tolist(), places["size"].tolist(), strict=True)
+        copies = [memory[start : start + size] for start, size in ends]
+        left = self._in_kernel("copy", places, copies, some.page_bytes.tolist(), some.sources.tolist())
+        errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
+        damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
+        return [
+            None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)
+        ], damage
+
+    def blame(self, clips: Clips, at: int, error: DataError) -> DataError:
+        return self._reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
+
+    def shard_of(self, clips: Clips, first: int, row: int) -> str:
+        return self._reader(clips, first + row).index.store.locate(clips.pages[first + row].shard.name)
+
+    def _in_kernel(self, call: str, table: NDArray[np.void], *buffers: list[Any]) -> Sequence[int]:
+        """The rows of the table that are left to Python."""
+        if not _kernel.available():
+            return range(len(table))
+        left = bytearray(len(table))
+        # Not `+=` around the call, which would lose what other threads add meanwhile.
+        count = _kernel.run(call, table, left, *buffers)
+        self._locator.readers[0].bytes_read += count
+        return list(compress(range(len(left)), left)) if any(left) else ()
+
+    def _audio_in_python(
+        self, resolved: Resolved, reads: NDArray[np.void], outputs: list[Floats], number: int
+    ) -> DataError | None:
+        read = reads[number]
+        clips, at = self._clips(resolved, read), int(read["clip"])
+        start, stop = int(read["origin"] + read["source_start"]), int(read["origin"] + read["source_stop"])
+        try:
+            layout, fetch = self._reader(clips, at).audio(*self._member(clips, at, int(read["member"])))
+            samples = window(layout, fetch, start, stop, self._exact)
+        except DataError as error:
+            return self.blame(clips, at, error)
+        render(read, samples, outputs[read["output"]], self._sample_rate)
+        return None
+
+    def _copy_in_python(self, clips: Clips, at: int, member: int, copy: memoryview) -> DataError | None:
+        try:
+            copy[:] = self._reader(clips, at).encoded(*self._member(clips, at, member))
+        except DataError as error:
+            return self.blame(clips, at, error)
+        return None
+
+    def _clips(self, resolved: Resolved, read: np.void) -> Clips:
+        partner = self._tracks.crops[self._tracks.tracks[read["output"]].crop].partner
+        return resolved.clips[0 if partner is None else 1 + partner]
+
+    def _reader(self, clips: Clips, at: int) -> ClipReader:
+        return self._locator.readers[int(clips.numbers[at]) >> SOURCE_SHIFT]
+
+    def _member(self, clips: Clips, at: int, member: int) -> _Member:
+        number = self._locator.members[clips.numbers[at] >> SOURCE_SHIFT, member]
+        return _Member(clips.pages[at], int(clips.rows[at]), int(number), clips.held(at))
+
+
+def move(
+    reads: NDArray[np.void], outputs: list[Floats], to_reads: NDArray[np.void], to: list[Floats]
+) -> None:
+    """Copy what reads have written to the places that they have in a batch with fewer rows."""
+    for old, new in zip(reads.ravel(), to_reads.ravel(), strict=True):
+        source, target = outputs[old["output"]].reshape(-1), to[new["output"]].reshape(-1)
+        for channel in range(new["out_channels"]):
+            row = source[old["out_offset"] + channel * old["out_stride"] :][: new["width"]]
+            target[new["out_offset"] + channel * new["out_stride"] :][: new["width"]] = row

@@ -1,0 +1,63 @@
+"""Putting together what builds a loader's batches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._base.arguments import refuse
+from .._batch.assemble import Assembler
+from .._batch.buffers import Buffers
+from .._batch.builder import BatchBuilder
+from .._batch.collate import Collate, joiner_of
+from .._batch.fields import Fields
+from .._batch.locating import Locator
+from .._batch.resolve import Resolver
+from .._batch.stages import checked_stages
+from .._batch.tracks import Tracks
+from .._batch.transforming import Transforming
+from .ordering import Ordering
+
+
+def batch_builder(
+    locator: Locator,
+    fields: Fields,
+    ordering: Ordering,
+    *,
+    sort: str | None,
+    stages: Sequence[Any],
+    transforming: Transforming,
+    collate: Callable[[list[dict[str, Any]]], Any],
+    batches_at_once: int,
+    pinned: bool,
+    exact_crops: bool,
+    skip: bool,
+) -> BatchBuilder:
+    fitting, rows = ordering.fitting, ordering.rows
+    refuse(
+        rows.groups and (sort or skip or stages),
+        'sort, stages and on_error="skip" would break up the runs of rows that Groups makes. Leave them out.',
+    )
+    refuse(
+        sort and not fields.audio,
+        "sort orders a batch by the length of its audio, and this loader reads none.",
+    )
+    packed = _packed_column(ordering, fields) if rows.packed else None
+    pad_of = joiner_of(collate).padding if isinstance(collate, Collate) else lambda _: 0
+    tracks = Tracks.of(fields, fitting, rows, packed == "audio", pad_of)
+    buffers = Buffers(batches_at_once * (len(tracks.tracks) + rows.packed), pinned)
+    assembler = Assembler(
+        fields, fitting, tracks, checked_stages(stages), transforming, collate, packed, buffers
+    )
+    resolver = Resolver(fitting, tracks, fields.crop_step, sort)
+    return BatchBuilder(locator, resolver, fields, assembler, buffers, exact_crops=exact_crops, skip=skip)
+
+
+def _packed_column(ordering: Ordering, fields: Fields) -> str:
+    if ordering.lengths_column is None:
+        return "audio"
+    sequence = fields.sequence_named(ordering.lengths_column)
+    refuse(
+        sequence is None,
+        f"Packed() lays the column in length= end to end, so {ordering.lengths_column!r} must be an array or "
+        "a list of numbers, and among columns=.",
+    )
+    return str(sequence)
