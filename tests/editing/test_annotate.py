@@ -44,7 +44,9 @@ def saved(name, write):
     "table",
     [
         lambda _: CORRECTIONS,
-        lambda _: CORRECTIONS | {"mos": torch.tensor([4.5, 3.0]), "key": np.array(CORRECTIONS["key"])},
+        lambda _: (
+            CORRECTIONS | {"mos": torch.tensor([4.5, 3.0]).bfloat16(), "key": np.array(CORRECTIONS["key"])}
+        ),
         lambda _: pd.DataFrame(CORRECTIONS).set_index("key"),
         lambda _: pd.DataFrame(CORRECTIONS).to_dict("records"),
         lambda _: pd.DataFrame(CORRECTIONS).set_index("key").to_dict("index"),
@@ -131,9 +133,7 @@ def test_a_corrected_value_takes_its_columns_type(folder):
 
 def test_a_datasets_own_table_changes_nothing(folder, dataset):
     before = files(folder)
-    assert (
-        wdsaudio.annotate(folder, dataset.table([c for c in dataset.columns if c != "notes"])).columns == ()
-    )
+    assert wdsaudio.annotate(folder, dataset.table().to_pandas()).columns == ()
     assert files(folder) == before
 
 

@@ -190,7 +190,8 @@ def _values(column: str, cells: Any, place: Callable[[int], str]) -> Values:
             f"The column {column!r} is {cells!r:.80}. Give a list or array, or a list of rows."
         )
     if hasattr(cells, "detach"):
-        cells = cells.detach().cpu().numpy()
+        cells = cells.detach().cpu()
+        cells = (cells.double() if cells.is_floating_point() else cells).numpy()  # NumPy has no bfloat16.
     if not isinstance(cells, list | tuple | range):
         with suppress(pa.ArrowException, OverflowError, UnicodeError):
             cells = (

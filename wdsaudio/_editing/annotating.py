@@ -1,6 +1,7 @@
 """`annotate`: add or correct columns, without touching the tars."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,8 @@ from .._format.arrow import Values
 from .._format.locations import Location
 from .._format.values import read_values
 from .._ingest.labels import LabelSurvey
+from .._ingest.manifests import RowError
+from .._ingest.manifests.values import json_value
 from .committing import commit, editable_index
 from .labels import labels_in
 
@@ -165,6 +168,11 @@ def _with_labels(index: Index, table: Table, count: int) -> Index:
 def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
     """New values take the column's type where that loses nothing: files and data frames blur types."""
     values = table.columns[name]
+    if values.type == arrow.TEXT and (arrow.type_of(kinds) == arrow.JSON or kinds == {"int", "float"}):
+        with suppress(ValueError, RecursionError, RowError):  # `Dataset.table` may give these as JSON text.
+            values = arrow.from_python(
+                [json_value(v, name) for v in arrow.to_python(values.cast(arrow.JSON))]
+            )
     if values.type == pa.int64() and kinds == {"text"} and not whole:
         return values.cast(arrow.TEXT)
     if values.type in (pa.int64(), pa.float64()) and kinds and kinds <= {"int", "float"}:

@@ -64,7 +64,7 @@ def _read_part(part: Index, name: str) -> NDArray[Any]:
 
 
 def read_stream(index: Index, section: Section, name: str) -> bytes:
-    """One stream of the section's file, as it was packed."""
+    """One column of the section's file, as it was packed. If it has two streams, they are joined."""
     offset, size, checksum = section.columns[name]
     location = index.store.locate(section.name)
     cure = f"Restore the file, or index the shards again with {command('index')}."
@@ -76,6 +76,7 @@ def read_stream(index: Index, section: Section, name: str) -> bytes:
             raise NotFoundError(f"{location} does not exist, and the index needs it. {cure}") from None
         if xxhash.xxh3_64_hexdigest(data) != checksum:
             raise DataError(f"{location}: the column {name!r} does not match its checksum. {cure}")
-        return zlib.decompress(data)
+        first = zlib.decompressobj()
+        return first.decompress(data) + (zlib.decompress(first.unused_data) if first.unused_data else b"")
 
     return read_checked(attempt)

@@ -1,7 +1,7 @@
 """Copies of a field's values for the columns file, so that a query need not read every sidecar.
 
 A copy is optional. `add` returns False once the values do not fit it, and readers then use the sidecars.
-Every stream is a whole number of 8-byte words, which is how the first release's `verify` reads it.
+Each begins with a zlib stream of 8 bytes a clip, since the first release's `verify` reads every column so.
 """
 
 import zlib
@@ -31,7 +31,6 @@ class _Stream:
             self._compress()
 
     def finish(self) -> bytes:
-        self._waiting += bytes(-self.size % 8)
         self._compress()
         return bytes(self._packed + self._compressor.flush())
 
@@ -59,10 +58,10 @@ class NumberCopy:
 
 
 class TextCopy:
-    """The UTF-8 texts end to end, and an int64 a clip: its text's size, or -1 for none."""
+    """An int64 a clip: its text's size, or -1 for none. A second stream has the UTF-8 texts, end to end."""
 
-    def __init__(self, text_name: str, size_name: str) -> None:
-        self._names = text_name, size_name
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._texts, self._sizes = _Stream(), _Stream()
         self._fits = True
 
@@ -81,7 +80,7 @@ class TextCopy:
 
     def streams(self) -> Iterator[tuple[str, bytes]]:
         if self._fits:
-            yield from zip(self._names, (self._texts.finish(), self._sizes.finish()), strict=True)
+            yield self._name, self._sizes.finish() + self._texts.finish()
 
 
 class LengthCopy:

@@ -54,7 +54,7 @@ class _SectionBuilder:
         self._schema = schema
         self._label_ids = {name: number for number, name in enumerate(schema.labels)}
         self._columns: dict[str, array[int]] = {}
-        self._keys = TextCopy("key_text", "key_size")
+        self._keys = TextCopy("key_text")
         self._copies: dict[str, list[NumberCopy | TextCopy | LengthCopy]] = {}
         self._kinds: dict[str, set[str]] = {}
         self._shapes: dict[str, Shape] = {}
@@ -89,7 +89,7 @@ class _SectionBuilder:
             self._kinds[name] = set()
             self._copies[name] = [
                 NumberCopy(f"number:{name}"),
-                TextCopy(f"text:{name}", f"text_size:{name}"),
+                TextCopy(f"text:{name}"),
                 LengthCopy(f"length:{name}"),
             ]
             values = [None] * self.clips + values

@@ -38,7 +38,7 @@ def derived_column(part: Index, name: str) -> NDArray[Any]:
 
 def _keys(part: Index) -> Values:
     if "key_text" in part.sections[0].columns:
-        return _texts(part, "key_text", "key_size")
+        return _texts(part, "key_text")
     return _from_sidecars(part, lambda page: page.keys)
 
 
@@ -53,15 +53,15 @@ def _values(part: Index, field: str) -> Values:
         numbers = np.frombuffer(read_stream(part, section, f"number:{field}"), "<f8")
         return pa.chunked_array([pa.array(numbers, from_pandas=True).cast(type)])
     if f"text:{field}" in section.columns:
-        return _texts(part, f"text:{field}", f"text_size:{field}")
+        return _texts(part, f"text:{field}")
     return _from_sidecars(part, lambda page: page.fields.get(field) or [None] * len(page.keys))
 
 
-def _texts(part: Index, text_name: str, size_name: str) -> Values:
-    texts, stored_sizes = (read_stream(part, part.sections[0], name) for name in (text_name, size_name))
-    sizes = np.frombuffer(stored_sizes, "<i8")
+def _texts(part: Index, name: str) -> Values:
+    data = read_stream(part, part.sections[0], name)
+    sizes = np.frombuffer(data, "<i8", part.clips)
     offsets = np.concatenate([[0], sizes.clip(0).cumsum()])
-    buffers = (np.packbits(sizes >= 0, bitorder="little"), offsets, texts)
+    buffers = (np.packbits(sizes >= 0, bitorder="little"), offsets, memoryview(data)[sizes.nbytes :])
     array = pa.Array.from_buffers(arrow.TEXT, len(sizes), list(map(pa.py_buffer, buffers)))
     array.validate(full=True)
     return pa.chunked_array([array])
