@@ -1,11 +1,12 @@
 """What packing costs: time against just decoding the same files, and peak memory for a long manifest.
 
     python benchmarks/packing.py time MANIFEST [--copies 10] [--rounds 3]
-    python benchmarks/packing.py memory [--rows 1000000]
+    python benchmarks/packing.py memory [--rows 1000000] [--described]
 
 `time` takes a `path|label` list and alternates packing it with decoding it on as many threads, both with
 soundfile and with wdsaudio's own decoders. Files are in the page cache; shards are flushed to disk.
-`memory` runs the command on a list of distinct paths to one tiny clip, and needs 5 kB of disk a row.
+`memory` runs the command on a list of distinct paths to one tiny clip, and needs 5 kB of disk a row. With
+--described, the list has only ids: its files are found with `**`, and its labels come from a joined table.
 """
 
 import argparse
@@ -62,19 +63,22 @@ def measure_time(manifest: Path, copies: int, rounds: int, folder: Path) -> None
         )
 
 
-def measure_memory(rows: int, folder: Path) -> None:
+def measure_memory(rows: int, described: bool, folder: Path) -> None:
     # Links to 1,000 files from as many folders as it takes give distinct paths without a file for each.
     (folder / "clips").mkdir()
     for number in range(1000):
         soundfile.write(folder / f"clips/utterance-{number:04d}.wav", np.full(800, number, np.int16), 8000)
     for speaker in range(-(-rows // 1000)):
         os.symlink("clips", folder / f"speaker-{speaker:05d}")
-    with open(folder / "list.txt", "w") as file:
+    with open(folder / "list.txt", "w") as file, open(folder / "labels.csv", "w") as labels:
+        labels.write("id,label\n")
         for row in range(rows):
-            file.write(f"speaker-{row // 1000:05d}/utterance-{row % 1000:04d}.wav|spk{row // 1000}\n")
-    subprocess.run(
-        [sys.executable, "-m", "wdsaudio", "pack", folder / "list.txt", folder / "out"], check=True
-    )
+            name, label = f"speaker-{row // 1000:05d}/utterance-{row % 1000:04d}", f"spk{row // 1000}"
+            file.write(f"{name}\n" if described else f"{name}.wav|{label}\n")
+            labels.write(f"{name},{label}\n")
+    command = [sys.executable, "-m", "wdsaudio", "pack", folder / "list.txt", folder / "out"]
+    options = ["--header", "id", "--audio-path", "**/{id}.wav", "--join", folder / "labels.csv"]
+    subprocess.run([*command, *(options if described else [])], check=True)
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"{rows:,} rows: peak memory {peak / 1e6:.0f} MB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU")
@@ -89,13 +93,15 @@ def main() -> None:
     timing.add_argument("manifest", type=Path)
     timing.add_argument("--copies", type=int, default=10, help="how often each row is listed")
     timing.add_argument("--rounds", type=int, default=3)
-    figures.add_parser("memory").add_argument("--rows", type=int, default=1_000_000)
+    memory = figures.add_parser("memory")
+    memory.add_argument("--rows", type=int, default=1_000_000)
+    memory.add_argument("--described", action="store_true", help="with --join and an --audio-path of **")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.figure == "time":
             measure_time(arguments.manifest, arguments.copies, arguments.rounds, Path(folder))
         else:
-            measure_memory(arguments.rows, Path(folder))
+            measure_memory(arguments.rows, arguments.described, Path(folder))
 
 
 if __name__ == "__main__":

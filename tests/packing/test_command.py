@@ -179,3 +179,17 @@ def test_bad_options(manifest, out, options):
 
 def test_a_shard_size_that_lacks_its_unit_is_refused(tmp_path):
     assert_refused(run("pack", tmp_path / "list.txt", tmp_path / "out", "--shard-size", "256"), "256MB")
+
+
+def test_a_packed_dataset_in_place_of_a_manifest(manifest, out, tmp_path):
+    wdsaudio.pack(manifest, out)
+    assert run("pack", out, tmp_path / "dogs", "--where", "label=dog").returncode == 0
+    assert sorted(keys(tmp_path / "dogs")) == [f"clips/{number}" for number in range(4)]
+    wdsaudio.pack(out, tmp_path / "copy")
+    assert keys(tmp_path / "copy") == keys(out)
+    assert_refused(run("pack", manifest, tmp_path / "no", "--where", "label=dog"), "pack a manifest first")
+    with pytest.raises(wdsaudio.SettingsError, match="leave out codec="):
+        wdsaudio.pack(wdsaudio.Dataset(out), tmp_path / "no", codec="flac")
+    listed = manifest.with_name("index.json")
+    listed.write_text('[{"path": "clips/0.wav"}]')
+    assert wdsaudio.pack(listed, tmp_path / "listed").clips == 1

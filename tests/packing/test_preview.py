@@ -27,7 +27,7 @@ def test_a_dry_run_shows_the_parts_and_writes_nothing(manifest, out):
         '  clips/0  {"path": "clips/0.wav", "label": "Aves", "primary_label": "aaa", "caption": "Hi, you", '
         '"start": 1, "end": 2}',
         f"    audio: {manifest.parent}/clips/0.wav",
-        "Checked the paths of all 1 rows; 0 cannot be packed. Nothing was written.",
+        "Checked the paths of every row (1); 0 cannot be packed. Nothing was written.",
     ]
     assert "use --label-column primary_label" in done.stderr
     assert not out.exists()

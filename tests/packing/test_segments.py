@@ -147,3 +147,11 @@ def test_a_command_s_rate_and_mix_are_applied(tmp_path, out):
         (1, 800),
         (1, 1600),
     ]
+
+
+def test_a_kaldi_segment_may_overshoot_as_in_kaldi(tmp_path, out):
+    (tmp_path / "a.wav").write_bytes(encoded(0, 8000))
+    (tmp_path / "wav.scp").write_text("r a.wav\n")
+    (tmp_path / "segments").write_text("near r 0.5 1.4\nfar r 0.5 1.6\n")
+    summary = wdsaudio.pack(tmp_path, out, on_error="skip")
+    assert (keys(out), summary.seconds, summary.skipped) == (["near"], 0.5, 1)

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .._base.errors import SettingsError
+from .._base.errors import DataError, NotFoundError, SettingsError
+from .choosing import Where, chosen
 from .options import StorageOptions, parse_storage_options
 from .terminal import printing, say
 
@@ -15,7 +16,7 @@ def _option(metavar: str, help: str) -> Any:
 
 def pack(
     manifest: Annotated[
-        str, typer.Argument(metavar="MANIFEST", help="A file, URL or folder that lists clips.")
+        str, typer.Argument(metavar="MANIFEST", help="A file, URL or folder that lists clips, or a dataset.")
     ],
     out: Annotated[str | None, typer.Argument(metavar="OUT", help="The folder or URL to write to.")] = None,
     root: Annotated[str | None, _option("DIR", "Where relative audio paths start.")] = None,
@@ -55,6 +56,7 @@ def pack(
     append: Annotated[bool, typer.Option("--append", help="Add to the dataset in OUT.")] = False,
     part: Annotated[str | None, _option("I/N", "Pack part I (from 0) of N, for `wdsaudio merge`.")] = None,
     num_workers: Annotated[int | None, _option("N", "Threads that decode.  [default: all cores]")] = None,
+    where: Where = None,
     storage_options: StorageOptions = None,
 ) -> None:
     """Check every clip of a manifest and write WebDataset shards with their index.
@@ -64,9 +66,16 @@ def pack(
     from .._editing import packer
     from .._ingest.packing import preview
 
+    options = parse_storage_options(storage_options)
+    try:
+        source = chosen([manifest], where, options) if where else manifest
+    except (DataError, NotFoundError) as error:
+        raise SettingsError(
+            f"--where chooses from a packed dataset, so pack a manifest first. {error}"
+        ) from None
     with printing(preview.logger):
         summary = packer.pack(
-            manifest,
+            source,
             out,
             root=root,
             format=format,
@@ -95,7 +104,7 @@ def pack(
             append=append,
             part=part,
             num_workers=num_workers,
-            storage_options=parse_storage_options(storage_options),
+            storage_options=options,
         )
     if not dry_run:
         say(str(summary))

@@ -93,7 +93,7 @@ def read_table(source: Any, options: Mapping[str, Any] | None, text_columns: Col
     if isinstance(source, str | os.PathLike):
         folder, name = split(os.fspath(source))
         if not name.lower().endswith(".parquet"):
-            return record_table(name, plain_records(source, options))
+            return record_table(name, plain_records(source, options, text_columns))
         return _column_table(name, _parquet_columns(folder, name, options))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):  # pandas
         frame = (

@@ -186,6 +186,7 @@ def _rows(
                 {name: AudioSource(path) for name, path in zip(audio, paths, strict=False)},
                 {renamed.get(name, name): json_value(value, name) for name, value in record.items()},
                 dict(zip(arrays, paths[len(audio) :], strict=True)),
+                is_key=True,
             )
         except RowError as error:
             yield BadRow(place, str(cells[0]), str(error))

@@ -1,45 +1,44 @@
 """`pack`: from a manifest to a dataset."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from importlib.metadata import version
-from itertools import islice
 from typing import Any
 
 import xxhash
 
-from .._base.errors import ManifestError, SettingsError
-from .._base.escaping import say
+from .._base.errors import Error, ManifestError, SettingsError
 from .._base.progress import Show, progress_bar
 from .._base.threads import worker_count
-from .._base.wording import option
+from .._base.wording import command, option
+from .._dataset.dataset import Dataset
 from .._dataset.sources import open_indexes
-from .._format import Index
-from .._ingest.labels import Labels, LabelSurvey
-from .._ingest.manifests import Reading, read_manifest
-from .._ingest.manifests.doubts import doubts
+from .._format import INDEX_NAME, Index
+from .._ingest.labels import LabelSurvey
+from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
 from .._ingest.packing.destination import Destination, exclusive
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
 from .._ingest.packing.parts import Location, open_part, require_no_dataset
-from .._ingest.packing.preview import logger as preview_logger
-from .._ingest.packing.preview import preview
-from .._ingest.packing.rejections import rejection_error, rejection_lines, skip_hint, spelling
+from .._ingest.packing.preview import check_first_rows, show_reading
+from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
 from .._ingest.packing.sharding import Sharder
 from .._ingest.packing.spool import Spool
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.survey import Survey
-from .._storage import open_store
+from .._storage import is_url, open_store, split
+from .copying import copy_dataset
+from .exporting import open_export
+from .labels import labels_in
 
 logger = logging.getLogger("wdsaudio")
-_NOTHING_LEFT = "No clip is left to pack."
-_DRY_RUN_ROWS = 1000
 
 
 def pack(
-    manifest: Location | Iterable[Mapping[str, Any]],
+    manifest: Location | Iterable[Mapping[str, Any]] | Dataset,
     out: Location | None = None,
     *,
     root: Location | None = None,
@@ -77,7 +76,8 @@ def pack(
     call goes on from its finished shards. Equal input, options and seed give equal bytes.
 
     Args:
-        manifest: What lists the clips: a file, a URL, a folder, or an iterable of dicts.
+        manifest: What lists the clips: a file, a URL, a folder, or an iterable of dicts. A `Dataset`, or the
+            place of a packed one, is copied in its order, with its stored bytes and its current columns.
         out: The folder or URL to write to. A dry run needs none.
         root: The folder that relative paths start from. By default it is the manifest's folder, or else
             the working directory.
@@ -130,42 +130,79 @@ def pack(
         raise SettingsError(f"Give {option('overwrite', True)} or {option('append', True)}, not both.")
     if part is not None and (overwrite or append):
         raise SettingsError(f"{option('part')} cannot overwrite or append. Pack the parts to a new folder.")
+    description: dict[str, Any] = {
+        "format": format,
+        "root": root,
+        "header": header,
+        "separator": separator,
+        "audio_path": audio_path,
+        "records": records,
+        "rename": rename,
+        "join": join,
+        "encoding": encoding,
+        "audio_column": audio_column,
+        "label_column": label_column,
+    }
+    described = [name for name, value in description.items() if value is not None]
+    if out is None and not dry_run:
+        raise SettingsError(
+            f"Name the folder or URL to write to, or look first with {option('dry_run', True)}."
+        )
+    if isinstance(manifest, Dataset) or (not described and _is_packed(manifest, storage_options)):
+        changes: dict[str, object] = {
+            "label_type": label_type,
+            "labels": labels,
+            "labels_from": labels_from,
+            "part": part,
+        }
+        changes |= {"codec": codec != "keep", "sample_rate": sample_rate, "seed": seed, "dry_run": dry_run}
+        unusable = (
+            described
+            + [name for name, value in changes.items() if value]
+            + ["on_error"] * (on_error != "raise")
+        )
+        if unusable or out is None:
+            raise SettingsError(
+                f"A dataset is copied as it is, so leave out {option(unusable[0])}. To change its audio or "
+                f"its classes, write it out with {command('export')} and pack that folder."
+            )
+        return copy_dataset(
+            manifest if isinstance(manifest, Dataset) else Dataset(str(manifest), storage_options),
+            out,
+            shard_size=shard_size,
+            shard_clips=shard_clips,
+            group_by=group_by,
+            overwrite=overwrite,
+            append=append,
+            num_workers=num_workers,
+            storage_options=storage_options,
+        )
+    exported = None if described else open_export(manifest)
+    if exported and labels is None and label_type is None and labels_from is None and not append:
+        label_type, labels = exported.label_type, exported.labels
     if labels_from is not None:
         if labels is not None:
             raise SettingsError(f"Give {option('labels')} or {option('labels_from')}, not both.")
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
 
-    def read(label_survey: LabelSurvey) -> Reading:
+    def read(label_survey: LabelSurvey) -> Iterable[Row | BadRow]:
+        if exported:
+            return exported.rows
         reading = read_manifest(
             manifest,
             several_labels=label_survey.takes_lists,
             class_names=label_survey.takes_names,
-            format=format,
-            root=root,
-            header=header,
-            separator=separator,
-            audio_path=audio_path,
-            records=records,
-            rename=rename,
-            join=join,
-            encoding=encoding,
-            audio_column=audio_column,
-            label_column=label_column,
             storage_options=storage_options,
+            **description,
         )
-        (say if dry_run else preview_logger.info)(preview(reading))
-        for doubt in doubts(reading, label_is_described=bool(label_type or labels)):
-            logger.warning(doubt)
+        show_reading(reading, printed=dry_run, label_is_described=bool(label_type or labels))
         label_survey.suggest(reading.classes or ())
         return reading
 
-    if dry_run:
-        return _dry_run(read(LabelSurvey(label_type, labels)), settings)
-    if out is None:
-        raise SettingsError(
-            f"Name the folder or URL to write to, or look first with {option('dry_run', True)}."
-        )
+    if dry_run or out is None:
+        check_first_rows(read(LabelSurvey(label_type, labels)), settings)
+        return Summary("", 0, 0.0, 0, 0, (), 0, None)
     store = open_store(out, storage_options)
     if part is not None:
         require_no_dataset(store)
@@ -174,7 +211,7 @@ def pack(
     with exclusive(store), progress_bar() as show:
         destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
         earlier = destination.earlier
-        label_survey = LabelSurvey(label_type, labels, _labels_in(earlier) if earlier else None)
+        label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
         with closing(Survey(settings, share, label_survey, earlier)) as survey:
             survey.read(read(label_survey), show)
             survey.settle()
@@ -193,20 +230,16 @@ def pack(
         return journal.summary(store)
 
 
-def _dry_run(reading: Reading, settings: Settings) -> Summary:
-    with closing(Spool[BadRow]()) as rejected:
-        count = 0
-        for row in islice(reading, _DRY_RUN_ROWS):
-            count += 1
-            if isinstance(row, BadRow):
-                rejected.append(row)
-        which = f"the first {count:,}" if count == _DRY_RUN_ROWS else f"all {count:,}"
-        say(f"Checked the paths of {which} rows; {len(rejected):,} cannot be packed. Nothing was written.")
-        if len(rejected) == count:
-            raise rejection_error(rejected, _NOTHING_LEFT)
-        if len(rejected) and settings.on_error == "raise":
-            raise rejection_error(rejected, skip_hint())
-    return Summary("", 0, 0.0, 0, 0, (), 0, None)
+def _is_packed(manifest: object, options: Mapping[str, Any] | None) -> bool:
+    if not isinstance(manifest, str | os.PathLike):
+        return False
+    place = os.path.expanduser(manifest)
+    name = split(place)[1]
+    is_folder = "." not in name if is_url(place) else os.path.isfile(os.path.join(place, INDEX_NAME))
+    try:
+        return (is_folder or name == INDEX_NAME) and bool(open_indexes([place], options))
+    except Error:  # A manifest may have such a name too.
+        return False
 
 
 def _fill(
@@ -229,7 +262,7 @@ def _fill(
                 row = survey.row(number)
                 rejected.append(BadRow(row.place, spelling(row), cause))
             if not journal.finished and part is None:
-                raise rejection_error(rejected, _NOTHING_LEFT)
+                raise rejection_error(rejected, NOTHING_LEFT)
         except (ManifestError, SettingsError):  # The input has to change, so no run can use these shards.
             destination.abandon(journal)
             raise
@@ -247,7 +280,7 @@ def _fill(
 
 def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -> None:
     if len(survey.rejected) and not survey.usable:
-        raise rejection_error(survey.rejected, _NOTHING_LEFT)
+        raise rejection_error(survey.rejected, NOTHING_LEFT)
     if not survey.usable:
         raise ManifestError("The manifest lists no clips. Check that it is the right file or folder.")
     if earlier and earlier.schema.label_kind != survey.schema.label_kind:
@@ -258,13 +291,6 @@ def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -
         )
     if len(survey.rejected) and settings.on_error == "raise":
         raise rejection_error(survey.rejected, skip_hint())
-
-
-def _labels_in(index: Index) -> Labels:
-    if index.schema.label_kind != "none":
-        return Labels(index.schema.label_kind, index.schema.labels)
-    kinds = {kind for section in index.sections for kind in section.fields.get("label", ())}
-    return Labels("text" if "text" in kinds else "number" if kinds & {"float", "floats"} else None)
 
 
 def _classes_of(

@@ -52,6 +52,7 @@ class Row:
     fields: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, str | NDArray[np.generic]] = field(default_factory=dict)  # Resolved .npy path or data.
     channel: int | None = None  # What a column asks for, should the file have several.
+    is_key: bool = False  # `name` is a key already, so it keeps its suffix.
 
 
 @dataclass(frozen=True, slots=True)

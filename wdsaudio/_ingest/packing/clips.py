@@ -1,7 +1,6 @@
 """Turning a row into its stretch of a tar: read, transcode if asked, and decode once to check."""
 
 import io
-import re
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,15 @@ from numpy.typing import NDArray
 
 from ..._audio import decode_bytes, encode_array, probe, transcode
 from ..._audio.layout import MAX_BYTES
-from ..._base.errors import DataError, ManifestError, StorageError
-from ..._format import Member, array_member, audio_member
+from ..._base.errors import DataError, StorageError
+from ..._format import array_member, audio_member
 from ..manifests.rows import AudioSource, Row, Samples
+from .assembly import Assembler, MemberFile
 from .cuts import Cuts
-from .rejections import json_bytes, spelling
+from .rejections import spelling
 from .settings import Settings
 from .survey import Survey, is_cut
-from .tars import Clip, tar_entries
+from .tars import Clip
 
 MAX_LENGTH_GAP = 0.05  # Seconds by which a further audio field may differ from the main one.
 
@@ -26,16 +26,12 @@ class ClipMaker:
 
     def __init__(self, survey: Survey, cuts: Cuts, settings: Settings) -> None:
         self._survey, self._cuts, self._settings = survey, cuts, settings
-        further = [name for name in survey.schema.members if name != "audio"]
-        self._infixes = {name: "." + re.sub(r"[^\w-]", "_", name)[:32] for name in further}
-        # WebDataset lowers the case of all that follows the key.
-        if len({infix.lower() for infix in self._infixes.values()}) != len(further):
-            raise ManifestError(f"The fields {further} are too alike to name files in a tar. Rename them.")
+        self._assembler = Assembler(survey.schema)
 
     def make(self, number: int) -> Clip | str:
         """The clip, or why there is none."""
         row = self._survey.row(number)
-        files: dict[str, tuple[str, bytes, Member]] = {}
+        files: dict[str, MemberFile] = {}
         seconds = 0.0
         for name in self._survey.schema.members:
             try:
@@ -46,13 +42,15 @@ class ClipMaker:
                     length = found.layout.frames / found.layout.rate
                     seconds = seconds or length
                     _require_same_length(length, seconds)
-                    files[name] = found.extension, data, audio_member(data, found)
+                    files[name] = MemberFile(found.extension, data, audio_member(data, found))
                 else:
                     data = _npy(row.arrays[name])
-                    files[name] = "npy", data, array_member(data)
+                    files[name] = MemberFile("npy", data, array_member(data))
             except DataError as error:
                 return f"{_describe(row, name)}: {error}"
-        return self._clip(self._survey.keys.key(number, row), row, files, seconds)
+        if self._survey.labels.type:
+            row.fields["label"] = self._survey.labels.stored(row.fields["label"])
+        return self._assembler.clip(self._survey.keys.key(number, row), row.fields, files, seconds)
 
     def _encoded(self, number: int, name: str, source: AudioSource) -> bytes:
         codec, rate, content = self._settings.codec, self._settings.sample_rate or source.rate, source.content
@@ -70,21 +68,6 @@ class ClipMaker:
             if len(samples) == 1
             else encode_array(samples.mean(axis=0), rate, self._settings.codec, None)
         )
-
-    def _clip(self, key: str, row: Row, files: dict[str, tuple[str, bytes, Member]], seconds: float) -> Clip:
-        labels, fields = self._survey.labels, row.fields
-        if labels.type:
-            fields["label"] = labels.stored(fields["label"])
-        entries = [
-            (f"{key}{self._infixes.get(name, '')}.{ending}", data)
-            for name, (ending, data, _) in files.items()
-        ]
-        entries.append((f"{key}.json", json_bytes(fields)))
-        if labels.kind == "class":
-            entries.append((f"{key}.cls", str(labels.ids[fields["label"]]).encode()))
-        pieces, offsets = tar_entries(entries)
-        members = {name: (offset, files[name][2]) for name, offset in zip(files, offsets, strict=False)}
-        return Clip(key, fields, members, pieces, sum(map(len, pieces)), seconds)
 
 
 def _describe(row: Row, name: str) -> str:

@@ -91,9 +91,10 @@ class Cuts:
             return result
 
     def _cut(self, path: str, sources: Sequence[AudioSource]) -> Iterator[bytes | DataError]:
+        overshoot = max((source.span or _WHOLE).overshoot for source in sources)
         for rate, alike in groupby(sources, self._rate):
             cuts = [(*_times(source.span or _WHOLE), source.channels) for source in alike]
-            yield from cut(path, cuts, self._settings.codec, rate)
+            yield from cut(path, cuts, self._settings.codec, rate, overshoot)
 
     def _rate(self, source: AudioSource) -> int | None:
         return self._settings.sample_rate or source.rate

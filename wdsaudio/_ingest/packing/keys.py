@@ -18,6 +18,7 @@ from ..._format import Index, read_column, value_hash
 from ..manifests.rows import AudioSource, Row
 
 MAX_STEM_BYTES = 180  # With suffixes, within the 255 bytes that `tar x` can give a file's name.
+_MAX_KEY_BYTES = MAX_STEM_BYTES + 30
 _NO_AUDIO = AudioSource("")
 _EXTENSION = re.compile(r"(?<=[^/\\])\.(?=[0-9]*[A-Za-z])[A-Za-z0-9]{1,5}$")
 _UNSAFE = re.compile("[.~:\x00-\x1f\x7f\ud800-\udfff]")
@@ -25,13 +26,15 @@ _UNSAFE = re.compile("[.~:\x00-\x1f\x7f\ud800-\udfff]")
 
 def stem(row: Row) -> str:
     name = row.name
-    if name == row.fields.get("path"):
+    if name == row.fields.get("path") and not row.is_key:
         name = _EXTENSION.sub("", name)
         if row.audio and (span := row.audio["audio"].span):
             scale = 1 if span.in_frames else 1000
             name += f"@{span.start * scale:.0f}-{'end' if span.stop is None else f'{span.stop * scale:.0f}'}"
     folders = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    safe = _UNSAFE.sub("_", "/".join(folders)).encode()[-MAX_STEM_BYTES:].decode(errors="ignore")
+    pieces = "/".join(folders).split("~") if row.is_key else ["/".join(folders)]
+    safe = "~".join(_UNSAFE.sub("_", piece) for piece in pieces)
+    safe = safe.encode()[-(_MAX_KEY_BYTES if row.is_key else MAX_STEM_BYTES) :].decode(errors="ignore")
     # WebDataset passes over members under a folder like "__meta__".
     return re.sub("^__+", "_", safe.lstrip("/")) or "clip"
 

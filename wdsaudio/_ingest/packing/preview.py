@@ -2,21 +2,49 @@
 
 import json
 import logging
+from collections.abc import Iterable
+from contextlib import closing
 from itertools import islice
 
-from ..._base.escaping import printable
+from ..._base.escaping import printable, say
 from ..._base.wording import option
 from ..manifests import BadRow, Reading, Row, names
-from ..manifests.doubts import other_labels
+from ..manifests.doubts import doubts, other_labels
 from ..manifests.records import Columns
 from ..manifests.spans import WHOLE
 from .keys import stem
+from .rejections import NOTHING_LEFT, rejection_error, skip_hint
+from .settings import Settings
+from .spool import Spool
 
 logger = logging.getLogger("wdsaudio.preview")
 _ROWS_SHOWN = 3
+_ROWS_CHECKED = 1000
 
 
-def preview(reading: Reading) -> str:
+def show_reading(reading: Reading, printed: bool, label_is_described: bool) -> None:
+    (say if printed else logger.info)(_preview(reading))
+    for doubt in doubts(reading, label_is_described):
+        logging.getLogger("wdsaudio").warning(doubt)
+
+
+def check_first_rows(rows: Iterable[Row | BadRow], settings: Settings) -> None:
+    """Raises as a pack of these rows would."""
+    with closing(Spool[BadRow]()) as rejected:
+        count = 0
+        for row in islice(rows, _ROWS_CHECKED):
+            count += 1
+            if isinstance(row, BadRow):
+                rejected.append(row)
+        which = f"the first {count:,} rows" if count == _ROWS_CHECKED else f"every row ({count:,})"
+        say(f"Checked the paths of {which}; {len(rejected):,} cannot be packed. Nothing was written.")
+        if len(rejected) == count:
+            raise rejection_error(rejected, NOTHING_LEFT)
+        if len(rejected) and settings.on_error == "raise":
+            raise rejection_error(rejected, skip_hint())
+
+
+def _preview(reading: Reading) -> str:
     source, preset = reading.source, reading.preset
     parts = {"format": source.form + (f", read as {preset.name}" if preset.name else "")}
     if source.header:

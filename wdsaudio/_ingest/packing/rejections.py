@@ -11,6 +11,7 @@ from ..manifests.rows import BadRow, Row
 from .spool import Spool
 
 REJECTED_NAME = "rejected.jsonl"
+NOTHING_LEFT = "No clip is left to pack."
 _MAX_LISTED = 200
 
 

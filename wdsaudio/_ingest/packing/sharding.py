@@ -21,41 +21,48 @@ _TASK_BYTES = 1 << 20
 _TASK_ROWS = 32
 
 
+def write_shards(
+    store: Store, journal: Journal, settings: Settings, clips: Iterator[tuple[int, Clip]], total: int
+) -> None:
+    """Each clip comes with its position among the `total` of the job, so that the journal can resume."""
+    position, waiting = next(clips, (total, None))
+
+    def one_shard() -> Iterator[Clip]:
+        nonlocal position, waiting
+        size, count = len(END_OF_TAR), 0
+        while waiting and count != settings.shard_clips:
+            size += waiting.size
+            if count and settings.shard_size and size > settings.shard_size:
+                return
+            yield waiting
+            count += 1
+            position, waiting = next(clips, (total, None))
+
+    credit = 0
+    while waiting:
+        shard, seconds = write_shard(
+            store, journal.first + len(journal.finished), journal.schema, one_shard()
+        )
+        journal.finished.append(Finished(shard, seconds, position))
+        # With thousands of tiny shards, saving after each would cost more than they do.
+        credit += shard.size
+        if credit >= 0:
+            credit = -journal.save(store)
+
+
 class Sharder:
     def __init__(
         self, survey: Survey, settings: Settings, journal: Journal, workers: int, show: Show
     ) -> None:
         self._survey, self._settings, self._journal = survey, settings, journal
         self._workers, self._show = workers, show
-        self._position = journal.position  # Of `_next` in the order.
-        self._next: Clip | None = None
+        self._position = journal.position
 
     def write(self, store: Store) -> None:
-        journal = self._journal
         with closing(Cuts(self._survey, self._settings)) as cuts, closing(self._clips(cuts)) as clips:
-            self._next = next(clips, None)
-            credit = 0
-            while self._next:
-                number = journal.first + len(journal.finished)
-                shard, seconds = write_shard(store, number, journal.schema, self._one_shard(clips))
-                journal.finished.append(Finished(shard, seconds, self._position))
-                # With thousands of tiny shards, saving after each would cost more than they do.
-                credit += shard.size
-                if credit >= 0:
-                    credit = -journal.save(store)
+            write_shards(store, self._journal, self._settings, clips, len(self._survey.order))
 
-    def _one_shard(self, clips: Iterator[Clip]) -> Iterator[Clip]:
-        max_size, max_clips = self._settings.shard_size, self._settings.shard_clips
-        size, count = len(END_OF_TAR), 0
-        while self._next and count != max_clips:
-            size += self._next.size
-            if count and max_size and size > max_size:
-                return
-            yield self._next
-            count += 1
-            self._next = next(clips, None)
-
-    def _clips(self, cuts: Cuts) -> Generator[Clip, None, None]:
+    def _clips(self, cuts: Cuts) -> Generator[tuple[int, Clip], None, None]:
         order = self._survey.order
         maker = ClipMaker(self._survey, cuts, self._settings)
         cuts.cut_ahead(order[self._position :], self._workers, self._show)
@@ -66,7 +73,7 @@ class Sharder:
             for batch in batches:
                 for clip in batch:
                     if isinstance(clip, Clip):
-                        yield clip
+                        yield self._position, clip
                     elif self._settings.on_error == "skip":
                         self._journal.rejected.append((self._position, clip))
                     else:
