@@ -1,4 +1,4 @@
-"""Every format decodes whole and by window, to the right samples."""
+"""Every format decodes whole and by span, to the right samples."""
 
 import csv
 import hashlib
@@ -25,7 +25,7 @@ def real_files():
     return [pytest.param(row, id=row["file"]) for row in rows]
 
 
-def assert_windows_are_slices(data, count):
+def assert_spans_are_slices(data, count):
     clip = Clip(data)
     whole, rate = decode_bytes(data)
     frames = clip.layout.frames
@@ -51,7 +51,7 @@ def flac_md5(audio, bits):
 def test_real_file_decodes_whole_and_silently(row, capfd):
     data = (FORMATS / row["file"]).read_bytes()
     if row["seconds"]:
-        whole = assert_windows_are_slices(data, count=2)
+        whole = assert_spans_are_slices(data, count=2)
         assert whole.shape[1] / probe(data).layout.rate == pytest.approx(float(row["seconds"]), abs=1e-4)
         assert len(whole) == int(row["channels"])
         if data.startswith(b"fLaC") and any(data[26:42]):
@@ -66,9 +66,9 @@ def test_real_file_decodes_whole_and_silently(row, capfd):
 
 @pytest.mark.parametrize("channels", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-def test_windows_are_slices_of_the_whole(kind, channels):
+def test_spans_are_slices_of_the_whole(kind, channels):
     data = example(kind, channels)
-    whole = assert_windows_are_slices(data, count=4)
+    whole = assert_spans_are_slices(data, count=4)
     if kind == "adpcm":  # Older versions of FFmpeg round its steps otherwise than libsndfile.
         np.testing.assert_allclose(whole, reference(data), atol=5e-3)
     elif kind in BY_LIBSNDFILE:
@@ -90,7 +90,7 @@ def test_extension_comes_from_the_content(kind, extension):
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
 def test_every_pcm_type(subtype, endian):
     data = by_libsndfile(sound(7001, 3) * 0.9, subtype=subtype, endian=endian)
-    assert np.array_equal(assert_windows_are_slices(data, count=3), reference(data))
+    assert np.array_equal(assert_spans_are_slices(data, count=3), reference(data))
 
 
 @pytest.mark.parametrize("header", [{}, {"write_xing": "0"}])
@@ -98,10 +98,10 @@ def test_every_pcm_type(subtype, endian):
     ("rate", "channels", "bit_rate"),
     [(48000, 2, 32000), (44100, 1, 320000), (32000, 1, 32000), (24000, 2, 8000), (8000, 1, 8000)],
 )
-def test_mp3_windows_at_any_depth_of_bit_reservoir(rate, channels, bit_rate, header):
+def test_mp3_spans_at_any_depth_of_bit_reservoir(rate, channels, bit_rate, header):
     data = by_ffmpeg(sound(60000, channels), rate, "mp3", "libmp3lame", bit_rate, **header)
     assert len(probe(data).layout.seek) > 10
-    whole = assert_windows_are_slices(data, count=30)
+    whole = assert_spans_are_slices(data, count=30)
     # Bytes after the last frame cost the file its table, so this is FFmpeg's own reading.
     assert len(probe(data + b"junk").layout.seek) == 0
     assert np.array_equal(decode_bytes(data + b"junk")[0], whole)
@@ -138,7 +138,7 @@ def test_chained_ogg_gives_every_link():
 
 
 @pytest.mark.parametrize("kind", ["wav", "float", "flac", "mp3"])
-def test_a_window_reads_only_its_own_bytes(kind):
+def test_a_span_reads_only_its_own_bytes(kind):
     clip = Clip(example(kind, seconds=30))
     middle = clip.layout.frames // 2
     decode(clip.layout, clip.read, middle, middle + clip.layout.rate // 2)
@@ -146,7 +146,7 @@ def test_a_window_reads_only_its_own_bytes(kind):
 
 
 @pytest.mark.parametrize("kind", ["ogg", "oga"])
-def test_a_stream_stops_at_the_end_of_the_window(kind):
+def test_a_stream_stops_at_the_end_of_the_span(kind):
     clip = Clip(example(kind, channels=2, seconds=60))
 
     def read(start, stop):
@@ -176,7 +176,7 @@ def test_flac_with_no_length_still_has_a_table():
 
 
 @pytest.mark.parametrize(("host", "copied"), [(3, 4), (3, 3), (3, 9), (9, 3), (11, 11)])
-def test_a_false_flac_header_never_gives_a_wrong_window(host, copied):
+def test_a_false_flac_header_never_gives_a_wrong_span(host, copied):
     # Noise cannot be compressed, so it is stored verbatim, along with a frame header planted in it.
     noise = np.random.default_rng(0).integers(-32768, 32768, (1, 12 * 4096), dtype=np.int16)
     clean = by_libsndfile(noise, container="FLAC")
@@ -187,7 +187,7 @@ def test_a_false_flac_header_never_gives_a_wrong_window(host, copied):
     assert data.count(header) == 2
     ambiguous = copied in (host, host + 1)
     assert len(probe(data).layout.seek) == (0 if ambiguous else 12)
-    assert np.array_equal(assert_windows_are_slices(data, count=10), noise / 32768)
+    assert np.array_equal(assert_spans_are_slices(data, count=10), noise / 32768)
 
 
 def test_digest_is_of_the_audio_not_the_file():

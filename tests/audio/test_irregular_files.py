@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.audio.files import Clip, by_ffmpeg, by_libsndfile, example, reference, sound
-from tests.audio.test_formats import assert_windows_are_slices
+from tests.audio.test_formats import assert_spans_are_slices
 from wdsaudio._audio import cut, decode, decode_bytes, probe
 from wdsaudio._base.errors import DataError
 
@@ -65,7 +65,7 @@ def test_24_bits_in_a_32_bit_container(place, peak, tmp_path):
     if place == "extensible":
         extension = struct.pack("<HHI", 22, 24, 3) + bytes.fromhex("0100000000001000800000aa00389b71")
         data = wav(words.tobytes(), 32, 8, channels=2, tag=0xFFFE, extension=extension)
-    assert np.array_equal(assert_windows_are_slices(data, count=2), values.T / 2**23)
+    assert np.array_equal(assert_spans_are_slices(data, count=2), values.T / 2**23)
     assert np.array_equal(cut_from(tmp_path, data, 100, 900), values.T[:, 100:900] / 2**23)
 
 
@@ -85,7 +85,7 @@ def test_joined_mp3_files_give_every_part(header, joint, tmp_path):
     parts = [by_ffmpeg(sound(20000, seed=seed), 22050, "mp3", "libmp3lame", **options) for seed in range(3)]
     tag = {"ID3v2": id3v2(b"title"), "ID3v1 and ID3v2": ID3V1 + id3v2(b"title")}.get(joint, id3v2(parts[0]))
     data = id3v2(b"title") + tag.join(parts) + ID3V1
-    whole = assert_windows_are_slices(data, count=40)
+    whole = assert_spans_are_slices(data, count=40)
     # Each part fills 37 frames of 576 samples. Only the outer ends lose the encoder's delay and padding.
     alone = [decode_bytes(part)[0] for part in parts]
     assert whole.shape[1] == 2 * 37 * 576 + alone[2].shape[1]
@@ -118,7 +118,7 @@ def test_webm_whose_container_states_too_short_a_lead_in(tmp_path):
     delay = b"\x56\xaa\x83" + (6_500_000).to_bytes(3)  # CodecDelay: 312 frames, in nanoseconds.
     assert right.count(delay) == 1
     data = right.replace(delay, delay[:3] + (6_500_000 // 3).to_bytes(3))
-    whole = assert_windows_are_slices(data, count=3)
+    whole = assert_spans_are_slices(data, count=3)
     assert np.array_equal(whole, decode_bytes(right)[0])
     np.testing.assert_allclose(cut_from(tmp_path, data, 100, 900), whole[:, 100:900], atol=1e-6)
     # An index that was made without this correction counts the extra frames, and still gets them.

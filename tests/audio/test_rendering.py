@@ -1,4 +1,4 @@
-"""A rendered window is the same stretch of the whole clip, mixed, resampled and fitted."""
+"""A rendered span is the same stretch of the whole clip, mixed, resampled and fitted."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ import pytest
 import soxr
 
 from tests.audio.files import Clip, by_libsndfile, example, sound
-from wdsaudio._audio import decode, render, window
+from wdsaudio._audio import decode, decode_span, render
 from wdsaudio._audio.rendering import render_plainly
 from wdsaudio._audio.samples import as_floats
 from wdsaudio._base.frames import output_frames
@@ -30,7 +30,7 @@ def rendered(clip, length, start=0, channels=1, rates=None, repeat=False):
         channels,
         -7,
     )
-    samples = window(clip.layout, clip.read, int(reads[0]["source_start"]), int(reads[0]["source_stop"]))
+    samples = decode_span(clip.layout, clip.read, int(reads[0]["source_start"]), int(reads[0]["source_stop"]))
     batch, plain = np.full((2, channels, length + 5), np.nan, np.float32)
     render(reads[0], samples, batch, out_rate)
     render_plainly(reads[0], as_floats(samples), plain, out_rate)
@@ -47,7 +47,7 @@ def rendered(clip, length, start=0, channels=1, rates=None, repeat=False):
     ],
     ids=str,
 )
-def test_resampled_windows_match_the_whole(rates):
+def test_resampled_spans_match_the_whole(rates):
     frames = min(300_000, 300_000 * rates[0] // rates[1])
     audio = np.random.default_rng(0).uniform(-1, 1, (1, frames)).astype(np.float32)
     clip = Clip(by_libsndfile(audio, subtype="FLOAT"))

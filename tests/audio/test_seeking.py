@@ -6,15 +6,17 @@ import random
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import av
 import av.filter
 import numpy as np
 import pytest
 
+import wdsaudio
 from tests.audio.files import Clip, by_ffmpeg, by_libsndfile, example, reference, sound
-from wdsaudio._audio import decode_bytes, may_gain_table, ogg, probe
-from wdsaudio._audio.decoders import window
+from tests.doc_examples import run_examples
+from wdsaudio._audio import decode_bytes, decode_span, may_gain_table, ogg, probe
 from wdsaudio._audio.layout import FFMPEG, PCM, VORBIS
 from wdsaudio._audio.samples import as_floats
 from wdsaudio._audio.seek_table import SeekTable
@@ -89,7 +91,7 @@ def made(name):
 
 
 def crop(clip, start, stop, exact=True, **changes):
-    return as_floats(window(clip.layout._replace(**changes), clip.read, start, stop, exact))
+    return as_floats(decode_span(clip.layout._replace(**changes), clip.read, start, stop, exact))
 
 
 def spans(clip, count):
@@ -215,7 +217,9 @@ def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, capfd):
             data[rng.randrange(len(data))] = rng.randrange(256)
         start = rng.randrange(clip.layout.frames - 9000)
         try:
-            found = window(clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000, False)
+            found = decode_span(
+                clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000, False
+            )
         except DataError:
             continue
         assert found.shape == (9000, clip.layout.channels)
@@ -242,3 +246,23 @@ def test_uncompressed_audio_is_read_by_offset(container, subtype, endian):
     assert clip.bytes_read <= 100 * 2 * 4
     assert np.array_equal(crop(clip, 0, 65536), whole)
     assert np.array_equal(crop(clip, 0, 65536, codec=FFMPEG, detail=0), whole)
+
+
+def test_the_loader_gives_quick_crops_only_on_request(tmp_path, monkeypatch):
+    clip, whole = made("aac, noise bands")
+    monkeypatch.chdir(tmp_path)
+    Path("a.m4a").write_bytes(clip.data)
+    wdsaudio.pack([{"id": str(number), "audio": "a.m4a"} for number in range(8)], "shards")
+    example_names = run_examples("docs/audio.md", "Exact and quick crops", wdsaudio=wdsaudio)
+    example_names["loader"].close()
+    with wdsaudio.Loader("shards", 8, seconds=3, num_workers=0) as loader:
+        exact = next(iter(loader))
+    with wdsaudio.Loader(
+        "shards", 8, seconds=3, exact_crops=False, num_workers=1, worker_type="process"
+    ) as loader:
+        quick = next(iter(loader))
+    slices = np.stack([whole[start : start + 72_000].T for start in exact["start"].tolist()])
+    assert np.array_equal(exact["audio"], slices)
+    assert quick["start"].tolist() == exact["start"].tolist()
+    assert not np.array_equal(quick["audio"], slices)
+    assert np.array_equal(quick["audio"], example_names["batch"]["audio"])

@@ -3,12 +3,12 @@
 Bad audio raises DataError with the cause and the cure; callers add the file or key.
 """
 
-from .decoders import window
-from .decoding import decode, decode_bytes, probe
+from .cutting import cut
 from .encoding import encode_array, transcode
 from .layout import Layout, Probe, Read, may_gain_table
+from .probing import decode_bytes, probe
 from .rendering import render
-from .segments import cut
+from .spans import decode, decode_span
 
 __all__ = [
     "Layout",
@@ -17,10 +17,10 @@ __all__ = [
     "cut",
     "decode",
     "decode_bytes",
+    "decode_span",
     "encode_array",
     "may_gain_table",
     "probe",
     "render",
     "transcode",
-    "window",
 ]

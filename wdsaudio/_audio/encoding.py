@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from .._base.errors import DataError, SettingsError
 from .._base.frames import output_frames
 from . import wav
-from .decoding import decode_whole, describe
 from .layout import MAX_CHANNELS, check_fits_memory, check_format, check_length
+from .probing import decode_whole, describe
 from .resampling import resample
 from .samples import Samples, as_floats, checked_peak, signed
 

@@ -24,7 +24,7 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
         return False  # Else every read ends in a seek, which fails in a file that starts at a later frame.
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:
+def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:
     """None where neither the kernel nor libsndfile can decode it, and the file must go through FFmpeg."""
     block, offsets = layout.detail >> 8, layout.seek
     first, end = start // block, -(-stop // block)

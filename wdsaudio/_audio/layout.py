@@ -25,7 +25,7 @@ Read = Callable[[int, int], bytes | memoryview]
 
 
 class Layout(NamedTuple):
-    """All that is needed to decode a window. Each codec's module explains its `detail` and `seek`."""
+    """All that is needed to decode a span. Each codec's module explains its `detail` and `seek`."""
 
     codec: int
     size: int

@@ -1,4 +1,4 @@
-"""Decode a window of MP3 from a table of its frames.
+"""Decode a span of MP3 from a table of its frames.
 
 `Layout.detail` is the end of the last frame << 16 | samples to drop at the start (the encoder's delay).
 `Layout.seek` has the offset of every fourth frame. Only a file that is an unbroken run of like frames gets a
@@ -146,11 +146,11 @@ def _gapless(tag: bytes) -> tuple[int, int, int]:
     return claimed, delay + _DECODER_DELAY, max(0, padding - _DECODER_DELAY)
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     if stop - start > _MAX_FRAMES_AT_ONCE:
         starts = range(start, stop, _MAX_FRAMES_AT_ONCE)
         return np.concatenate(
-            [window(layout, read, at, min(at + _MAX_FRAMES_AT_ONCE, stop)) for at in starts]
+            [decode_span(layout, read, at, min(at + _MAX_FRAMES_AT_ONCE, stop)) for at in starts]
         )
     codec, _, frames, rate, channels, detail, offsets = layout
     delay = detail & 0xFFFF

@@ -32,5 +32,5 @@ def resample(samples: Floats, first: int, start: int, stop: int, rate: int, out_
         result = soxr.resample(samples, rate, out_rate)
     if len(result) < stop:  # soxr rounds the length in floating point, and may round it to nothing.
         result = np.concatenate((result, np.zeros((stop - len(result), channels), np.float32)))
-    window: Floats = result[start:stop]
-    return window
+    span: Floats = result[start:stop]
+    return span

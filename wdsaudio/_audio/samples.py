@@ -53,6 +53,12 @@ def as_floats(samples: Samples) -> Floats:
     return scaled
 
 
+def channels_first(samples: Samples) -> Floats:
+    floats = as_floats(samples.T)
+    # Float WAV may still be a view of the caller's bytes.
+    return floats if floats.flags.owndata else floats.copy()
+
+
 def signed(samples: Samples) -> Samples:
     """Centre unsigned PCM on zero."""
     if samples.dtype.kind != "u":

@@ -39,7 +39,7 @@ ROUTES = {
 }
 
 
-def window(layout: Layout, read: Read, start: int, stop: int, exact: bool) -> Samples | None:
+def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool) -> Samples | None:
     """None if the crop must be streamed from the file's start."""
     if (stop - start) * layout.channels > MAX_SAMPLES:
         return None

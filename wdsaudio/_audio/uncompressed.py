@@ -48,7 +48,7 @@ def locate(layout: Layout, read: Read) -> Layout | None:
     return layout._replace(codec=PCM, detail=detail)
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     offset, channels = layout.detail >> 8, layout.channels
     codes = np.frombuffer(read(offset + start * channels, offset + stop * channels), np.uint8)
     if len(codes) != (stop - start) * channels:

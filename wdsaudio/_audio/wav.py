@@ -1,4 +1,4 @@
-"""PCM in WAV files (RIFF, big-endian RIFX, RF64), read as a NumPy view of only the window's bytes.
+"""PCM in WAV files (RIFF, big-endian RIFX, RF64), read as a NumPy view of only the span's bytes.
 
 `Layout.detail` is the offset of the first sample << 8 | big-endian << 5 | float << 4 | bytes a sample.
 PADDED_PCM has the same `detail`, and 24-bit samples in the lower three bytes of four.
@@ -71,7 +71,7 @@ def _codec_of_24_in_32_bits(layout: Layout, read: Read) -> int:
     upper = zero_above = sign_above = like_floats = True
     below_zero = False
     for start in range(0, layout.frames, _SCAN_FRAMES):
-        words = window(layout, read, start, min(start + _SCAN_FRAMES, layout.frames))
+        words = decode_span(layout, read, start, min(start + _SCAN_FRAMES, layout.frames))
         upper &= not (words & 255).any()
         zero_above &= not (words >> 24).any()
         sign_above &= np.array_equal(words << 8 >> 8, words)
@@ -126,7 +126,7 @@ def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memo
     return data
 
 
-def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     detail, channels = layout.detail, layout.channels
     data, width = _bytes_of(layout, read, start, stop), detail & 15
     if detail & 255 == 2:
@@ -138,8 +138,8 @@ def window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     return signed(np.ndarray((stop - start, channels), f"{order}{kind}{width}", data))
 
 
-def padded_window(layout: Layout, read: Read, start: int, stop: int) -> Samples:
-    return window(layout, read, start, stop) << 8
+def decode_padded_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+    return decode_span(layout, read, start, stop) << 8
 
 
 def _widen_24_bits(data: bytes | memoryview, order: str) -> Samples:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from .._audio import probe, render, window
+from .._audio import decode_span, probe, render
 from .._base.arguments import refuse
 from .._base.errors import DataError
 from .._base.frames import output_frames
@@ -108,7 +108,7 @@ class Decode:
             out = np.empty((fitting.channels, width), np.float32)
             render(
                 read,
-                window(layout, partial(_part, memoryview(audio[name])), start, stop),
+                decode_span(layout, partial(_part, memoryview(audio[name])), start, stop),
                 out,
                 fitting.sample_rate,
             )

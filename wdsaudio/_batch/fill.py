@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._audio import render, window
+from .._audio import decode_span, render
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._format import ClipReader, view_array
@@ -111,7 +111,7 @@ class Filler:
         start, stop = int(read["origin"] + read["source_start"]), int(read["origin"] + read["source_stop"])
         try:
             layout, fetch = self._reader(clips, at).audio(*self._member(clips, at, int(read["member"])))
-            samples = window(layout, fetch, start, stop, self._exact)
+            samples = decode_span(layout, fetch, start, stop, self._exact)
         except DataError as error:
             return self.blame(clips, at, error)
         render(read, samples, outputs[read["output"]], self._sample_rate)

@@ -11,8 +11,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from .._audio import Probe, decode, encode_array, probe
-from .._audio.decoding import describe
 from .._audio.layout import FLAC, MP3
+from .._audio.probing import describe
 from .._base.arguments import refuse
 from .._base.errors import DataError
 from .._base.hashing import Ints

@@ -1,4 +1,4 @@
-"""Recognise a file by its content and check all of it, or decode a window of a file already recognised."""
+"""Recognise a file by its content, and check all of it by decoding it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,32 +9,19 @@ import xxhash
 
 from .._base.errors import DataError
 from . import flac_frames, mp3, seeking, uncompressed, wav
-from .decoders import open_stream, stream_of_windows, window
 from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size
-from .samples import Floats, Samples, Stream, as_floats, checked_peak
+from .samples import Floats, Samples, Stream, as_floats, channels_first, checked_peak
 from .seek_table import Checksums
+from .spans import stream_of_spans
+from .streams import open_stream
 
 T = TypeVar("T")
-
-
-def decode(layout: Layout, read: Read, start: int = 0, stop: int | None = None) -> Floats:
-    """The slice [:, start:stop] of the whole clip, as float32 [channels, frames] at its own rate."""
-    start, stop, _ = slice(start, stop).indices(layout.frames)
-    if start >= stop:
-        return np.empty((layout.channels, 0), np.float32)
-    return _channels_first(window(layout, read, start, stop))
 
 
 def decode_bytes(data: bytes) -> tuple[Floats, int]:
     """A whole file as float32 [channels, frames], and its rate."""
     source, samples = decode_whole(data)
-    return _channels_first(samples), source.rate
-
-
-def _channels_first(samples: Samples) -> Floats:
-    floats = as_floats(samples.T)
-    # Float WAV may still be a view of the caller's bytes.
-    return floats if floats.flags.owndata else floats.copy()
+    return channels_first(samples), source.rate
 
 
 def probe(data: bytes) -> Probe:
@@ -62,7 +49,7 @@ def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
     found = _measure(source, layout)
     if source.extension in uncompressed.EXTENSIONS and (located := uncompressed.locate(found.layout, read)):
         with suppress(DataError):
-            if _measure(stream_of_windows(located, read), located).digest == found.digest:
+            if _measure(stream_of_spans(located, read), located).digest == found.digest:
                 return found._replace(layout=located)
     return found
 
@@ -97,7 +84,7 @@ def _collect(source: Stream, *_: object) -> tuple[Stream, Samples]:
 
 
 def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:
-    """Give the consumer the file's samples, from the same decoder that will later give its windows."""
+    """Give the consumer the file's samples, from the same decoder that will later give its spans."""
     size = len(data)
     if not size:
         raise DataError("the file is empty (0 bytes); remove it or restore it")
@@ -112,7 +99,7 @@ def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:
         check_length(layout.frames, layout.rate)
         # Our decoders refuse a few valid files, so FFmpeg has the last word on what is damaged.
         with suppress(DamagedError):
-            return consumer(stream_of_windows(layout, read), layout, read)
+            return consumer(stream_of_spans(layout, read), layout, read)
     layout, source = open_stream(read, size)
     with source:
         if source.claimed:

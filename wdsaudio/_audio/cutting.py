@@ -13,10 +13,11 @@ import numpy as np
 
 from .._base.errors import DataError
 from . import mp3, wav
-from .decoders import open_stream, stream_of_windows
 from .encoding import encode
 from .layout import JOINED_MP3, Layout, check_fits_memory
 from .samples import Samples, Stream
+from .spans import stream_of_spans
+from .streams import open_stream
 
 # Start, stop (None: the recording's end), whether they are frames rather than seconds, and channels to keep.
 Cut = tuple[float, float | None, bool, Sequence[int] | None]
@@ -75,7 +76,7 @@ def _open(file: BinaryIO) -> Stream:
 
     size = file.seek(0, os.SEEK_END)
     layout = wav.parse(read, size) or _joined_mp3(file)
-    return stream_of_windows(layout, read) if layout else open_stream(read, size)[1]
+    return stream_of_spans(layout, read) if layout else open_stream(read, size)[1]
 
 
 def _joined_mp3(file: BinaryIO) -> Layout | None:

@@ -1,0 +1,95 @@
+"""Decode a span of a clip, its frames from `start` to `stop`, by the quickest route that its layout has."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._base.errors import DataError
+from . import ffmpeg, flac, mp3, seeking, uncompressed, vorbis, wav
+from .layout import (
+    AFTER_LEAD_IN,
+    FFMPEG,
+    FLAC,
+    JOINED_MP3,
+    MP3,
+    PADDED_PCM,
+    PCM,
+    VORBIS,
+    Layout,
+    Read,
+    damaged,
+)
+from .samples import Floats, Samples, Stream, channels_first
+
+_EXTENSIONS = {PCM: "wav", PADDED_PCM: "wav", FFMPEG: "wav", FLAC: "flac", MP3: "mp3", JOINED_MP3: "mp3"}
+_BLOCK_SAMPLES = 1 << 19
+
+
+def _span_of_stream(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+    """Decode from the start, keep only the span, and stop at its end."""
+    if layout.route == AFTER_LEAD_IN:
+        start, stop = start + (layout.detail >> 8), stop + (layout.detail >> 8)
+    parts = []
+    position = 0
+    with (vorbis if layout.codec == VORBIS else ffmpeg).stream(read, layout.size) as source:
+        for block in source.blocks:
+            if position + len(block) > start:
+                parts.append(block[max(0, start - position) : stop - position])
+            position += len(block)
+            if position >= stop:
+                break
+    if position < stop or (source.rate, source.channels) != (layout.rate, layout.channels):
+        raise damaged("it no longer decodes to the length and format in the index")
+    return np.concatenate(parts)
+
+
+def _span_of_flac(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+    samples = flac.decode_span(layout, read, start, stop)
+    return _span_of_stream(layout, read, start, stop) if samples is None else samples
+
+
+_DECODERS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
+    PCM: wav.decode_span,
+    FLAC: _span_of_flac,
+    MP3: mp3.decode_span,
+    VORBIS: _span_of_stream,
+    FFMPEG: _span_of_stream,
+    PADDED_PCM: wav.decode_padded_span,
+    JOINED_MP3: mp3.decode_span,
+}
+
+
+def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool = True) -> Samples:
+    """Frames start to stop, where 0 <= start <= stop <= layout.frames.
+
+    They are that slice of the whole decode, bit for bit. Unless `exact`, Opus and AAC may differ from it
+    slightly, though in the same way at every call.
+    """
+    if start == stop:
+        return np.empty((0, layout.channels), np.float32)
+    route = layout.route
+    if route in uncompressed.EXPANSIONS:
+        return uncompressed.decode_span(layout, read, start, stop)
+    if (
+        route in seeking.ROUTES
+        and (samples := seeking.decode_span(layout, read, start, stop, exact)) is not None
+    ):
+        return samples
+    decoder = _DECODERS.get(layout.codec)
+    if decoder is None:
+        raise DataError(f"the index names an unknown codec (number {layout.codec}); upgrade wdsaudio")
+    return decoder(layout, read, start, stop)
+
+
+def decode(layout: Layout, read: Read, start: int = 0, stop: int | None = None) -> Floats:
+    """The slice [:, start:stop] of the whole clip, as float32 [channels, frames] at its own rate."""
+    start, stop, _ = slice(start, stop).indices(layout.frames)
+    return channels_first(decode_span(layout, read, start, max(start, stop)))
+
+
+def stream_of_spans(layout: Layout, read: Read) -> Stream:
+    """A stream of a file whose layout is known without decoding it."""
+    codec, _, frames, rate, channels, _, _ = layout
+    step = _BLOCK_SAMPLES // channels
+    blocks = (decode_span(layout, read, start, min(start + step, frames)) for start in range(0, frames, step))
+    return Stream(_EXTENSIONS[codec], rate, channels, codec in (MP3, JOINED_MP3, FFMPEG), frames, blocks)

@@ -1,0 +1,58 @@
+"""Open a file of any format as a stream from its start, after the checks that its decoder leaves out."""
+
+import re
+import struct
+from collections.abc import Generator
+
+from .._base.errors import DataError
+from . import ffmpeg, ogg, vorbis
+from .layout import AFTER_LEAD_IN, FFMPEG, VORBIS, Layout, Read, damaged
+from .samples import Samples, Stream
+
+_SPHERE_COMPRESSION = re.compile(rb"sample_coding -s\d+ ([\w-]+),embedded-([a-z]+)")
+_SPHERE_CODINGS = {"ulaw": "µ-law", "mu-law": "µ-law", "alaw": "A-law", "pcm": "PCM"}
+
+
+def open_stream(read: Read, size: int) -> tuple[Layout, Stream]:
+    """A stream of any file, and its layout as far as the header tells."""
+    head = bytes(read(0, min(size, 1024)))
+    if size < (stated := _stated_size(head, read, size)):
+        raise damaged(f"the file is truncated, with {size:,} of its {stated:,} bytes")
+    if head.startswith(b"NIST_1A"):
+        _check_sphere_compression(head)
+    codec = VORBIS if head.startswith(b"OggS") and ogg.check_pages(read, size) else FFMPEG
+    source, detail = (vorbis if codec == VORBIS else ffmpeg).stream(read, size), 0
+    if source.extension == "webm" and (lead_in := ffmpeg.lead_in_left(read, size)):
+        source, detail = source._replace(blocks=_after(lead_in, source)), lead_in << 8 | AFTER_LEAD_IN
+    return Layout(codec, size, source.claimed, source.rate, source.channels, detail, ()), source
+
+
+def _after(frames: int, source: Stream) -> Generator[Samples, None, None]:
+    with source:
+        for block in source.blocks:
+            if len(block) > frames:
+                yield block[frames:]
+            frames = max(0, frames - len(block))
+
+
+def _check_sphere_compression(head: bytes) -> None:
+    found = _SPHERE_COMPRESSION.search(head)
+    if found and found.groups() != (b"pcm", b"shorten"):
+        coding, compression = (part.decode() for part in found.groups())
+        raise DataError(
+            f"the SPHERE file holds {_SPHERE_CODINGS.get(coding, coding)} {compression} audio, which FFmpeg "
+            "cannot decode; convert it with the LDC's sph2pipe, as in `sph2pipe -f wav in.sph out.wav`"
+        )
+
+
+def _stated_size(head: bytes, read: Read, size: int) -> int:
+    """For Wave64 and CAF, whose length FFmpeg takes from the bytes that are there. -1 means unknown."""
+    if head.startswith(b"riff"):
+        return int.from_bytes(head[16:24], "little", signed=True)
+    end = 8 if head.startswith(b"caff") else size
+    while end + 12 <= size:
+        name, length = struct.unpack(">4sq", read(end, end + 12))
+        end += 12 + max(length, 0)
+        if name == b"data":
+            break
+    return end
