@@ -4,6 +4,7 @@ import soundfile
 
 import wdsaudio
 from tests.transforms.samples import RATE
+from wdsaudio import _kernel
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +16,7 @@ def pack_waves(tmp_path_factory):
             path = folder / f"{number}.wav"
             soundfile.write(path, wave, rate, "FLOAT")
             rows.append({"audio": str(path)} | {name: values[number] for name, values in columns.items()})
-        wdsaudio.pack(rows, folder / "shards")
+        wdsaudio.pack(rows, folder / "shards", shuffle=False)
         return folder / "shards"
 
     return pack
@@ -36,3 +37,13 @@ def rooms(pack_waves):
         rng.normal(0, 0.1, (n, 2)) * np.exp(-6 * np.arange(n) / n)[:, None] for n in (500, 3001, 8000)
     ]
     return pack_waves(responses)
+
+
+@pytest.fixture(params=["kernel", "plain"])
+def engine(request, monkeypatch):
+    """Runs a test with the kernel's loops, and again as on a machine that has no kernel."""
+    if request.param == "plain":
+        monkeypatch.setattr(_kernel, "available", lambda: False)
+    elif not _kernel.available():
+        pytest.skip("The kernel is not built.")
+    return request.param

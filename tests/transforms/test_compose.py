@@ -20,12 +20,14 @@ def test_public_names():
         "Gain",
         "LogMel",
         "Normalize",
+        "OneOf",
         "Random",
         "Rescale",
         "Reverb",
         "SpecAugment",
         "Tokenize",
         "Vocabulary",
+        "WhisperFeatures",
     ]
 
 
@@ -160,3 +162,44 @@ def test_random_takes_any_column_of_a_clip_or_batch():
     assert result["text"] == ["ba", "c"]
     assert result["label"].tolist() == [2, 3]
     assert result["tokens"].tolist() == [[5, 6], [7, -1]]
+
+
+@pytest.mark.parametrize("frames", [2000, 6000])
+def test_an_audio_field_of_another_length_has_its_own(frames):
+    sample = clip(3000, 4000, v=torch.ones(1, frames), audio_fields=("audio", "v"))
+    result = T.Compose({"v": [T.Rescale(2), T.Fbank()]})(sample)
+    assert (result["v"] == 2).all() and len(result["features"]) == 1 + (frames - 400) // 160
+
+
+def test_an_audio_fields_own_lengths_count_even_at_the_same_width():
+    sample = batch(clips([3, 4])) | {"v": torch.ones(2, 1, 4), "audio_fields": ("audio", "v")}
+    result = T.Compose({"v": T.Rescale(2)})(sample | {"v_lengths": torch.tensor([4, 1])})
+    assert result["v"][:, 0].tolist() == [[2, 2, 2, 2], [2, 1, 1, 1]]
+
+
+def test_steps_do_not_write_into_what_a_function_kept():
+    def keep(sample):
+        return sample | {"clean": sample["audio"]}
+
+    result = T.Compose(T.Rescale(2), keep, T.Rescale(3))(clip(audio=torch.ones(1, 4000)))
+    assert (result["clean"] == 2).all() and (result["audio"] == 6).all()
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_lengths_that_a_function_changes_in_place_count(inference):
+    def shorten(sample):
+        sample["lengths"] -= 1
+        return sample
+
+    with torch.inference_mode(inference):
+        sample = batch(clips([2, 3])) | {"audio": torch.ones(2, 1, 3)}
+        result = T.Compose(T.Rescale(2), shorten, T.Rescale(2))(sample)
+    assert result["audio"][:, 0].tolist() == [[4, 2, 1], [4, 4, 2]]
+
+
+def test_a_subclass_is_called():
+    class Marking(T.Gain):
+        def __call__(self, sample):
+            return super().__call__(sample) | {"marked": True}
+
+    assert T.Compose(Marking())(clip())["marked"]

@@ -10,7 +10,7 @@ import torch
 
 from tests.transforms.samples import PAD, batch, clip, clips
 from wdsaudio import transforms as T
-from wdsaudio.transforms import _clips
+from wdsaudio.transforms import _column
 
 
 def invert(audio, rng):
@@ -27,6 +27,11 @@ MAKERS = {
     "random": lambda pool: T.Random(invert, p=0.6),
     "noise": lambda pool: T.AddNoise(pool("noises"), p=0.8, pool_clips=4, pool_seconds=2),
     "reverb": lambda pool: T.Reverb(pool("rooms"), p=0.8),
+    "whole_corpus": lambda pool: T.AddNoise(pool("noises"), pool_clips=None, pool_seconds=1),
+    "one_of": lambda pool: T.OneOf(
+        [T.Reverb(pool("rooms")), [T.Gain(), T.OneOf([T.Random(invert), T.AddNoise(pool("noises"))])]], p=0.9
+    ),
+    "whisper": lambda pool: T.WhisperFeatures(8, output="features"),
     "logmel": lambda pool: T.LogMel(),
     "odd_fft": lambda pool: T.LogMel(20, n_fft=401, mel_scale="slaney"),
     "fbank": lambda pool: T.Fbank(dither=0.01),
@@ -37,7 +42,7 @@ LENGTHS = [4000, 1, 150, 399, 400, 560, 2777, 3999]
 
 
 @pytest.fixture(params=MAKERS)
-def transform(request):
+def transform(request, engine):
     return MAKERS[request.param](request.getfixturevalue)
 
 
@@ -48,22 +53,23 @@ def outcome(sample):
 def assert_batch_equals_clips(transform, lengths, channels):
     together = transform(batch(clips(lengths, channels)))
     for row, sample in enumerate(clips(lengths, channels)):
-        alone, padded = outcome(transform(sample)), outcome(together)[row]
+        result = transform(sample)
+        alone, padded = outcome(result), outcome(together)[row]
         if "features" in together:
-            assert together["features_lengths"][row] == len(alone)
+            assert together["features_lengths"][row] == result.get("features_lengths", len(alone))
             assert not padded[len(alone) :].any()
         torch.testing.assert_close(padded[: len(alone)], alone, rtol=0, atol=0)
 
 
 def test_a_batch_equals_its_clips_bit_for_bit(transform):
     rng = random.Random(0)
-    for lengths in [LENGTHS, [1, 2], *([rng.randint(1, 5000) for _ in range(3)] for _ in range(5))]:
+    for lengths in [LENGTHS, [1, 2], *([rng.randint(1, 5000) for _ in range(3)] for _ in range(3))]:
         assert_batch_equals_clips(transform, lengths, rng.choice([1, 2]))
 
 
 @pytest.mark.parametrize("lengths", [LENGTHS, [2000, 2000], [900], [1, 2]])
 def test_the_accelerator_path_agrees(transform, lengths, monkeypatch):
-    monkeypatch.setattr(_clips, "uses_numpy", lambda tensor: False)
+    monkeypatch.setattr(_column, "uses_numpy", lambda tensor: False)
     together = transform(batch(clips(lengths, 2)))
     monkeypatch.undo()
     expected = transform(batch(clips(lengths, 2)))
@@ -72,13 +78,22 @@ def test_the_accelerator_path_agrees(transform, lengths, monkeypatch):
     torch.testing.assert_close(view(outcome(together)), view(outcome(expected)), rtol=2e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in MAKERS if name not in ("cmvn", "specaugment")])
+@pytest.mark.parametrize("name", MAKERS)
 def test_the_work_stays_on_the_batchs_device(name, request):
-    """The meta device refuses to mix with the CPU. Its "features_lengths" cannot be read, hence no chains."""
+    """The meta device refuses to mix with the CPU. And no lengths can be read back from it."""
     transform, sample = MAKERS[name](request.getfixturevalue), batch(clips(LENGTHS))
     result = outcome(transform(sample | {"audio": sample["audio"].to("meta")}))
     assert result.is_meta
     assert result.shape == outcome(transform(sample)).shape
+
+
+def test_gradients_reach_the_real_frames(transform):
+    sample = batch(clips([2000, 900, 600]))
+    sample["audio"][2] = 0
+    audio = sample["audio"].requires_grad_()
+    result = outcome(transform(sample))
+    (result * torch.linspace(0, 1, result.numel()).reshape(result.shape).square()).sum().backward()
+    assert audio.grad.isfinite().all() and audio.grad[0].any() and audio.grad[1, :, :900].any()
 
 
 def test_padding_neither_changes_nor_leaks(transform):

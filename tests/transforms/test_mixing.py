@@ -17,7 +17,7 @@ def added(transform, sample):
 
 def pooled(pool, seed):
     rng = np.random.default_rng(0)
-    return {wave.tobytes(): wave for wave in (pool.draw(seed, RATE, rng) for _ in range(100))}
+    return {wave.tobytes(): wave for wave in (pool.drawing(seed, RATE)(rng, RATE) for _ in range(100))}
 
 
 def test_the_ratio_is_measured_on_real_frames(noises):
@@ -110,3 +110,38 @@ def test_a_damaged_source_is_not_skippable(pack_waves, tmp_path):
     shard.write_bytes(data)
     with pytest.raises(wdsaudio.SettingsError, match=shard.name):
         T.AddNoise(source)(clip())
+
+
+@pytest.mark.parametrize("kind", [T.AddNoise, T.Reverb])
+def test_without_a_pool_every_clip_is_drawn_within_the_memory(kind, pack_waves):
+    source = pack_waves(list(np.random.default_rng(0).normal(0, 0.1, (40, 1600))))
+    small, large = kind(source, pool_clips=None, pool_seconds=0.5), kind(source, pool_clips=None)
+    results = set()
+    for seed in range(300):
+        sample = clip(1600) | {"rng": np.random.default_rng(seed), "epoch_seed": seed // 100}
+        result = small(sample)["audio"]
+        assert sum(map(len, small._pool._waves.values())) <= 0.5 * RATE
+        assert torch.equal(result, large(sample | {"rng": np.random.default_rng(seed)})["audio"])
+        change = result - sample["audio"]
+        results.add(change.sign().numpy().tobytes()[:400])
+    assert len(results) == 40
+
+
+def test_without_a_pool_only_a_stretch_of_a_long_noise_is_read(pack_waves):
+    ramp = np.linspace(0, 1, 60 * RATE, dtype=np.float32)
+    pool, rng = Pool(pack_waves([ramp]), None, 1, None, from_start=False), np.random.default_rng(0)
+    stretches = [pool.drawing(0, RATE)(rng, 8000) for _ in range(60)]
+    starts = [int(np.searchsorted(ramp, stretch[0])) for stretch in stretches]
+    for start, stretch in zip(starts, stretches, strict=True):
+        assert 8000 <= len(stretch) < 8200 and np.array_equal(stretch, ramp[start : start + len(stretch)])
+    assert min(starts) < 5 * RATE and max(starts) > 55 * RATE
+
+
+def test_a_pool_is_read_once_while_it_fits(noises, monkeypatch):
+    reads, read = [], wdsaudio.Dataset.read
+    monkeypatch.setattr(wdsaudio.Dataset, "read", lambda *given: reads.append(given[1:]) or read(*given))
+    whole, cut = Pool(noises, 256, 1800, None, from_start=False), Pool(noises, 256, 2, None, from_start=False)
+    assert [len(pooled(whole, seed)) for seed in range(3)] == [6] * 3 and len(reads) == 6
+    pooled(cut, 0)
+    reads.clear()
+    assert len(pooled(cut, 0)) == 6 and not reads

@@ -1,8 +1,10 @@
 """The C kernel: hot loops that run without the GIL. Each has a plain Python twin, which serves without it."""
 
 from .binding import available, describe, run
+from .convolution import convolution_plan
 from .fft import fft_plan
 from .filters import resampling_filter
+from .mel import mel_plan
 from .tables import BY_PATH, IN_MEMORY, NO_FILTER, PLACE, READ, UNCHECKED, read_from_memory
 
 __all__ = [
@@ -13,8 +15,10 @@ __all__ = [
     "READ",
     "UNCHECKED",
     "available",
+    "convolution_plan",
     "describe",
     "fft_plan",
+    "mel_plan",
     "read_from_memory",
     "resampling_filter",
     "run",

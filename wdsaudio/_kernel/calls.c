@@ -4,10 +4,17 @@
 
 #include "copy.h"
 #include "fill.h"
+#include "transforms.h"
 
 static const Call CALLS[] = {
     {"copy", "rwWRR", copy},
     {"fill", "rwWRRR", fill},
+    {"rescale", "wrr", rescale},
+    {"normalize", "wrrr", normalize},
+    {"add_noise", "wrRrr", add_noise},
+    {"reverberate", "wrRRw", reverberate},
+    {"mask", "wrrrr", mask},
+    {"log_mel", "rrwrrR", log_mel},
 };
 
 const Call *find_call(const char *name) {

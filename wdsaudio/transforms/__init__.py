@@ -5,8 +5,10 @@ from ._compose import Compose
 from ._features import Fbank, LogMel
 from ._levels import Gain, Normalize, Rescale
 from ._masking import SpecAugment
+from ._one_of import OneOf
 from ._random import Random
 from ._text import Tokenize, Vocabulary
+from ._whisper import WhisperFeatures
 
 __all__ = [
     "AddNoise",
@@ -15,10 +17,12 @@ __all__ = [
     "Gain",
     "LogMel",
     "Normalize",
+    "OneOf",
     "Random",
     "Rescale",
     "Reverb",
     "SpecAugment",
     "Tokenize",
     "Vocabulary",
+    "WhisperFeatures",
 ]

@@ -1,31 +1,55 @@
-"""Noise and reverberation, from a pool of another packed dataset."""
+"""Noise and reverberation, from another packed dataset."""
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._kernel import convolution_plan
 from . import _arguments as check
-from ._base import require
-from ._clips import FFT_NORM, Array, ArrayTransform, Clips
-from ._pool import Pool, Wave
+from ._clips import FFT_NORM, Array, Clips
+from ._column import Column, Rewrite
+from ._pool import Draw, Pool, Wave
+from ._work import Work
 
 if TYPE_CHECKING:
     from .._dataset.dataset import Dataset
 
 
-class _Pooled(ArrayTransform):
+class _Pooled(Rewrite):
     _audio_only = True
     _pool: Pool
 
-    def _draw(self, clips: Clips, rng: np.random.Generator) -> Wave:
-        seed, rate = (require(clips.sample, name, self._name) for name in ("epoch_seed", "sample_rate"))
-        return self._pool.draw(seed, rate, rng)
+    def _drawing(self, work: Work) -> Draw:
+        return self._pool.drawing(
+            work.require("epoch_seed", self._name), work.require("sample_rate", self._name)
+        )
+
+
+class _Noise(NamedTuple):
+    wave: Wave
+    start: int
+    ratio: float  # Of its power to the clip's.
 
 
 class AddNoise(_Pooled):
-    """Adds a random stretch of a random noise, at a signal-to-noise ratio drawn uniformly from `snr_db`."""
+    """Adds a random stretch of a random noise. A noise that is shorter than the clip is repeated.
+
+    It works on "audio", or under a mapping on any audio field. A silent clip or noise changes nothing.
+
+    Args:
+        source: A packed dataset of noises: a path, a URL or a `Dataset`. Their first channel is resampled to
+            the clip's rate, and added to all of its channels.
+        snr_db: The signal-to-noise ratio in decibels: one number, or a pair (lowest, highest) to draw from
+            uniformly.
+        p: The probability that a clip is changed.
+        pool_clips: Each epoch draws from a pool of at most this many clips of `source`, chosen by the
+            loader's seed and the epoch. None draws from all of `source`.
+        pool_seconds: The most audio that is kept in memory. The longest noises of a pool are cut to
+            fit, at a random place.
+        storage_options: For a URL, as in `Dataset`.
+    """
 
     def __init__(
         self,
@@ -33,7 +57,7 @@ class AddNoise(_Pooled):
         snr_db: check.Span = (5.0, 20.0),
         *,
         p: float = 1.0,
-        pool_clips: int = 256,
+        pool_clips: int | None = 256,
         pool_seconds: float = 1800.0,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -41,41 +65,70 @@ class AddNoise(_Pooled):
         self._p = check.probability(p)
         self._pool = Pool(source, pool_clips, pool_seconds, storage_options, from_start=False)
 
-    def _apply(self, clips: Clips) -> Array:
-        noises = np.zeros((len(clips.rows), 1, clips.values.shape[-1]), np.float32)
-        ratios = []
-        for noise, length, rng in zip(noises, clips.lengths, self._rngs(clips), strict=True):
-            noise[0, :length] = _stretch(self._draw(clips, rng), length, rng)
-            ratios.append(10 ** (-rng.uniform(*self._snr_db) / 10))
-        power = clips.power(clips.values) * clips.each(ratios)
+    def _draws(self, work: Work, column: Column, rows: list[int]) -> list[_Noise]:
+        generators, draw, noises = work.generators(self._name), self._drawing(work), []
+        for row in rows:
+            rng, length = generators[row], column.lengths[row]
+            wave = draw(rng, length)
+            size = len(wave)
+            start = -int(rng.integers(size)) % size if size < length else int(rng.integers(size - length + 1))
+            noises.append(_Noise(wave, start, 10 ** (-rng.uniform(*self._snr_db) / 10)))
+        return noises
+
+    def _in_kernel(self, column: Column, rows: list[int], draws: list[_Noise]) -> None:
+        waves, starts, ratios = zip(*draws, strict=True)
+        column.run("add_noise", rows, list(waves), np.array(starts, np.int64), np.array(ratios, np.float32))
+
+    def _plainly(self, clips: Clips, draws: list[_Noise]) -> Array:
+        noises = np.zeros((len(draws), 1, clips.values.shape[-1]), np.float32)
+        for noise, length, (wave, start, _) in zip(noises, clips.lengths, draws, strict=True):
+            rest = wave[start : start + length]
+            noise[0, :length] = np.concatenate([rest, np.resize(wave[:length], length - len(rest))])
+        power = clips.power(clips.values) * clips.each([noise.ratio for noise in draws])
         return clips.values + clips.at_power(clips.send(noises), power)
 
 
-def _stretch(wave: Wave, length: int, rng: np.random.Generator) -> Wave:
-    if len(wave) < length:
-        return np.resize(np.roll(wave, rng.integers(len(wave))), length)
-    start = rng.integers(len(wave) - length + 1)
-    return wave[start : start + length]
-
-
 class Reverb(_Pooled):
-    """Convolves with a random impulse response. The clip keeps its length, its timing and its power."""
+    """Convolves with a random impulse response, aligned at its peak. Length, timing and power are kept.
+
+    It works on "audio", or under a mapping on any audio field. A silent response changes nothing.
+
+    Args:
+        source: A packed dataset of impulse responses: a path, a URL or a `Dataset`. Their first channel is
+            resampled to the clip's rate, and used for all of its channels.
+        p: The probability that a clip is changed.
+        pool_clips: Each epoch draws from a pool of at most this many clips of `source`, chosen by the
+            loader's seed and the epoch. None draws from all of `source`.
+        pool_seconds: The most audio that is kept in memory. The longest responses of a pool lose
+            their ends to fit.
+        storage_options: For a URL, as in `Dataset`.
+    """
 
     def __init__(
         self,
         source: "str | os.PathLike[str] | Dataset",
         *,
         p: float = 1.0,
-        pool_clips: int = 256,
+        pool_clips: int | None = 256,
         pool_seconds: float = 1800.0,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._p = check.probability(p)
         self._pool = Pool(source, pool_clips, pool_seconds, storage_options, from_start=True)
 
-    def _apply(self, clips: Clips) -> Array:
+    def _draws(self, work: Work, column: Column, rows: list[int]) -> list[Wave]:
+        generators, draw = work.generators(self._name), self._drawing(work)
+        return [draw(generators[row], column.lengths[row]) for row in rows]
+
+    def _in_kernel(self, column: Column, rows: list[int], draws: list[Wave]) -> None:
+        plans = [
+            convolution_plan(column.lengths[row], len(wave)) for row, wave in zip(rows, draws, strict=True)
+        ]
+        column.run("reverberate", rows, draws, plans, np.empty(column.shape, np.float32))
+
+    def _plainly(self, clips: Clips, draws: list[Wave]) -> Array:
         frames = clips.values.shape[-1]
-        responses = [_split_at_peak(self._draw(clips, rng), frames) for rng in self._rngs(clips)]
+        responses = [_split_at_peak(wave, frames) for wave in draws]
         size = _fast_size(frames + max(len(part) for response in responses for part in response))
         # The peak goes to index 0 and what precedes it wraps around, so the direct sound is not delayed.
         kernels = np.zeros((len(responses), 1, size), np.float32)

@@ -1,40 +1,10 @@
-"""What every built-in transform shares: the column it works on, and reading a sample with clear errors."""
+"""What every built-in transform shares: the column it works on, and the clips that it chooses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import Any, Self
 
-from .._base.errors import SettingsError
-
-Sample = dict[str, Any]
-
-_CONTEXT = ("rng", "sample_rate", "epoch_seed", "audio_fields")
-
-
-def is_batch(sample: Mapping[str, Any]) -> bool:
-    return isinstance(sample.get("rng", sample.get("key")), list)
-
-
-def subject(sample: Mapping[str, Any]) -> str:
-    """How a message names the clip or batch."""
-    if is_batch(sample):
-        return "the batch"
-    return f"clip {sample['key']!r}" if "key" in sample else "the sample"
-
-
-def require(sample: Mapping[str, Any], name: str, user: str) -> Any:
-    if name in sample:
-        return sample[name]
-    if name in _CONTEXT:
-        cure = "A Loader sets it for transform= and batch_transform=; anywhere else, set it yourself."
-    else:
-        columns = ", ".join(repr(column) for column in sample if column not in _CONTEXT)
-        cure = f"It has {columns}. Check the name, the Loader's columns= and the order of the transforms."
-    raise SettingsError(f"{user} needs {name!r}, which {subject(sample)} lacks. {cure}")
-
-
-def is_audio(sample: Mapping[str, Any], column: str) -> bool:
-    return column in sample.get("audio_fields", ("audio",))
+from ._work import Sample, Work
 
 
 class Transform:
@@ -45,10 +15,11 @@ class Transform:
     _p = 1.0
 
     def __call__(self, sample: Mapping[str, Any]) -> Sample:
-        require(sample, self._column, self._name)
-        return {**sample, **self._changes(sample)}
+        work = Work(sample)
+        self._run(work)
+        return work.sample
 
-    def _changes(self, sample: Mapping[str, Any]) -> Sample:
+    def _run(self, work: Work) -> None:
         raise NotImplementedError
 
     @property
@@ -60,12 +31,19 @@ class Transform:
         bound._column = column
         return bound
 
-    def _generators(self, sample: Mapping[str, Any]) -> list[Any]:
-        rng = require(sample, "rng", self._name)
-        return list(rng) if is_batch(sample) else [rng]
+    def _leaves(self) -> Iterator[Any]:
+        """The steps that may do this one's work."""
+        yield self
 
-    def _chosen(self, sample: Mapping[str, Any], count: int) -> list[int]:
+    def _chosen(self, work: Work, count: int) -> list[int]:
         """The rows that the probability selects."""
+        rows = list(range(count)) if work.rows is None else work.rows
         if self._p == 1:
-            return list(range(count))
-        return [row for row, rng in enumerate(self._generators(sample)) if rng.random() < self._p]
+            return rows
+        generators = work.generators(self._name)
+        return [row for row in rows if generators[row].random() < self._p]
+
+
+def is_built_in(step: Any) -> bool:
+    """A user's subclass may change anything, so it is called like any other function."""
+    return isinstance(step, Transform) and type(step).__module__.startswith(f"{__package__}.")

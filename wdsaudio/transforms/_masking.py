@@ -1,17 +1,34 @@
 """SpecAugment's frequency and time masks."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.arguments import whole
 from . import _arguments as check
-from ._clips import Array, ArrayTransform, Clips
+from ._clips import Array, Clips
+from ._column import Column, Rewrite
+from ._work import Work
 
 
-class SpecAugment(ArrayTransform):
-    """Masks bands of bins and runs of frames in "features", with `fill` or else the clip's mean.
+class _Masks(NamedTuple):
+    bands: list[tuple[int, int]]
+    runs: list[tuple[int, int]]
 
-    Each width is drawn from 0 to its limit. A time mask also covers at most `time_fraction` of the clip.
+
+class SpecAugment(Rewrite):
+    """Masks random bands of bins and runs of frames in "features". It does no time warping.
+
+    Each mask's width is drawn uniformly from 0 to its limit, and then its place.
+
+    Args:
+        freq_masks: The number of bands.
+        freq_width: The most bins in a band.
+        time_masks: The number of runs.
+        time_width: The most frames in a run.
+        time_fraction: The largest share of the clip in one run.
+        fill: The value of masked cells. None is the clip's mean.
+        p: The probability that a clip is changed.
     """
 
     _column = "features"
@@ -35,19 +52,36 @@ class SpecAugment(ArrayTransform):
         self._fill = None if fill is None else check.number("fill", fill)
         self._p = check.probability(p)
 
-    def _apply(self, clips: Clips) -> Array:
+    def _draws(self, work: Work, column: Column, rows: list[int]) -> list[_Masks]:
+        generators, bins, draws = work.generators(self._name), column.shape[0] * column.shape[2], []
+        for row in rows:
+            rng, length = generators[row], column.lengths[row]
+            bands = _spans(self._freq_masks, min(self._freq_width, bins), bins, rng)
+            longest = min(self._time_width, int(length * self._time_fraction))
+            draws.append(_Masks(bands, _spans(self._time_masks, longest, length, rng)))
+        return draws
+
+    def _in_kernel(self, column: Column, rows: list[int], draws: list[_Masks]) -> None:
+        bands, runs = (np.array(spans, np.int64) for spans in zip(*draws, strict=True))
+        column.run(
+            "mask", rows, bands, runs, np.array([] if self._fill is None else [self._fill], np.float32)
+        )
+
+    def _plainly(self, clips: Clips, draws: list[_Masks]) -> Array:
         count, bins, frames = clips.values.shape
         bands, runs = np.zeros((count, bins), bool), np.zeros((count, frames), bool)
-        for row, (rng, length) in enumerate(zip(self._rngs(clips), clips.lengths, strict=True)):
-            longest = min(self._time_width, int(length * self._time_fraction))
-            _mark(bands[row], self._freq_masks, min(self._freq_width, bins), rng)
-            _mark(runs[row, :length], self._time_masks, longest, rng)
+        for row, masks in enumerate(draws):
+            for masked, spans in (bands[row], masks.bands), (runs[row], masks.runs):
+                for start, stop in spans:
+                    masked[start:stop] = True
         fill = clips.mean(clips.values) if self._fill is None else clips.each([self._fill])
         return clips.xp.where(clips.send(bands[:, :, None]) | clips.send(runs[:, None]), fill, clips.values)
 
 
-def _mark(masked: NDArray[np.bool_], masks: int, widest: int, rng: np.random.Generator) -> None:
-    for _ in range(masks):
-        width = rng.integers(widest + 1)
-        start = rng.integers(len(masked) - width + 1)
-        masked[start : start + width] = True
+def _spans(count: int, widest: int, size: int, rng: np.random.Generator) -> list[tuple[int, int]]:
+    spans = []
+    for _ in range(count):
+        width = int(rng.integers(widest + 1))
+        start = int(rng.integers(size - width + 1))
+        spans.append((start, start + width))
+    return spans

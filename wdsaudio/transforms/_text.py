@@ -10,7 +10,8 @@ import torch
 from .._base.arguments import whole
 from .._base.errors import SettingsError
 from . import _arguments as check
-from ._base import Sample, Transform, is_batch, subject
+from ._base import Transform
+from ._work import Work
 
 # Many tokenizers must not be called from two threads at once: Hugging Face's fast ones change their own
 # truncation settings during a call, and phonemizers wrap C libraries with global state.
@@ -18,17 +19,32 @@ _TOKENIZING = threading.RLock()
 
 
 class _TextTransform(Transform):
-    def _value(self, sample: Mapping[str, Any]) -> Any:
-        if is_batch(sample):
+    def _converted(self, value: Any, subject: str) -> Any:
+        raise NotImplementedError
+
+    def _run(self, work: Work) -> None:
+        value = work.require(self._column, self._name)
+        if work.is_batch:
             raise SettingsError(
                 f"{self._name} works on one clip. Move it from batch_transform= to transform=."
             )
-        value = sample[self._column]
-        return value.tolist() if hasattr(value, "tolist") else value
+        output = self._output or self._column
+        work.sample[output] = self._converted(
+            value.tolist() if hasattr(value, "tolist") else value, work.subject
+        )
+        work.private.discard(output)
 
 
 class Tokenize(_TextTransform):
-    """Writes `tokenizer(text)` to `output`: ids as an int64 tensor, string tokens as a list."""
+    """Writes `tokenizer(text)` to `output`: ids as an int64 tensor, string tokens as a list.
+
+    It reads "text", or under a mapping any column, and runs only as `transform=`.
+
+    Args:
+        tokenizer: Any callable that returns a sequence of ids or strings, a mapping with "input_ids", or an
+            object with `ids`. It is never called from two threads at once.
+        output: The column to write.
+    """
 
     _column = "text"
     _output: str
@@ -42,23 +58,22 @@ class Tokenize(_TextTransform):
         self._tokenizer = tokenizer
         self._output = check.output_column(output)
 
-    def _changes(self, sample: Mapping[str, Any]) -> Sample:
-        text = self._value(sample)
-        if not isinstance(text, str):
+    def _converted(self, value: Any, subject: str) -> Any:
+        if not isinstance(value, str):
             raise SettingsError(
-                f"Tokenize needs text, but {self._column!r} of {subject(sample)} is {text!r:.80}. "
+                f"Tokenize needs text, but {self._column!r} of {subject} is {value!r:.80}. "
                 "Filter such clips out, or convert the column first."
             )
         with _TOKENIZING:
-            result = self._tokenizer(text)
+            result = self._tokenizer(value)
         tokens = _unwrapped(result)
         if isinstance(tokens, list):
             if all(hasattr(token, "__index__") for token in tokens):
-                return {self._output: torch.tensor(tokens, dtype=torch.int64)}
+                return torch.tensor(tokens, dtype=torch.int64)
             if all(isinstance(token, str) for token in tokens):
-                return {self._output: tokens}
+                return tokens
         raise SettingsError(
-            f"The tokenizer returned {result!r:.80} for {subject(sample)}. It must return a sequence of ids "
+            f"The tokenizer returned {result!r:.80} for {subject}. It must return a sequence of ids "
             "or of strings, a mapping with 'input_ids', or an object with `ids`."
         )
 
@@ -75,7 +90,11 @@ def _unwrapped(result: Any) -> Any:
 class Vocabulary(_TextTransform):
     """Replaces a list of tokens with an int64 tensor of their ids, or a single token with its id.
 
-    `tokens` lists the tokens in the order of their ids, or maps each to its id.
+    It works on "tokens", or under a mapping on any column, and runs only as `transform=`.
+
+    Args:
+        tokens: The tokens in the order of their ids, or a mapping from each token to its id.
+        unknown: The token to use for one that is not listed. Without it, such a token is a `SettingsError`.
     """
 
     _column = "tokens"
@@ -101,15 +120,14 @@ class Vocabulary(_TextTransform):
             raise SettingsError(f"unknown must be a token of the vocabulary, and {unknown!r} is not. Add it.")
         self._unknown = None if unknown is None else self._ids[unknown]
 
-    def _changes(self, sample: Mapping[str, Any]) -> Sample:
-        value = self._value(sample)
+    def _converted(self, value: Any, subject: str) -> Any:
         several = isinstance(value, list | tuple)
         ids = []
         for token in value if several else [value]:
             ids.append(self._ids.get(token, self._unknown))
             if ids[-1] is None:
                 raise SettingsError(
-                    f"{self._column!r} of {subject(sample)} holds {token!r}, which is not in the vocabulary. "
+                    f"{self._column!r} of {subject} holds {token!r}, which is not in the vocabulary. "
                     "Add it, or pass unknown= with the token to use in its place."
                 )
-        return {self._column: torch.tensor(ids, dtype=torch.int64) if several else ids[0]}
+        return torch.tensor(ids, dtype=torch.int64) if several else ids[0]

@@ -1,0 +1,174 @@
+"""What all log-mel features share: frames, a window, an FFT and a bank of filters.
+
+torchaudio gives the filters. Its own front ends do not serve here: they know nothing of each clip's length
+in a padded batch, their rounding depends on the thread count, and Kaldi's dither draws from the global
+generator.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from .. import _kernel
+from .._base.arguments import whole
+from .._base.errors import SettingsError
+from . import _arguments as check
+from ._clips import FFT_NORM, Array, Clips, as_tensor, zeros
+from ._column import ArrayTransform, Column, clip_table
+from ._work import Work, send
+
+
+class Analysis(NamedTuple):
+    """The constants of one sample rate. A filter covers few FFT bins, so only that band is kept."""
+
+    hop: int
+    n_fft: int
+    window: NDArray[np.float32]
+    bands: NDArray[np.int64]  # [bins, widest band]
+    weights: NDArray[np.float32]  # [bins, widest band, 1]
+    plan: bytes | None  # For the kernel, if it has these sizes.
+
+
+class MelFeatures(ArrayTransform):
+    _audio_only = True
+    _output: str
+    _style: str  # One of those of the kernel's mel_plan.
+    _floor: float
+    _dither = 0.0
+    _n_fft: int | None = None
+
+    def __init__(
+        self, bins: int, window_ms: float, hop_ms: float, low_hz: float, high_hz: float | None, output: str
+    ) -> None:
+        self._bins = whole("bins", bins, 4)
+        self._window_ms = check.number("window_ms", window_ms, 0.1, 10_000)
+        self._hop_ms = check.number("hop_ms", hop_ms, 0.1, 10_000)
+        self._low_hz = check.number("low_hz", low_hz, 0)
+        self._high_hz = None if high_hz is None else check.number("high_hz", high_hz, low_hz + 1)
+        self._output = check.output_column(output)
+        self._analyses: dict[int, Analysis] = {}
+
+    def _window(self, size: int) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _filters(self, rate: int, n_fft: int, high_hz: float) -> torch.Tensor:
+        """[bins, FFT bins]"""
+        raise NotImplementedError
+
+    def _count(self, length: int, analysis: Analysis) -> int:
+        raise NotImplementedError
+
+    def _frames(self, work: Work, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+        """[clips, frames, window], ready for the window."""
+        raise NotImplementedError
+
+    def _run(self, work: Work) -> None:
+        column, analysis = self._read(work, to_write=False), self._analysis(work)
+        counts = [self._count(length, analysis) if length else 0 for length in column.lengths]
+        shape = len(counts), max(counts), self._bins
+        if column.suits_kernel and analysis.plan and max(counts):
+            features = np.empty(shape, np.float32)
+            self._in_kernel(work, column, analysis, features, counts)
+        else:
+            features = zeros(column.values, *shape)
+            for clips in column.clips([row for row, count in enumerate(counts) if count]):
+                target = Clips(features.swapaxes(1, 2), clips.rows, [counts[row] for row in clips.rows])
+                target.store(self._log_mel(work, clips, analysis))
+        self._deliver(work, features, counts)
+        work.time_last.discard(self._output)
+
+    def _in_kernel(
+        self, work: Work, column: Column, analysis: Analysis, features: NDArray[np.float32], counts: list[int]
+    ) -> None:
+        shape, rows = (1, *features.shape[1:]), range(len(counts))
+        if not self._dither:
+            column.run("log_mel", rows, features, clip_table(shape, rows, counts), analysis.plan, [])
+            return
+        # The noise is larger than the audio, so only one clip has it at a time.
+        for row, rng in enumerate(work.generators(self._name)):
+            noise = rng.standard_normal((counts[row], len(analysis.window)), np.float32)
+            column.run("log_mel", [row], features, clip_table(shape, [row], counts), analysis.plan, [noise])
+
+    def _deliver(self, work: Work, features: Array, counts: list[int]) -> None:
+        tensor = work.sample[self._output] = as_tensor(features if work.is_batch else features[0])
+        work.private.add(self._output)
+        if work.is_batch:
+            work.sample[f"{self._output}_lengths"] = send(np.array(counts, np.int64), tensor.device)
+            work.remember(f"{self._output}_lengths", counts)
+
+    def _log_mel(self, work: Work, clips: Clips, analysis: Analysis) -> Array:
+        """[clips, bins, frames]"""
+        frames = self._frames(work, clips, clips.values.mean(1), analysis) * clips.send(analysis.window)
+        spectrum = clips.xp.fft.rfft(frames, analysis.n_fft, norm=FFT_NORM)
+        power = (spectrum.real**2 + spectrum.imag**2).swapaxes(1, 2)
+        # No matrix product: BLAS rounds by its thread count, and autocast would make it half precision.
+        bands = power[:, clips.send(analysis.bands)]
+        bands *= clips.send(analysis.weights)
+        return clips.xp.log(bands.sum(2).clip(min=self._floor))
+
+    def _analysis(self, work: Work) -> Analysis:
+        rate = work.require("sample_rate", self._name)
+        if rate not in self._analyses:
+            self._analyses[rate] = self._analyse(rate)
+        return self._analyses[rate]
+
+    def _analyse(self, rate: int) -> Analysis:
+        # Rounded down as in Kaldi, but 256 frames given as 256 / 22.05 ms must not become 255.
+        size, hop = (int(rate * ms / 1000 + 1e-6) for ms in (self._window_ms, self._hop_ms))
+        n_fft = self._n_fft or 1 << (size - 1).bit_length()
+        high_hz = self._high_hz or rate / 2
+        if not self._low_hz < high_hz <= rate / 2:
+            raise SettingsError(
+                f"{self._name} covers {self._low_hz:g} to {high_hz:g} Hz, but audio at {rate} Hz ends at "
+                f"{rate / 2:g} Hz. Lower low_hz and high_hz, or raise the sample rate."
+            )
+        if hop < 1 or not 2 <= size <= n_fft:
+            raise SettingsError(
+                f"At {rate} Hz, {self._name} has a hop of {hop} and a window of {size} samples. The hop must "
+                f"be at least 1 and the window from 2 to n_fft ({n_fft}). Change hop_ms, window_ms or n_fft."
+            )
+        filters = self._filters(rate, n_fft, high_hz).numpy()
+        used = filters > 0
+        width = max(1, used.sum(1).max())
+        bands = np.minimum(used.argmax(1), filters.shape[1] - width)[:, None] + np.arange(width)
+        # The factor undoes FFT_NORM.
+        weights = (np.take_along_axis(filters, bands, 1)[..., None] * n_fft).astype(np.float32)
+        window = self._window(size).astype(np.float32)
+        plan = _kernel.mel_plan(self._style, window, hop, n_fft, filters, self._floor, self._dither)
+        return Analysis(hop, n_fft, window, bands, weights, plan)
+
+
+def windows(signal: Array, size: int, hop: int) -> Array:
+    if isinstance(signal, np.ndarray):
+        return np.lib.stride_tricks.sliding_window_view(signal, size, -1)[:, ::hop]
+    return signal.unfold(-1, size, hop)
+
+
+def centred_windows(clips: Clips, mono: Array, lengths: list[int], analysis: Analysis) -> Array:
+    """Each clip is mirrored at its own end, and back and forth if it is shorter than half an FFT."""
+    margin, size = analysis.n_fft // 2, len(analysis.window)
+    signal = zeros(mono, len(mono), max(lengths) + 2 * margin)
+    signal[:, margin : margin + mono.shape[1]] = mono
+    ends = np.array(lengths)[:, None]
+    outside = np.arange(-margin, margin) + ends * (np.arange(2 * margin) >= margin)
+    period = np.maximum(1, 2 * ends - 2)
+    mirrored = np.minimum(outside % period, -outside % period)
+    rows = clips.send(np.arange(len(mono))[:, None])
+    signal[rows, clips.send(outside + margin)] = signal[rows, clips.send(mirrored + margin)]
+    # The window stands in the middle of the FFT. Moving it to the front turns only the spectrum's phases.
+    unused = (analysis.n_fft - size) // 2
+    return windows(signal, analysis.n_fft, analysis.hop)[..., unused : unused + size]
+
+
+def hann(size: int) -> NDArray[Any]:
+    return np.hanning(size + 1)[:-1]
+
+
+def triangles(bins: int, rate: int, n_fft: int, low_hz: float, high_hz: float, scale: str) -> torch.Tensor:
+    from torchaudio.functional import melscale_fbanks
+
+    norm = "slaney" if scale == "slaney" else None
+    filters: torch.Tensor = melscale_fbanks(n_fft // 2 + 1, low_hz, high_hz, bins, rate, norm, scale)
+    return filters.T
