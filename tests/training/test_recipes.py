@@ -45,6 +45,20 @@ def joined(batches, column):
     return [value for batch in batches for value in batch[column]]
 
 
+def augmentation_of(wet, clean):
+    """Which voice `wet` holds, dry or in the test's room, and whether the rest is the hum or nothing."""
+    echoed = 0.9 * clean + 0.5 * np.r_[np.zeros(808), clean[:-808]]
+    voices = {"dry": clean, "reverb": echoed * np.sqrt(np.sum(clean**2) / np.sum(echoed**2))}
+    for name, voice in voices.items():
+        if np.abs(wet - voice).max() < 1e-6:
+            return name, "quiet"
+        spectrum = np.abs(np.fft.rfft(wet - voice)) ** 2
+        if spectrum[6000] > 0.999 * spectrum.sum():
+            assert -0.001 < 10 * np.log10(np.sum(voice**2) / np.sum((wet - voice) ** 2)) < 15.001
+            return name, "noise"
+    raise AssertionError("The clip is neither voice, with or without the hum.")
+
+
 def test_speaker_embedding():
     heading, voices = "Speaker embedding with noise and reverb", {"ann": 300, "bob": 500}
     more = [f"wav/{name}/{n}.wav|{name}" for name in voices for n in range(2, 31)]
@@ -70,12 +84,10 @@ def test_speaker_embedding():
         *(joined(*each) for each in [(batches, "audio"), (dry, "audio"), (batches, "label")]), strict=True
     ):
         assert loudest_hz(clean[0]) == voices[loader.dataset.labels[label]]
-        spectrum = torch.fft.rfft(wet[0]).abs().square()
-        hum = spectrum[5990:6010].sum()
-        snr = 10 * torch.log10((spectrum.sum() - hum) / hum)
-        assert -0.1 < snr < 15.1 or snr > 40
-        kinds["noise" if snr < 40 else "dry" if torch.equal(wet, clean) else "reverb"] += 1
-    assert 25 <= kinds["noise"] <= 47 and kinds["reverb"] and kinds["dry"]
+        kinds[augmentation_of(wet[0].double().numpy(), clean[0].double().numpy())] += 1
+    assert len(kinds) == 4
+    assert 25 <= kinds["dry", "noise"] + kinds["reverb", "noise"] <= 47
+    assert 14 <= kinds["reverb", "quiet"] + kinds["reverb", "noise"] <= 34
     train, held_out = wdsaudio.Dataset("shards/speakers").split(0.5, by="label")
     assert {clip["label"] for clip in train}.isdisjoint(clip["label"] for clip in held_out)
 
