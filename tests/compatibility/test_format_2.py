@@ -41,6 +41,13 @@ def test_an_annotated_dataset_opens_whole():
         assert np.corrcoef(clip["audio"][0], np.sin(2 * np.pi * (200 + 20 * number) * times))[0, 1] > 0.9
 
 
+def test_a_dataset_without_audio_opens_whole():
+    (batch,) = wdsaudio.Loader(STORED / "tokens", 4, audio=False, shuffle=False, num_workers=0)
+    assert batch["text"] == [f"packed {n}" for n in range(4)] and batch["take"].tolist() == [0, 1, 2, 3]
+    assert batch["codes"][:, :, 7].tolist() == [[n] * (n + 1) + [0] * (3 - n) for n in range(4)]
+    assert wdsaudio.Dataset(STORED / "tokens")._lengths("codes").tolist() == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
 def test_they_are_of_version_2_and_sound(folder):
     assert json.loads((folder / "index.json").read_bytes())["version"] == 2

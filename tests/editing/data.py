@@ -1,11 +1,21 @@
 """A dataset with a column of every type, whose values can be recomputed."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import wdsaudio
 from tests.loading.data import row
 from wdsaudio._cli.app import main
+
+TESTS = Path(__file__).parents[1]
+OLD_DATASETS = [
+    TESTS / "compatibility/format_1/packed",
+    TESTS / "compatibility/format_1/foreign",
+    TESTS / "pinned/data/lossy",
+    TESTS / "pinned/data/pairs",
+]
 
 
 def key(number):

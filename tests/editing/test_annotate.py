@@ -131,6 +131,12 @@ def test_a_corrected_value_takes_its_columns_type(folder):
     assert [dataset.columns[name] for name in ("speaker", "take", "snr")] == [str, int, float]
 
 
+def test_cells_of_a_text_column_stay_as_written(folder, tmp_path):
+    (tmp_path / "fix.csv").write_text(f"key,speaker\n{key(0)},3.10\n")
+    wdsaudio.annotate(folder, tmp_path / "fix.csv")
+    assert column(folder, "speaker")[:2] == ["3.10", "s1"]
+
+
 def test_a_datasets_own_table_changes_nothing(folder, dataset):
     before = files(folder)
     assert wdsaudio.annotate(folder, dataset.table().to_pandas()).columns == ()

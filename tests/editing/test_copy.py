@@ -1,23 +1,13 @@
 import json
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import wdsaudio
-from tests.editing.data import assert_same_clips, key, keys, make, run
+from tests.editing.data import OLD_DATASETS, assert_same_clips, key, keys, make, run
 from tests.loading.data import row
 from wdsaudio._audio import decoding
-from wdsaudio._editing.copying import copy_dataset
-
-TESTS = Path(__file__).parents[1]
-OLD_DATASETS = [
-    TESTS / "compatibility/format_1/packed",
-    TESTS / "compatibility/format_1/foreign",
-    TESTS / "pinned/data/lossy",
-    TESTS / "pinned/data/pairs",
-]
 
 
 def members(folder):
@@ -33,7 +23,7 @@ def test_a_copy_has_the_chosen_bytes_and_the_current_columns(folder, tmp_path, m
     chosen = wdsaudio.Dataset(folder).filter(where={"take": [0, 1]})
     with monkeypatch.context() as patch:
         patch.setattr(decoding, "_measure", None)
-        summary = copy_dataset(chosen, tmp_path / "copy", shard_clips=5)
+        summary = wdsaudio.pack(chosen, tmp_path / "copy", shard_clips=5)
     assert (summary.clips, summary.shards, summary.seconds) == (16, 4, pytest.approx(chosen.durations.sum()))
     assert_same_clips(wdsaudio.Dataset(tmp_path / "copy"), chosen)
     old, new = members(folder), members(tmp_path / "copy")
@@ -45,14 +35,14 @@ def test_a_copy_has_the_chosen_bytes_and_the_current_columns(folder, tmp_path, m
 
 @pytest.mark.parametrize("source", OLD_DATASETS, ids=lambda path: path.name)
 def test_the_first_releases_datasets_can_be_copied(source, tmp_path):
-    copy_dataset(wdsaudio.Dataset(source), tmp_path)
+    wdsaudio.pack(wdsaudio.Dataset(source), tmp_path)
     assert_same_clips(wdsaudio.Dataset(tmp_path), wdsaudio.Dataset(source))
 
 
 def test_datasets_are_joined_and_appended_with_distinct_keys(dataset, tmp_path, caplog):
     other = make(tmp_path / "other", [0, 50], labels=["owl", "class0"])
-    copy_dataset(wdsaudio.Dataset([other, dataset[:2]]), tmp_path / "copy")
-    copy_dataset(dataset[:4:3], tmp_path / "copy", append=True)
+    wdsaudio.pack(wdsaudio.Dataset([other, dataset[:2]]), tmp_path / "copy")
+    wdsaudio.pack(dataset[:4:3], tmp_path / "copy", append=True)
     copy = wdsaudio.Dataset(tmp_path / "copy")
     assert [name.partition("~")[0] for name in keys(copy)] == list(map(key, [0, 50, 0, 1, 0, 3]))
     assert len(set(keys(copy))) == 6 and "get a suffix: 1" in caplog.text
@@ -68,13 +58,13 @@ def test_datasets_are_joined_and_appended_with_distinct_keys(dataset, tmp_path, 
 
 def test_a_dataset_is_pruned_in_place(folder, dataset):
     wdsaudio.annotate(folder, {key(3): {"mos": 2}})
-    copy_dataset(wdsaudio.Dataset(folder)[::3], folder, overwrite=True)
+    wdsaudio.pack(wdsaudio.Dataset(folder)[::3], folder, overwrite=True)
     pruned = wdsaudio.Dataset(folder)
     assert keys(pruned) == keys(dataset[::3]) and pruned[1]["mos"] == 2
 
 
 def test_a_copy_can_group_clips(dataset, tmp_path):
-    copy_dataset(dataset, tmp_path, group_by="speaker")
+    wdsaudio.pack(dataset, tmp_path, group_by="speaker")
     speakers = wdsaudio.Dataset(tmp_path).column("speaker")
     assert len(speakers) == 40 and np.count_nonzero(speakers[1:] != speakers[:-1]) == 6
 
@@ -84,7 +74,7 @@ def test_damage_is_never_copied(folder, tmp_path):
     data[600] ^= 1
     (folder / "shard-000001.tar").write_bytes(data)
     with pytest.raises(wdsaudio.DataError, match=key(11)):
-        copy_dataset(wdsaudio.Dataset(folder), tmp_path / "copy")
+        wdsaudio.pack(wdsaudio.Dataset(folder), tmp_path / "copy")
     assert not (tmp_path / "copy/index.json").exists()
 
 
@@ -96,5 +86,5 @@ def test_what_cannot_be_copied_is_refused(dataset, tmp_path):
         (wdsaudio.Dataset([dataset, tmp_path / "plain"]), "Keep them apart"),
     ]:
         with pytest.raises(wdsaudio.SettingsError, match=message):
-            copy_dataset(source, tmp_path / "copy")
+            wdsaudio.pack(source, tmp_path / "copy")
     assert not (tmp_path / "copy").exists()

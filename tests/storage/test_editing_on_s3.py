@@ -7,7 +7,6 @@ import numpy as np
 import wdsaudio
 from tests.editing.data import assert_same_clips, key, make
 from wdsaudio._editing import annotating
-from wdsaudio._editing.copying import copy_dataset
 from wdsaudio._format import annotations
 
 
@@ -34,7 +33,7 @@ def test_writers_at_once_lose_nothing(bucket):
         )
     dataset = wdsaudio.Dataset(bucket.url, bucket.options)
     assert dataset.column("take")[:4].tolist() == [100, 101, 102, 3]
-    copy_dataset(dataset[:5], f"{bucket.url}/copy", storage_options=bucket.options)
+    wdsaudio.pack(dataset[:5], f"{bucket.url}/copy", storage_options=bucket.options)
     assert_same_clips(wdsaudio.Dataset(f"{bucket.url}/copy", bucket.options), dataset[:5])
     wdsaudio.export(dataset[:5], f"{bucket.url}/files", storage_options=bucket.options)
     assert bytes(bucket.open().read("files/manifest.jsonl")).count(b"\n") == 5

@@ -5,7 +5,6 @@ import wdsaudio
 from tests.crashes.operations import Operation
 from tests.editing.data import key, make
 from tests.packing.helpers import snapshot
-from wdsaudio._editing.copying import copy_dataset
 from wdsaudio._editing.seek_tables import add_seek_tables
 
 LOSSY = Path(__file__).parents[2] / "pinned/data/lossy"
@@ -31,7 +30,7 @@ def both(out, source):
 
 
 def copy(**options):
-    return lambda out, source: copy_dataset(
+    return lambda out, source: wdsaudio.pack(
         wdsaudio.Dataset(source / "set")[::2], out, shard_clips=2, num_workers=1, **options
     )
 
