@@ -15,7 +15,10 @@ OneDataset = Annotated[
 def annotate(
     dataset: OneDataset,
     table: Annotated[
-        str, typer.Argument(metavar="TABLE", help="A CSV, TSV, JSON or Parquet file with the column 'key'.")
+        str,
+        typer.Argument(
+            metavar="TABLE", help="A CSV, TSV, JSON or Parquet file with the column 'key', or RTTM."
+        ),
     ],
     storage_options: StorageOptions = None,
 ) -> None:

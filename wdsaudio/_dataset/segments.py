@@ -1,6 +1,5 @@
 """Excerpts that a table lists: an RTTM file, or any table with a key, a start and an end."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from .._format import Page, Schema, arrow, read_column
 from .._format.arrow import Values
 from .._ingest.labels import Labels, LabelSurvey
 from .excerpts import Excerpts, Rows
-from .rttm import rttm_records
+from .rttm import is_rttm, rttm_records
 from .selection import Selection, positions_in
 from .tables import Table, read_table, record_table
 
@@ -77,9 +76,10 @@ def with_segments(
     selections: Sequence[Selection], source: Any, options: Mapping[str, Any] | None
 ) -> list[Selection]:
     """Rows of recordings that a filter or split left out are passed over."""
-    is_rttm = isinstance(source, str | os.PathLike) and ".rttm" in os.path.basename(source).lower()
     table = (
-        record_table(str(source), rttm_records(source, options)) if is_rttm else read_table(source, options)
+        record_table(str(source), rttm_records(source, options))
+        if is_rttm(source)
+        else read_table(source, options)
     )
     starts, ends = _times(table)
     hashes = arrow.hashes(table.keys)

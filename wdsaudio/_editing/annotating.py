@@ -14,8 +14,9 @@ from .._base.escaping import printable
 from .._base.hashing import Ints
 from .._dataset.columns import EXACT_IN_FLOAT32, Columns
 from .._dataset.dataset import Dataset
+from .._dataset.rttm import is_rttm, rttm_turns
 from .._dataset.selection import Selection
-from .._dataset.tables import Table, read_table
+from .._dataset.tables import Table, read_table, record_table
 from .._format import Index, Section, arrow
 from .._format.annotations import write_annotation
 from .._format.arrow import Values
@@ -57,6 +58,8 @@ def annotate(
         dataset: The dataset's folder, `index.json` or URL, or a `Dataset` opened from there.
         rows: A table with the column "key": a CSV, TSV, JSON or Parquet file; a data frame or Arrow table;
             an iterable of dicts; a dict of columns; or a dict from each key to a dict of its values.
+            Or an `.rttm` file, which gives each recording the column "turns": a list of
+            `[start, end, speaker]`, for `Field(kind="spans")`.
         storage_options: Settings for remote storage.
 
     Returns:
@@ -68,7 +71,10 @@ def annotate(
     index = editable_index(dataset, storage_options)
     columns = Columns([Selection(index)])
     texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
-    table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
+    if is_rttm(rows):
+        table = record_table(str(rows), rttm_turns(rows, storage_options))
+    else:
+        table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
     if not table.columns:
         raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
     changed: dict[str, None] = {}
