@@ -200,3 +200,13 @@ def test_a_new_index_keeps_the_files_of_annotations_and_says_so(annotated, caplo
     assert ("['score']" in caplog.text, name in caplog.text) == (True, True)
     wdsaudio.annotate(annotated, annotated / name)
     assert [clip["score"] for clip in wdsaudio.Dataset(annotated)] == [2, 5]
+
+
+@pytest.mark.parametrize("new_clips", [1, 12])
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_a_loader_says_that_its_dataset_was_replaced(manifest, out, new_clips, on_error):
+    wdsaudio.pack(manifest, out, shard_clips=2)
+    loader = wdsaudio.Loader(out, 2, on_error=on_error)
+    wdsaudio.pack(rows("a" * new_clips), out, shard_clips=2, overwrite=True)
+    with pytest.raises(wdsaudio.StorageError, match="was replaced after it had been opened"):
+        list(loader)

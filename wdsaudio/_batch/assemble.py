@@ -128,16 +128,18 @@ class Assembler:
 
     def _ordered(self, filled: Filled) -> dict[str, Any]:
         """The loader's own columns, and then the stored ones in their order."""
+        if not filled.others:
+            return filled.columns
         every = filled.columns | filled.others
         stored = {name: every.pop(name) for name in self._order}
         return every | stored
 
     def _from_arrays(self, filled: Filled, known: Known) -> dict[str, Any]:
         assert self.joiner
-        columns = self._audio_columns(filled.audio)
+        columns, apart = self._audio_columns(filled.audio), (*self.joiner.lists, *self.joiner.concatenate)
         for name, values in self._ordered(filled).items():
             if isinstance(values, np.ndarray):
-                values = torch.from_numpy(values) if self.joiner.stacks([name]) else values.tolist()
+                values = values.tolist() if name in apart else torch.from_numpy(values)
             columns[name] = values
         self.joiner.require_fields(columns)
         if not self._packed:

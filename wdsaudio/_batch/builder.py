@@ -60,7 +60,10 @@ class BatchBuilder:
         self._resolver, self._fields, self._skip = resolver, fields, skip
         self._gatherer = Gatherer(locator, fields, resolver.tracks)
         self._filler = Filler(locator, resolver.tracks, self.sample_rate, exact_crops)
-        self._numbers = [name for name in fields.values if assembler.takes_array(name)]
+        self._gathered = {
+            name: assembler.takes_array(name) for name in fields.values if fields.is_small(name)
+        }
+        self._has_others = bool(fields.arrays) or len(self._gathered) < len(fields.values)
 
     def pages_for(self, batches: Sequence[PlannedBatch]) -> PageList:
         return self.locator.pages_of(self.locator.addresses(clips_of(batches)))
@@ -73,7 +76,7 @@ class BatchBuilder:
         fetched: Sequence[Fetched] | None = None,
     ) -> list[Prepared]:
         resolved = self._resolver.resolve(batches, self.locator.clips(wanted, pages, fetched))
-        gathered = self._gatherer.gather(batches, resolved, self._numbers)
+        gathered = self._gatherer.gather(batches, resolved, self._gathered)
         return [Prepared(resolved, gathered, number) for number in range(len(batches))]
 
     def build(self, task: Task, stop: threading.Event) -> Built:
@@ -86,7 +89,7 @@ class BatchBuilder:
                 return Built.empty(task.planned, skipped)
             arrays, tensors = self._outputs(prepared)
             damage = self._filler.audio(prepared.resolved, prepared.rows, arrays, stop) if arrays else {}
-            others = self._other_columns(prepared, damage, stop)
+            others = self._other_columns(prepared, damage, stop) if self._has_others else {}
             if damage:
                 rows = prepared.rows
                 self._note([damage[row] for row in sorted(damage)], skipped)
@@ -115,9 +118,14 @@ class BatchBuilder:
     ) -> tuple[PlannedBatch, Sequence[Fetched] | None, Prepared | None]:
         """The batch without the rows whose pages are damaged; None if none is left."""
         wanted = self.pages_for([planned])
-        load, numbers = partial(wanted.try_to_load, fetched=fetched), range(len(wanted.places))
-        is_known = all(fetched) if fetched else wanted.is_in_memory()
-        outcomes = list(map(load, numbers) if is_known else self._filler.each(load, numbers, stop))
+        outcomes: list[Page | DataError | None] = list(self.locator.in_memory(wanted))
+        for at, first in enumerate(wanted.first_clips.tolist() if fetched else ()):
+            outcomes[at] = ahead[0] if fetched and (ahead := fetched[first]) else outcomes[at]
+        missing = [at for at, page in enumerate(outcomes) if page is None]
+        for at, outcome in zip(
+            missing, self._filler.each(partial(self._try_page, wanted), missing, stop), strict=True
+        ):
+            outcomes[at] = outcome
         pages = [page for page in outcomes if isinstance(page, Page)]
         if len(pages) == len(outcomes):
             return planned, fetched, self.prepare([planned], wanted, pages, fetched)[0]
@@ -134,6 +142,12 @@ class BatchBuilder:
             else (planned, None, None)
         )
 
+    def _try_page(self, wanted: PageList, at: int) -> Page | DataError:
+        try:
+            return self.locator.read_page(wanted, at)
+        except DataError as error:
+            return error
+
     def _note(self, errors: list[DataError], skipped: list[str] | None) -> None:
         if not self._skip or skipped is None:
             raise errors[0]
@@ -146,7 +160,7 @@ class BatchBuilder:
     def _other_columns(
         self, prepared: Prepared, damage: Damage, stop: threading.Event
     ) -> dict[str, list[Any]]:
-        """The fields that were not gathered as arrays, and the stored arrays. Adds to `damage`."""
+        """The fields that were not gathered, and the stored arrays. Adds to `damage`."""
         fields, gathered, rows, clips = (
             self._fields,
             prepared.gathered,

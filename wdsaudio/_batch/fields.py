@@ -137,14 +137,19 @@ class Fields:
             return self._columns.stored_values(name, pages, rows)
         return self._columns.values(name, pages, rows)
 
-    def numbers(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> NDArray[Any] | None:
-        """The field as a batch holds it, if it is one number a clip and needs no check."""
-        if name in self._declared or not self._columns.is_number(name):
-            return None
-        array = np.array(self._columns.values(name, pages, rows))
+    def is_small(self, name: str) -> bool:
+        """Whether the field's values need neither a check nor much memory, so that many batches' can wait."""
+        is_multi_hot = self._columns.is_class(name) and self._columns.multi_hot
+        return name not in self._declared and not is_multi_hot
+
+    def numbers(self, name: str, values: list[Any]) -> NDArray[Any] | list[Any]:
+        """The values as a batch holds them if they are one number a clip, and else as they are."""
+        if not self._columns.is_number(name):
+            return values
+        array = np.array(values)
         if array.dtype.kind == "f" and "float" in self._columns.kinds[name]:
             return array.astype(np.float32)
-        return array if array.dtype.kind in "bi" else None  # Integers past 64 bits are left to Collate.
+        return array if array.dtype.kind in "bi" else values  # Integers past 64 bits are left to Collate.
 
     def is_declared(self, name: str) -> bool:
         return name in self._declared

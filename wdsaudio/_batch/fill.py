@@ -80,7 +80,7 @@ class Filler:
         memory = np.empty(rooms.sum(), np.uint8).data
         ends = zip((rooms.cumsum() - rooms).tolist(), places["size"].tolist(), strict=True)
         copies = [memory[start : start + size] for start, size in ends]
-        left = self._in_kernel("copy", places, copies, some.page_bytes.tolist(), some.sources.tolist())
+        left = self._in_kernel("copy", places, copies, some.tables.tolist(), some.sources.tolist())
         errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
         damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
         return [

@@ -1,6 +1,6 @@
 """The columns of resolved batches, which need no audio."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +24,10 @@ class Gatherer:
     def __init__(self, locator: Locator, fields: Fields, tracks: Tracks) -> None:
         self._locator, self._fields, self._tracks = locator, fields, tracks
 
-    def gather(self, batches: Sequence[PlannedBatch], resolved: Resolved, numbers: Sequence[str]) -> Gathered:
-        """`numbers` are the stored fields to gather as arrays."""
+    def gather(
+        self, batches: Sequence[PlannedBatch], resolved: Resolved, stored: Mapping[str, bool]
+    ) -> Gathered:
+        """`stored` has the fields to gather, and for each whether numbers may come as an array."""
         own, tracks = resolved.clips[0], self._tracks
         pages, rows = self._places(own)
         columns: dict[str, Any] = {}
@@ -50,9 +52,9 @@ class Gatherer:
         ):
             columns[f"{track.name}_lengths"] = resolved.crops[track.crop].lengths
             columns[f"{track.name}_key"] = _keys(*self._places(clips))
-        for name in numbers:
-            if (array := self._fields.numbers(name, pages, rows)) is not None:
-                columns[self._fields.names[name]] = array
+        for name, as_array in stored.items():
+            values = self._fields.column(name, pages, rows)
+            columns[self._fields.names[name]] = self._fields.numbers(name, values) if as_array else values
         return Gathered(columns, pages, rows)
 
     def _places(self, clips: Clips) -> tuple[list[Any], list[int]]:

@@ -48,7 +48,7 @@ def place_members(places: NDArray[np.void], clips: Clips, member: int) -> None:
     record = clips.member(member)
     places["descriptor"], places["size"] = clips.descriptors, record["size"]
     places["offset"] = record["offset"].astype(np.int64) - clips.source_offsets
-    places["hashes_at"] = clips.tables_at[:, 0] + 8 * record["first_hash"].astype(np.int64)
+    places["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
 
 
 class Resolver:
@@ -93,7 +93,7 @@ class Resolver:
             self._describe(column, some, track.member, speeds, crops[track.crop], spans)
             shapes.append(self._lay_out(column, track, bounds, spans))
             column["output"], column["clip"] = number, np.arange(len(column))
-            pages[:, number], sources[:, number] = some.page_bytes, some.sources
+            pages[:, number], sources[:, number] = some.tables, some.sources
         buffers = pages.ravel().tolist(), sources.ravel().tolist(), self._filters(reads)
         return Resolved(bounds, positions, draws, speeds, clips, crops, reads, shapes, *buffers)
 
@@ -128,7 +128,7 @@ class Resolver:
         for name in ("codec", "detail", "channels", "seek_words"):
             reads[name] = record[name]
         reads["stored_frames"], reads["member"] = record["frames"], member
-        reads["seek_at"] = clips.tables_at[:, 1] + 4 * record["first_seek"].astype(np.int64)
+        reads["seek_at"] = clips.seeks_at + 4 * record["first_seek"].astype(np.int64)
         reads["origin"], frames = source_frames(record, clips.member(0), clips.origins, clips.excerpt_frames)
         aim(reads, frames, sped_rates(record["rate"], speeds), self.fitting.sample_rate, crops, spans)
 

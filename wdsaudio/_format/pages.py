@@ -15,6 +15,7 @@ A sidecar is `Shard.pages` pages of `Shard.page_size` bytes, each describing `Sh
 import json
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from numpy.typing import NDArray
 
 from .._audio import Layout, Probe
 from .._base.errors import DataError, NotFoundError
+from .._base.hashing import Ints
 from .._storage import Store
 from .arrays import load_array
 from .entries import Shard
@@ -46,6 +48,7 @@ RECORD = np.dtype(
         ("digest", "<u8"),
     ]
 )
+_RAW_RECORD = np.dtype((np.void, RECORD.itemsize))
 _COUNTS = struct.Struct("<4I")
 _HEADER_BYTES = 8 + _COUNTS.size
 _OBJECT_BYTES = 64  # What Python adds to a parsed value.
@@ -150,29 +153,26 @@ class Page:
         self.shard = shard
         self.number = number
         records, hashes, seeks, text = _COUNTS.unpack_from(data, 8)
-        self.hashes_at = _HEADER_BYTES + records * RECORD.itemsize
-        self.seeks_at = self.hashes_at + 8 * hashes
-        at = self.seeks_at + 4 * seeks
-        self.data = bytes(data[:at])  # All but the JSON.
+        tables_at = _HEADER_BYTES + records * RECORD.itemsize
+        at = tables_at + 8 * hashes + 4 * seeks
+        self.counts_and_records = bytes(data[8:tables_at])
+        self.tables = bytes(data[tables_at:at])  # The chunks' checksums, and then the seek tables.
+        self._seeks_at = 8 * hashes
         document = json.loads(bytes(data[at : at + text]))
         self.keys: list[str] = document["keys"]
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
         self.width = records // len(self.keys)
-        self._text_bytes = text
+        self._binary_bytes, self._text_bytes = at, text
 
     @property
     def table(self) -> NDArray[np.void]:
-        return np.frombuffer(self.data, RECORD, len(self.keys) * self.width, _HEADER_BYTES)
-
-    @property
-    def table_bytes(self) -> bytes:
-        return self.data[_HEADER_BYTES : self.hashes_at]
+        return np.frombuffer(self.counts_and_records, RECORD, offset=_COUNTS.size)
 
     @property
     def weight(self) -> int:
         """About the bytes of memory that it takes."""
-        return weight_of(len(self.data) + self._text_bytes, len(self.keys), len(self.fields))
+        return weight_of(self._binary_bytes + self._text_bytes, len(self.keys), len(self.fields))
 
     def keep_fields(self, names: Collection[str] | None) -> None:
         """Let go of the fields that nobody will ask for. None keeps all."""
@@ -189,12 +189,10 @@ class Page:
         return tuple(self.table.item(row * self.width + member))
 
     def hashes(self, first: int, count: int) -> bytes:
-        return self.data[
-            self.hashes_at + 8 * first : min(self.hashes_at + 8 * (first + count), self.seeks_at)
-        ]
+        return self.tables[8 * first : min(8 * (first + count), self._seeks_at)]
 
     def seek_table(self, first: int, words: int) -> Sequence[int]:
-        table = np.frombuffer(self.data, "<u4", words, self.seeks_at + 4 * first)
+        table = np.frombuffer(self.tables, "<u4", words, self._seeks_at + 4 * first)
         return table.astype(np.uint32).data
 
     def extent(self, row: int, members: Iterable[int]) -> tuple[int, int]:
@@ -208,6 +206,24 @@ class Page:
         if not len(offsets):
             return 0, 0
         return int(offsets.min()), int((offsets + self.table["size"]).max())
+
+
+def records_of(pages: Sequence[Page], page_of: Ints, numbers: Ints) -> tuple[NDArray[np.void], Ints]:
+    """Records of many pages: `numbers[i]` are those wanted of `pages[page_of[i]]`.
+
+    They come as raw bytes, which NumPy moves far faster than records with fields, and with the offset of the
+    seek tables in each one's `Page.tables`.
+    """
+    parts = list(map(attrgetter("counts_and_records"), pages))
+    sizes = np.fromiter(map(len, parts), np.int64, len(parts))
+    joined = b"".join(parts) + bytes(RECORD.itemsize)
+    firsts = (sizes.cumsum() - sizes)[page_of]
+
+    def at_every_byte(dtype: Any) -> NDArray[Any]:
+        return np.ndarray(len(joined) - RECORD.itemsize + 1, dtype, joined, strides=(1,))
+
+    records = at_every_byte(_RAW_RECORD)[(firsts + _COUNTS.size)[:, None] + RECORD.itemsize * numbers]
+    return records, 8 * at_every_byte("<u4")[firsts + 4].astype(np.int64)
 
 
 def weight_of(size: int, clips: int, fields: int) -> int:

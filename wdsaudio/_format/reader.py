@@ -3,7 +3,8 @@
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,10 +19,16 @@ from .checks import read_checked, reread
 from .index import Index
 from .overlay import Overlay
 from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, parse_page
+from .replacement import check_not_replaced
 
 Bytes = bytes | memoryview
 # A page's bytes are one cache entry, whichever of its clips a rank wants; a large page is several.
 _CACHE_PIECE = 2 * BLOCK_BYTES
+
+
+def page_key(shard: Any, number: Any) -> Any:
+    """One number for a page, or an array of them."""
+    return shard << 32 | number
 
 
 class Held(NamedTuple):
@@ -55,7 +62,7 @@ class ClipReader:
         self._store = index.store
         self._cache, self._caches_blocks = cache, caches_blocks
         self._page_bytes, self._cached_bytes = page_bytes, 0
-        self._pages: OrderedDict[tuple[int, int], Page] = OrderedDict()
+        self._pages: OrderedDict[int, Page] = OrderedDict()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,15 +81,17 @@ class ClipReader:
         page, row = divmod(clip - starts[shard], self.index.shards[shard].page_clips)
         return shard, page, row
 
-    def has_page(self, shard: int, number: int) -> bool:
-        return (shard, number) in self._pages
+    def pages_in_memory(self, keys: Iterable[int]) -> Iterator[Page | None]:
+        """For keys that `page_key` has made."""
+        return map(self._pages.get, keys)
 
     def page(self, shard: int, number: int) -> Page:
-        page = self._pages.get((shard, number))
+        page = self._pages.get(page_key(shard, number))
         if page is None:
-            page = read_checked(lambda again: self._read_page(shard, number, again))
+            with self._unless_replaced():
+                page = read_checked(lambda again: self._read_page(shard, number, again))
             with self._lock:
-                if self._pages.setdefault((shard, number), page) is page:
+                if self._pages.setdefault(page_key(shard, number), page) is page:
                     self._cached_bytes += page.weight
                 while self._cached_bytes > self._page_bytes and len(self._pages) > 1:
                     # The oldest: the plan passes over each page once.
@@ -129,6 +138,7 @@ class ClipReader:
 
     def blame(self, page: Page, row: int, error: DataError) -> DataError:
         """The error, with the shard and key that it concerns."""
+        check_not_replaced(self.index)
         return DataError(f"{self._store.locate(page.shard.name)}, clip {page.keys[row]!r}: {error}")
 
     def fetch(self, page: Page, start: int, stop: int, again: bool = False) -> Bytes:
@@ -147,6 +157,14 @@ class ClipReader:
             pieces.append(memoryview(data)[max(start - low, 0) : stop - low])
         whole = len(pieces) == 1 and 2 * len(pieces[0]) > len(data)
         return pieces[0] if whole else b"".join(pieces)  # A small view would keep the whole piece alive.
+
+    @contextmanager
+    def _unless_replaced(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataError, NotFoundError):
+            check_not_replaced(self.index)
+            raise
 
     def _read_page(self, shard_number: int, number: int, again: bool) -> Page:
         shard = self.index.shards[shard_number]
@@ -170,7 +188,8 @@ class ClipReader:
         return self._cache.fetch(key, lambda: self._read(name, start, stop, size))
 
     def _read(self, name: str, start: int, stop: int, size: int) -> Bytes:
-        data = self._store.read(name, start, stop, size=size)
+        with self._unless_replaced():
+            data = self._store.read(name, start, stop, size=size)
         count = len(data)
         self.bytes_read += count
         return data

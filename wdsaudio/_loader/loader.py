@@ -86,10 +86,16 @@ class Loader:
         pad_to_multiple: A batch's frames are a multiple of this.
         speed: Up to 64 factors from 0.25 to 4 that change tempo and pitch. Each clip takes them in turn,
             epoch by epoch.
-        columns: The columns to deliver; by default all. Others are not decoded.
+        exact_crops: Whether a crop of Opus or AAC must equal that slice of the whole decode bit for bit.
+            False allows a quicker crop at the same position, with a small error.
+        audio: False delivers the other columns alone, and reads no audio.
+        columns: The columns to deliver; by default all. Others are not decoded. Naming `"speed"` adds each
+            clip's factor, unless the dataset has a column of that name.
         fields: A `Field` for each column whose shape, dtype or rate you declare.
         labels: The class names by id, or a mapping from name to id, such as a trained model's. Classes of
             the dataset that no chosen clip has may be left out, and then get the next ids.
+        stages: WebDataset filters, or generator functions, that run over each batch's decoded samples before
+            `transform`. They may change or drop samples, and keep nothing from one batch to the next.
         transform: Runs on each sample after fitting: a function, a list of them, or a dict of them by field.
         collate_fn: Turns a list of samples into a batch. By default `Collate()`.
         batch_transform: Runs on each batch, after the move to `device`.

@@ -82,9 +82,8 @@ def pinned_batch(batch: Any) -> Any:
     return map_tensors(torch.Tensor.pin_memory, batch, lambda value: _by_own_method(value, "pin_memory"))
 
 
-def pinned(batches: Iterator[Built]) -> Iterator[Built]:
-    for built in batches:
-        yield built._replace(batch=pinned_batch(built.batch))
+def pinned(built: Built) -> Built:
+    return built._replace(batch=pinned_batch(built.batch))
 
 
 def moved(batches: Iterator[Built], device: torch.device) -> Iterator[Built]:

@@ -16,7 +16,7 @@ from .._batch.assemble import Built
 from .._batch.builder import BatchBuilder, Task
 from .._batch.transforming import Transforming
 from .._plan import PlannedBatch
-from .device import moved, pinned
+from .device import bind_thread, moved, pinned, pinning_device
 from .fetch import FetchRules, Job, ReadAhead
 from .preparing import Preparer
 from .processes import Processes
@@ -66,7 +66,8 @@ class Pipeline:
         stop = threading.Event()
         for reader in self.builder.locator.readers:
             resources.callback(reader.index.store.close)
-        workers = self._start_workers(stop, resources)
+        bind = partial(bind_thread, pinning_device(self.device)) if self.pin_memory else None
+        workers = self._start_workers(stop, bind, resources)
         fetch: Callable[[Iterator[PlannedBatch]], Iterator[Task]] = partial(map, Task)
         if self.fetch_rules:
             read_ahead = ReadAhead(self.fetch_rules, self._carried, stop)
@@ -80,14 +81,16 @@ class Pipeline:
             resources.callback(preparer.close)
             fetch = preparer.tasks
         resources.callback(stop.set)
-        stages = [
+        stages: list[Callable[..., Iterator[Any]]] = [
             lambda: batches,
             fetch,
             workers.run,
             partial(self._refilled, stand_ins=stand_ins, stop=stop),
         ]
         if self.pin_memory:
-            stages.append(pinned)
+            pinning = Threads(pinned, min(1, self.workers), 1, bind)
+            resources.callback(pinning.close)
+            stages.append(pinning.run)
         if self.device:
             stages.append(partial(moved, device=self.device))
         pipeline: Iterable[Built] = webdataset.DataPipeline(*stages)
@@ -129,9 +132,11 @@ class Pipeline:
         self._carried = {}
         self.builder.buffers.release()
 
-    def _start_workers(self, stop: threading.Event, resources: ExitStack) -> Threads | Processes:
+    def _start_workers(
+        self, stop: threading.Event, bind: Callable[[], None] | None, resources: ExitStack
+    ) -> Threads[Task, Built] | Processes:
         if not self.in_processes:
-            threads = Threads(self.builder, self.workers, self.depth, stop)
+            threads = Threads(partial(self.builder.build, stop=stop), self.workers, self.depth, bind)
             resources.callback(threads.close)
             return threads
         if self._processes is None:

@@ -8,11 +8,11 @@ batch.
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 from .._base.errors import Error
 from .._batch.builder import BatchBuilder, Task
 from .._batch.locating import PageList
-from .._format import Page
 from .._plan import PlannedBatch
 from .threads import in_order
 
@@ -50,19 +50,26 @@ class Preparer:
 
     def _read_pages(self, batches: list[PlannedBatch]) -> Callable[[], list[Task]]:
         wanted = self._builder.pages_for(batches)
-        if self._pool is None or wanted.is_in_memory():
-            return partial(self._prepare, batches, wanted, [wanted.load])
-        size = -(-len(wanted.places) // _PAGE_READERS)
-        parts = [slice(at, at + size) for at in range(0, len(wanted.places), size)]
-        return partial(
-            self._prepare, batches, wanted, [self._pool.submit(wanted.load, part).result for part in parts]
-        )
+        pages = self._builder.locator.in_memory(wanted)
+        missing = [at for at, page in enumerate(pages) if page is None] if None in pages else []
+
+        def read(numbers: list[int]) -> None:
+            for at in numbers:
+                pages[at] = self._builder.locator.read_page(wanted, at)
+
+        waits: list[Callable[[], None]] = [partial(read, missing)]
+        if self._pool and missing:
+            shares = range(min(_PAGE_READERS, len(missing)))
+            waits = [self._pool.submit(read, missing[share::_PAGE_READERS]).result for share in shares]
+        return partial(self._prepare, batches, wanted, pages, waits)
 
     def _prepare(
-        self, batches: list[PlannedBatch], wanted: PageList, loads: list[Callable[[], list[Page]]]
+        self, batches: list[PlannedBatch], wanted: PageList, pages: list[Any], waits: list[Callable[[], None]]
     ) -> list[Task]:
         try:
-            prepared = self._builder.prepare(batches, wanted, [page for load in loads for page in load()])
+            for wait in waits:
+                wait()
+            prepared = self._builder.prepare(batches, wanted, pages)
         except Error:
             return list(map(Task, batches))  # The worker whose batch it concerns meets it again, in its turn.
-        return [Task(planned, prepared=own) for planned, own in zip(batches, prepared, strict=True)]
+        return [Task(planned, None, own) for planned, own in zip(batches, prepared, strict=True)]

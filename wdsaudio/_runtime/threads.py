@@ -1,17 +1,17 @@
-"""Building batches on threads, or in the calling thread."""
+"""Work on threads, with results in order."""
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from typing import TypeVar
-
-from .._batch.assemble import Built
-from .._batch.builder import BatchBuilder, Task
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
+_Jobs = SimpleQueue[tuple[Any, SimpleQueue[tuple[Any, BaseException | None]]] | None]
 
 
 def in_order(tasks: Iterator[S], submit: Callable[[S], Callable[[], T]], depth: int) -> Iterator[T]:
@@ -25,18 +25,66 @@ def in_order(tasks: Iterator[S], submit: Callable[[S], Callable[[], T]], depth: 
         yield waiting.popleft()()
 
 
-class Threads:
-    def __init__(self, builder: BatchBuilder, count: int, depth: int, stop: threading.Event) -> None:
-        self._build = partial(builder.build, stop=stop)
-        self._pool = ThreadPoolExecutor(count, "wdsaudio-worker") if count else None
-        self._depth = depth
+class Threads(Generic[S, T]):
+    """With a count of 0, the calling thread does the work.
 
-    def run(self, tasks: Iterator[Task]) -> Iterator[Built]:
-        pool = self._pool
-        if pool is None:
-            return map(self._build, tasks)
-        return in_order(tasks, lambda task: pool.submit(self._build, task).result, self._depth)
+    ThreadPoolExecutor's futures are written in Python, and would hold the GIL as long as all else in a batch.
+    """
 
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+    def __init__(
+        self, work: Callable[[S], T], count: int, depth: int, begin: Callable[[], None] | None
+    ) -> None:
+        self._work, self._depth = work, depth
+        self._jobs: _Jobs = SimpleQueue()
+        self._threads = [
+            threading.Thread(
+                target=_serve, args=(self._jobs, work, begin), name="wdsaudio-worker", daemon=True
+            )
+            for _ in range(count)
+        ]
+        self._unstarted = self._threads[:]
+        # Also runs at exit, while the interpreter can still let a thread finish its batch.
+        self.close = weakref.finalize(self, _end, self._jobs, self._threads)
+
+    def run(self, tasks: Iterator[S]) -> Iterator[T]:
+        return in_order(tasks, self._submit, self._depth) if self._threads else map(self._work, tasks)
+
+    def _submit(self, task: S) -> Callable[[], T]:
+        answer: SimpleQueue[tuple[T, BaseException | None]] = SimpleQueue()
+        self._jobs.put((task, answer))
+        if self._unstarted:
+            self._unstarted.pop().start()
+        return partial(_result, answer)
+
+
+def _result(answer: SimpleQueue[tuple[T, BaseException | None]]) -> T:
+    result, error = answer.get()
+    if error is None:
+        return result
+    try:
+        raise error
+    finally:
+        del error  # Else it and this frame would keep each other alive, and with them a batch's memory.
+
+
+def _serve(jobs: _Jobs, work: Callable[[Any], Any], begin: Callable[[], None] | None) -> None:
+    while job := jobs.get():
+        try:
+            if begin:
+                begin()
+                begin = None
+            job[1].put((work(job[0]), None))
+        except BaseException as error:
+            job[1].put((None, error))
+        del job
+
+
+def _end(jobs: _Jobs, threads: list[threading.Thread]) -> None:
+    with suppress(Empty):
+        while job := jobs.get_nowait():
+            job[1].put((None, RuntimeError("The loader was closed while another thread waited for a batch.")))
+    for _ in threads:
+        jobs.put(None)
+    for thread in threads:
+        if thread.is_alive() and thread is not threading.current_thread():
+            thread.join()
