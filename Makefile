@@ -4,11 +4,14 @@ BIN := $(abspath $(VENV))/bin
 # The benchmarks need real audio: docs/benchmarks.md says which.
 AUDIO ?= ../shared/audio
 
-.PHONY: test lint demo bench clean
+.PHONY: test test-gpu lint demo bench clean
 .PRECIOUS: $(VENV)/installed-%
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-gpu: $(VENV)/installed-test
+	$(BIN)/python -m pytest tests/gpu -rs
 
 lint: $(VENV)/installed-ci
 	$(BIN)/ruff check .
