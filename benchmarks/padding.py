@@ -12,6 +12,7 @@ repeated     clips that an epoch delivers beyond one of each
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,14 @@ def figures(ranks: Sequence[Rank], corpus: corpora.Corpus) -> list[str]:
     ]
 
 
+def packed_fill(folder: Path, corpus: corpora.Corpus, ranks: int) -> float:
+    """The mean audio in a batch of `rows=Packed()`, as a share of the budget."""
+    options: dict[str, Any] = {"batch_seconds": BATCH_SECONDS, "rows": wdsaudio.Packed(), "world_size": ranks}
+    loader = wdsaudio.Loader(folder, sample_rate=corpus.rate, rank=0, **options)
+    frames = sum(loader.totals(step).frames for step in range(len(loader)))
+    return frames / (len(loader) * ranks * BATCH_SECONDS * corpus.rate)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     corpora.add_audio_option(parser)
@@ -96,6 +105,7 @@ def main() -> None:
         ["Sampler", "padding", "fill", "audio", "largest batch", "steps a rank", "rank spread", "repeated"],
         [[title, *figures(ranks, corpus)] for title, ranks in epochs.items()],
     )
+    print(f"\nWith rows=Packed(), audio is {packed_fill(folder, corpus, options.ranks):.1%} of the budget.")
 
 
 if __name__ == "__main__":

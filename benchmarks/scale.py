@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import wdsaudio
-from wdsaudio._format import Index, open_index, write_index, write_segments
+from wdsaudio._format import Index, open_index, write_index, write_sections
 from wdsaudio._storage import open_store
 
 from .corpora import CACHE, cached
@@ -29,6 +29,7 @@ SHARD_CLIPS = 2000
 MILLION_SHARDS = 1_000_000 // SHARD_CLIPS
 CROPS = {"batch_size": 32, "seconds": 3}
 STEPS_A_SECOND = 5
+RECORDING_SECONDS = 6000  # As large as a shard of clips.
 
 # title: (the Loader's options, datasets, the world size on which the epoch's first 90% ran)
 CASES: dict[str, tuple[dict[str, Any], int, int | None]] = {
@@ -38,6 +39,7 @@ CASES: dict[str, tuple[dict[str, Any], int, int | None]] = {
     "two datasets by weight": (CROPS | {"weights": [3, 1]}, 2, None),
     "batch_seconds": ({"batch_seconds": 200}, 1, None),
     "batch_seconds, resumed at 90%": ({"batch_seconds": 200}, 1, RANKS),
+    "as many 3 s windows of recordings": (CROPS | {"windows": 3}, 1, None),
 }
 
 
@@ -51,12 +53,28 @@ def real_shard(folder: Path) -> None:
     wdsaudio.pack(clips, folder, codec="wav", shard_clips=SHARD_CLIPS)
     index = open_index(open_store(folder))
     shards = index.shards * MILLION_SHARDS
-    write_index(index.store, index.schema, shards, write_segments(index.store, index.schema, shards))
+    write_index(index.store, index.schema, shards, write_sections(index.store, index.schema, shards))
 
 
 def synthetic_index(million: Index, millions: int) -> str:
-    shards, segments = million.shards * millions, million.segments * millions
-    return write_index(million.store, million.schema, shards, segments, f"index-{millions}.json").location
+    shards, sections = million.shards * millions, million.sections * millions
+    return write_index(million.store, million.schema, shards, sections, f"index-{millions}.json").location
+
+
+def real_recording(folder: Path) -> None:
+    audio = np.random.default_rng(0).integers(-9999, 9999, RECORDING_SECONDS * RATE, np.int16)
+    wdsaudio.pack([{"id": "long", "audio": audio, "sample_rate": RATE}], folder, codec="wav")
+
+
+def recordings(count: int) -> str:
+    """An index that lists one real recording so many times."""
+    one = open_index(open_store(cached(CACHE / "scale-recording", real_recording)))
+    shards = one.shards * 1000
+    sections = write_sections(one.store, one.schema, shards)
+    times = -(-count // 1000)
+    return write_index(
+        one.store, one.schema, shards * times, sections * times, f"index-{count}.json"
+    ).location
 
 
 def state_near_the_end(source: Any, options: dict[str, Any], world_size: int) -> dict[str, Any]:
@@ -69,6 +87,8 @@ def first_batch(source: Any, options: dict[str, Any], state: dict[str, Any] | No
     """Seconds, and peak MB above the imports."""
     make_loader = wdsaudio.Loader  # Imports the rest of the package.
     before, start = resident_mb(), time.perf_counter()
+    if seconds := options.pop("windows", None):
+        source = wdsaudio.Dataset(source).windows(seconds)
     loader = make_loader(source, rank=RANKS - 1, world_size=RANKS, num_workers=0, **options)
     if state:
         loader.load_state_dict(state)
@@ -81,6 +101,8 @@ def first_batch(source: Any, options: dict[str, Any], state: dict[str, Any] | No
 def measure(million: Index, millions: int, case: str, repeats: int) -> str:
     options, datasets, earlier_ranks = CASES[case]
     source = [synthetic_index(million, millions // datasets)] * datasets
+    if "windows" in options:
+        source = [recordings(millions * 1_000_000 * options["windows"] // RECORDING_SECONDS)]
     state = earlier_ranks and in_own_process(state_near_the_end, source, options, earlier_ranks)
     runs = [in_own_process(first_batch, source, options, state) for _ in range(repeats)]
     seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
@@ -102,12 +124,14 @@ def print_demand(million: Index) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--millions", type=int, nargs="+", default=[10, 100], help="even numbers of clips")
+    parser.add_argument("--only", default="", help="run the jobs whose title holds this")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     million = open_index(open_store(cached(CACHE / "scale", real_shard)))
     rows = [
         [case, *(measure(million, millions, case, options.repeats) for millions in options.millions)]
         for case in CASES
+        if options.only in case
     ]
     header = ["Job", *(f"{millions} million clips" for millions in options.millions)]
     print_table(f"To the first batch of one rank of {RANKS:,}", header, rows)

@@ -1,11 +1,13 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.doc_examples import REPOSITORY
 from tests.loading.data import make, waveform
 
 KEYS = [f"clip{number:05d}" for number in range(33)]
@@ -50,3 +52,34 @@ def test_every_rank_is_told_what_the_ranks_disagree_on(reports):
     for report in reports:
         seed, batch, position = report["errors"]
         assert "seed is" in seed and "batch size is" in batch and "history is" in position
+
+
+def test_a_crash_under_one_of_two_agents_resumes_with_no_stall(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        *(
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--nnodes=2",
+            "--max-restarts=1",
+            "--rdzv-backend=c10d",
+        ),
+        *(f"--rdzv-endpoint=127.0.0.1:{port}", "--local-addr=127.0.0.1", "--rdzv-id=crash"),
+        *(Path(__file__).with_name("restarting_rank.py"), make(tmp_path / "set", 33), tmp_path),
+    ]
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "PYTHONPATH": str(REPOSITORY),
+    }
+    with (tmp_path / "log").open("w") as log:
+        agents = [subprocess.Popen(command, env=environment, stdout=log, stderr=log) for _ in range(2)]
+        try:
+            codes = [agent.wait(300) for agent in agents]
+        finally:
+            for agent in agents:
+                agent.terminate()
+    printed = (tmp_path / "log").read_text()
+    assert codes == [0, 0] and "Not every rank" not in printed, printed[-4000:]
+    assert sorted(key for path in tmp_path.glob("*.keys") for key in path.read_text().split()) == KEYS

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 
 import wdsaudio
 from tests.loading.data import add_noise, assert_same, keys_of, loaders, make, row
@@ -28,6 +29,21 @@ FEATURES = {
     "split": {"split": True},
     "virtual ranks": {"virtual_ranks": 12},
     "step multiple": {"step_multiple": 4},
+    "groups": {"rows": wdsaudio.Groups("speaker", 3), "seconds": 0.02, "speed": (0.9, 1.1)},
+    "groups of a mixture": {"rows": wdsaudio.Groups("label", 2), "weights": [1, 2], "num_samples": 90},
+    "partners in a split": {
+        "rows": [wdsaudio.Partner("speaker", 0.01), wdsaudio.Partner(None, 0.02, "other")],
+        "split": True,
+    },
+    "views": {"rows": wdsaudio.Views(0.02, 0.01), "temperature": 2},
+    "packed with partners": {
+        "rows": [wdsaudio.Packed(), wdsaudio.Partner("speaker", 0.01)],
+        "batch_seconds": True,
+        "speed": (0.9, 1.1),
+    },
+    "packed tokens": {"rows": wdsaudio.Packed(), "batch_tokens": True, "length": "codes", "audio": False},
+    "groups of windows": {"windows": 0.04, "rows": wdsaudio.Groups("speaker", 2), "num_samples": 120},
+    "windows by duration": {"windows": 0.05, "batch_seconds": True},
     "selected": {"select": slice(15, 140), "batch_seconds": True},
     "tokens": {"batch_tokens": True, "length": "codes"},
     "tokens of a selection by weight": {
@@ -65,20 +81,23 @@ def hardware(rng, feature):
         if "batch_seconds" in feature
         else {"batch_tokens": rng.choice([45, 100, 400])}
         if "batch_tokens" in feature
-        else {"batch_size": rng.choice([1, 3, 8])}
+        else {"batch_size": rng.choice([1, 3, 8]) * getattr(feature.get("rows"), "size", 1)}
     )
     return {"world_size": rng.choice(sizes), **batch}
 
 
+def flat(batch):
+    return batch | {"views": torch.cat(batch["views"], dim=-1)} if "views" in batch else batch
+
+
 def rows_of(batches):
-    """Keys with their crops, which must not depend on the hardware either."""
-    pairs = [
-        pair
-        for batch in batches
-        if not batch["filler"].any()
-        for pair in zip(batch["key"], batch["source_lengths"].tolist(), strict=True)
-    ]
-    return Counter(pairs)
+    """Keys with their lengths and partners, which must not depend on the hardware either."""
+    rows = Counter()
+    for batch in batches:
+        names = [name for name in ("key", "source_lengths", "partner_key", "other_key") if name in batch]
+        columns = (np.asarray(batch[name])[~batch["filler"].numpy()].tolist() for name in names)
+        rows.update(zip(*columns, strict=True))
+    return rows
 
 
 @pytest.mark.parametrize("case", range(3))
@@ -94,6 +113,8 @@ def test_chains_of_stops_and_resumes_lose_and_repeat_nothing(packed, second_set,
             if isinstance(chosen, slice)
             else wdsaudio.Dataset(source).select(chosen)
         )
+    if seconds := feature.pop("windows", None):
+        source = wdsaudio.Dataset(source).windows(seconds)
     if feature.pop("split", False):
         source = wdsaudio.Dataset(source).split(0.3, by="speaker")[0]
     machine = hardware(rng, feature)
@@ -119,7 +140,7 @@ def test_chains_of_stops_and_resumes_lose_and_repeat_nothing(packed, second_set,
         taken = [list(islice(loader, steps)) for loader in ranks]
         assert {len(own) for own in taken} == {min(steps, left)}
         for own, expected in zip(taken, unbroken or taken, strict=True):
-            assert_same(own, expected[: len(own)])
+            assert_same(map(flat, own), map(flat, expected[: len(own)]))
         delivered[epoch] += [batch for own in taken for batch in own]
         previous, state = state, ranks[0].state_dict()
         assert all(loader.state_dict() == state for loader in ranks)

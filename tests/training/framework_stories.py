@@ -28,6 +28,7 @@ class Run(NamedTuple):
     accumulate: int = 1
     batch_size: int = 4  # On 2 ranks, 5 batches an epoch.
     edits: tuple[tuple[str, str], ...] = ()
+    evaluates: bool = False  # Goes on with the recipe's further blocks.
     alone: bool = False  # On one rank, after the others have left.
 
 
@@ -47,6 +48,19 @@ BY_STEPS = {
 NO_VALIDATION = "loader, valid, ckpt", "loader, ckpt"
 VALIDATE_OFTEN = "    max_epochs", "    val_check_interval=2, max_epochs"
 NO_SANITY_CHECK = "    max_epochs", "    num_sanity_val_steps=0, max_epochs"
+GATHERS = (
+    (
+        "        self.log(",
+        '        found.append({"key": batch["key"], "correct": correct})\n        self.log(',
+    ),
+    (
+        "    def configure_",
+        "    def on_validation_epoch_end(self):\n"
+        "        metrics.append(list(wdsaudio.gather(found)))\n"
+        "        found.clear()\n\n    def configure_",
+    ),
+    ("class Task", "found, metrics = [], []\nclass Task"),
+)
 # A schedule by epochs shows in the weights whether an epoch's end was lost or taken twice.
 DECAY = (
     "return torch.optim.AdamW(self.parameters())",
@@ -66,6 +80,14 @@ TRAINER_EVALUATES = (
         'data_collator=lambda clips: wdsaudio.Collate()([{**clip, "filler": False} for clip in clips])',
     ),
 )
+TRAINER_EVALUATES_ON_A_LOADER = (
+    ("    use_cpu", '    eval_strategy="epoch", label_names=["label"], use_cpu'),
+    (
+        "train_dataset=loader",
+        'train_dataset=loader, eval_dataset={"a": wdsaudio.Loader("valid/", 2, even=False, **CLIPS)}',
+    ),
+    ("default=None))\n", 'default=None))\narguments.eval_strategy = "no"\n'),
+)
 
 
 def stories(framework):
@@ -84,11 +106,12 @@ def stories(framework):
         found["resumed by steps at epoch ends"] = chain(7, 6, edits=(at_end, *by_steps))
     if framework == LIGHTNING:
         found["resumed by steps, validating"] = chain(2, 3, 1, edits=(BY_STEPS[framework],))
-        found["validating"] = chain(edits=(NO_SANITY_CHECK,))
+        found["validating"] = chain(edits=(NO_SANITY_CHECK, *GATHERS))
         found["resumed with validation mid-epoch"] = chain(2, 2, 1, 3, edits=(VALIDATE_OFTEN,))
     if framework == TRAINER:
         found["resumed as Seq2SeqTrainer"] = chain(2, 3, edits=SEQ2SEQ)
         found["evaluating"] = chain(edits=TRAINER_EVALUATES)
+        found["evaluating on a loader"] = chain(edits=TRAINER_EVALUATES_ON_A_LOADER, evaluates=True)
         found["other batch size"] = [Run(2), Run(batch_size=8)]
         found["other seed"] = [Run(2), Run(edits=(("BATCH_SIZE, **CLIPS", "BATCH_SIZE, seed=1, **CLIPS"),))]
         found["one rank less"] = [
@@ -109,7 +132,7 @@ def perform(framework, run, number):
     """Runs the recipe in the working directory, and leaves there what came of it."""
     names = run_examples(PAGE, "The model")
     names.update(BATCH_SIZE=run.batch_size, ACCUMULATE=run.accumulate, SAVE_EVERY=1)
-    (recipe,) = code_blocks(PAGE, framework)
+    recipe, *evaluation = code_blocks(PAGE, framework)
     for old, new in [*run.edits, *([DECAY] if framework == LIGHTNING else [])]:
         assert recipe.count(old) == 1, old
         recipe = recipe.replace(old, new)
@@ -130,7 +153,7 @@ def perform(framework, run, number):
     torch.manual_seed(number)
     try:
         with ledger:
-            exec(recipe, names)
+            exec(recipe + "".join(evaluation * run.evaluates), names)
     except Interrupted:
         pass
     except wdsaudio.StateError as error:
@@ -138,6 +161,8 @@ def perform(framework, run, number):
     else:
         assert run.batches is None, "The recipe ended before its interruption."
         outcome["weights"] = torch.cat([each.flatten() for each in names["model"].parameters()]).tolist()
+        outcome["scheduler steps"] = framework == ACCELERATE and names["scheduler"].scheduler.last_epoch
+        outcome["metrics"] = names.get("metrics")
     Path(f"outcome-{os.getenv('RANK', '0')}.json").write_text(json.dumps(outcome))
 
 

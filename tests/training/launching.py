@@ -7,7 +7,7 @@ import sys
 from tests.doc_examples import REPOSITORY
 
 
-def torchrun(ranks, *arguments, cwd, succeeds=True):
+def torchrun(ranks, *arguments, cwd, succeeds=True, gpus=False):
     """Returns all that the launcher and the ranks printed."""
     command = [
         *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
@@ -16,7 +16,7 @@ def torchrun(ranks, *arguments, cwd, succeeds=True):
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY), os.getenv("PYTHONPATH")])),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "CUDA_VISIBLE_DEVICES": "",
+        **({"NCCL_SOCKET_IFNAME": "lo"} if gpus else {"CUDA_VISIBLE_DEVICES": ""}),
         "OMP_NUM_THREADS": "1",
         "HF_HUB_OFFLINE": "1",
     }

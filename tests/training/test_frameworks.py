@@ -80,6 +80,19 @@ def test_lightning_validates_every_clip_once_an_epoch(played):
     folder = played(LIGHTNING, "validating")
     evaluated = outcome(folder, 0)["evaluated"] + outcome(folder, 1)["evaluated"]
     assert Counter(evaluated) == {f"valid{n}": 3 for n in range(9)}
+    assert outcome(folder, 1)["metrics"] == [[f"valid{n}" for n in range(9)]] * 3
+
+
+@pytest.mark.parametrize(("story", "updates"), [("resumed", 15), ("accumulating", 9)])
+def test_accelerates_scheduler_steps_once_an_update(played, story, updates):
+    assert outcome(played(ACCELERATE, story))["scheduler steps"] == updates
+
+
+def test_trainer_evaluates_on_a_loader_while_and_after_it_trains(played):
+    first, second = (outcome(played(TRAINER, "evaluating on a loader"), rank) for rank in range(2))
+    assert Counter(first["evaluated"] + second["evaluated"]) == {f"valid{n}": 3 + 2 for n in range(9)}
+    assert first["metrics"]["eval_accuracy"] == second["metrics"]["eval_accuracy"]
+    assert first["weights"] == outcome(played(TRAINER, "unbroken"))["weights"]
 
 
 def test_trainer_evaluates_on_a_dataset(played):

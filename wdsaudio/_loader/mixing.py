@@ -9,6 +9,7 @@ import numpy as np
 from .._base.arguments import positive, refuse, whole
 from .._base.errors import SettingsError
 from .._dataset.dataset import Dataset
+from .._plan.clips import stable_order
 from .._plan.mixture import Mixture, PoolMixture
 from .._plan.pools import Pools
 from .._plan.quotas import apportion
@@ -102,7 +103,7 @@ class Mixing:
 
     def _classes(self, columns: PlanColumns) -> Pools:
         classes = columns.kinds(self.balance) if isinstance(self.balance, str) else columns.rarest_classes()
-        order = np.argsort(classes.astype(np.min_scalar_type(classes.max())), kind="stable")
+        order = stable_order(classes)
         ids, sizes = columns.ids()[order], np.bincount(classes)
         columns.record("balance", ids, sizes[sizes > 0])
         return Pools.of_lists(columns.bounds, ids, sizes[sizes > 0])

@@ -69,3 +69,19 @@ def equal_runs(*columns: NDArray[Any]) -> Ints:
     for column in columns:
         starts[1:-1] |= column[1:] != column[:-1]
     return np.flatnonzero(starts)
+
+
+def stable_order(keys: NDArray[Any]) -> Ints:
+    """A stable argsort of whole numbers from 0 up.
+
+    Sorting numbers is several times quicker than argsort, so each place rides below its key.
+    """
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)) >> (63 - bits):
+        return np.argsort(keys, kind="stable")
+    order: Ints = keys.astype(np.int64)
+    order <<= bits
+    order |= np.arange(len(keys))
+    order.sort()
+    order &= (1 << bits) - 1
+    return order

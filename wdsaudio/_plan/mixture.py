@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, fractions, hashed, permutation, seed_of
-from .clips import bounds_of, counted
+from .clips import bounds_of, counted, stable_order
 from .line import Legs, Line, Runs
 from .pools import Pools
 from .quotas import Quotas, apportion
@@ -151,7 +151,7 @@ class PoolMixture(Mixture):
             times *= -counts
             times += np.cumsum(counts) - np.repeat(bounds_of(quotas)[:-1], runs)
             times /= np.repeat(quotas, runs)
-            order = np.argsort(times, kind="stable")
+            order = _by_time(times, len(quotas))
             starts, counts = starts[order], counts[order]
         return Runs(starts, counts, self.pools.ids)
 
@@ -205,7 +205,14 @@ def _permutations(seeds: Sequence[int], counts: Ints) -> Ints:
         return np.concatenate([first + permutation(seed, count) for seed, count, first in each])
     seed_of_each: Any = np.repeat(np.array(seeds, np.uint64), counts)
     order = np.argsort(hashed(seed_of_each, counted(counts)))
-    return order[np.argsort(np.repeat(np.arange(len(counts)), counts)[order], kind="stable")]
+    return order[stable_order(np.repeat(np.arange(len(counts)), counts)[order])]
+
+
+def _by_time(times: NDArray[np.float64], pools: int) -> Ints:
+    """A stable sort merges a few runs fast. For many the default is quicker, and equal but for ties."""
+    if pools > _FEW_POOLS and np.diff(times[order := np.argsort(times)]).all():
+        return order
+    return np.argsort(times, kind="stable")
 
 
 def _dearest(costs: NDArray[Any], draws: int) -> int:

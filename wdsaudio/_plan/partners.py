@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, hashed, seed_of
-from .clips import Lookup, equal_runs, tabulate
+from .clips import Lookup, equal_runs, stable_order, tabulate
 from .line import Line
 from .pools import Pools
 
@@ -49,7 +49,7 @@ class SameValue:
         self._name = name
         self._clips = tabulate(pools.size, pools.line().clips, np.int64)  # Ascending.
         found = values(self._clips)
-        self._by_value = np.argsort(found, kind="stable")
+        self._by_value = stable_order(found)
         self._ranks = np.empty_like(self._by_value)
         self._ranks[self._by_value] = np.arange(pools.size)
         blocks = np.repeat(np.arange(len(pools.counts)), pools.counts)

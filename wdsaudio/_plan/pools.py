@@ -42,7 +42,8 @@ class Pools:
         """`ids` holds each pool's ascending clip ids in turn, and `sizes` how many."""
         edges = np.concatenate([edges + (source << SOURCE_SHIFT) for source, edges in enumerate(bounds)])
         firsts = bounds_of(sizes)
-        cuts = np.union1d(equal_runs(np.searchsorted(edges, ids, side="right")), firsts)
+        pools = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        cuts = equal_runs(np.searchsorted(edges, ids, side="right"), pools)
         return cls(cuts[:-1], np.diff(cuts), np.diff(np.searchsorted(cuts, firsts)), ids)
 
     def __len__(self) -> int:

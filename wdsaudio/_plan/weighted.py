@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, permutation, seed_of
-from .clips import counted, equal_runs, tabulate
+from .clips import counted, equal_runs, stable_order, tabulate
 from .line import Line, Runs
 from .mixture import Mixture
 from .pools import Pools
@@ -26,7 +26,7 @@ class ClipMixture(Mixture):
         # A run is the first draws of a block's clips, or their second draws, and so on.
         draws = self._quotas.of(epoch)
         members, laps = np.repeat(np.arange(len(draws)), draws), counted(draws)
-        order = np.argsort(laps, kind="stable")
+        order = stable_order(laps)
         members = members[order]
         cuts = equal_runs(laps[order], np.searchsorted(np.cumsum(self.pools.counts), members, side="right"))
         runs = len(cuts) - 1

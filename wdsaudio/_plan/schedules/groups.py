@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._base.arguments import refuse
 from ..._base.hashing import Ints, hashed, seed_of
-from ..clips import Lookup, bounds_of, counted, tabulate
+from ..clips import Lookup, bounds_of, counted, stable_order, tabulate
 from ..position import StepShape
 from .base import Batching, Mask, Rules, Schedule, Work
 from .counts import Counts
@@ -66,14 +66,14 @@ class GroupSchedule(DealingSchedule):
         if rules.shuffle:
             stir = np.uint64(max(min(rules.buffer, 4 * len(values)), _STIRRED_GROUPS * size))
             times += (hashed(work.seed, times) % stir).view(np.int64)
-        self._by_value = np.lexsort((times, values))
+        self._by_value = stable_order(values.astype(np.int64) * (times.max(initial=0) + 1) + times)
         self._value_bounds = bounds_of(clips := np.bincount(values))
         groups = clips // size if rules.drop_last else -(-clips // size)
         # Each group's value, and the place of its first clip in `_by_value`.
         values = np.repeat(np.arange(len(groups)), groups)
         firsts = self._value_bounds[values] + counted(groups) * size
         middles = np.minimum(firsts + size // 2, self._value_bounds[values + 1] - 1)
-        order = np.argsort(times[self._by_value[middles]], kind="stable")
+        order = stable_order(times[self._by_value[middles]])
 
         self._counts = batching.counts(batching.planned_groups if work.whole else len(order), work.shape)
         self._batch_bounds = bounds_of(

@@ -9,7 +9,7 @@ from abc import abstractmethod
 import numpy as np
 
 from ..._base.hashing import Ints, fractions, hashed, permutation, seed_of
-from ..clips import bounds_of, counted
+from ..clips import bounds_of, counted, stable_order
 from .base import Batching, Remaining, Rules, Schedule, Stride, Work
 
 FEWEST_PILE_STEPS = 8
@@ -24,9 +24,7 @@ def pile_edges(steps: int, pile_steps: float) -> Ints:
 def roughly_sorted(numbers: Ints, lengths: Ints, spread: Ints | int, seed: int, shuffle: bool) -> Ints:
     """Longest first, each moved by up to `spread` places: else a small set's batches never change."""
     order: Ints = np.argsort(hashed(seed, numbers))
-    bits = len(numbers).bit_length()  # Sorting with each place below its length is a quick stable sort.
-    by_length: Ints = np.sort((-lengths[order] << bits) + np.arange(len(order))) & ((1 << bits) - 1)
-    order = order[by_length]
+    order = order[stable_order(lengths.max(initial=0) - lengths[order])]
     if not shuffle:
         return order
     moves = (fractions(seed_of(seed, "spread"), numbers) - 0.5) * spread

@@ -6,10 +6,9 @@ from the clips nearby, with nothing to replay.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._base.hashing import Ints, hashed
-from ..clips import bounds_of
+from ..clips import bounds_of, stable_order
 from .base import Batching, Remaining, Rules, Schedule, Stride, Work
 
 _TIME_BITS = 20  # Fractions of a place, so that equal times are rare.
@@ -77,15 +76,5 @@ class SlidingSchedule(Schedule):
         elif self._buffer > 1:
             entries = np.clip(within, self._fill, size - self._fill) - min(low, size - self._fill)
             delays = hashed(self._seed, first + within) % np.uint64(self._buffer << _TIME_BITS)
-            within = low + _stable_order((entries.view(np.uint64) << np.uint64(_TIME_BITS)) + delays)
+            within = low + stable_order((entries.view(np.uint64) << np.uint64(_TIME_BITS)) + delays)
         return first + within[start - low :]
-
-
-def _stable_order(times: NDArray[np.uint64]) -> Ints:
-    """Sorting numbers is several times quicker than argsort, so each place rides below its time."""
-    bits = len(times).bit_length()
-    if int(times.max(initial=0)) >> (64 - bits):
-        return np.argsort(times, kind="stable")
-    keys = times << np.uint64(bits) | np.arange(len(times), dtype=np.uint64)
-    keys.sort()
-    return (keys & np.uint64((1 << bits) - 1)).view(np.int64)
