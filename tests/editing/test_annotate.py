@@ -137,6 +137,16 @@ def test_cells_of_a_text_column_stay_as_written(folder, tmp_path):
     assert column(folder, "speaker")[:2] == ["3.10", "s1"]
 
 
+def test_an_rttm_file_gives_each_recording_its_turns(folder, tmp_path):
+    lines = (f"SPEAKER {key(1)} 1 {start} 0.2 <NA> <NA> al <NA> <NA>\n" for start in (0.1, 0.5))
+    (tmp_path / "turns.rttm").write_text("".join(lines))
+    wdsaudio.annotate(folder, tmp_path / "turns.rttm")
+    assert wdsaudio.Dataset(folder).column("turns")[:2].tolist() == [
+        None,
+        [[0.1, 0.3, "al"], [0.5, 0.7, "al"]],
+    ]
+
+
 def test_a_datasets_own_table_changes_nothing(folder, dataset):
     before = files(folder)
     assert wdsaudio.annotate(folder, dataset.table().to_pandas()).columns == ()

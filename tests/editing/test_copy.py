@@ -7,7 +7,7 @@ import pytest
 import wdsaudio
 from tests.editing.data import OLD_DATASETS, assert_same_clips, key, keys, make, run
 from tests.loading.data import row
-from wdsaudio._audio import decoding
+from wdsaudio._audio import probing
 
 
 def members(folder):
@@ -22,7 +22,7 @@ def test_a_copy_has_the_chosen_bytes_and_the_current_columns(folder, tmp_path, m
     wdsaudio.annotate(folder, {key(30): {"text": "mended", "label": "owl"}})
     chosen = wdsaudio.Dataset(folder).filter(where={"take": [0, 1]})
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "_measure", None)
+        patch.setattr(probing, "_measure", None)
         summary = wdsaudio.pack(chosen, tmp_path / "copy", shard_clips=5)
     assert (summary.clips, summary.shards, summary.seconds) == (16, 4, pytest.approx(chosen.durations.sum()))
     assert_same_clips(wdsaudio.Dataset(tmp_path / "copy"), chosen)

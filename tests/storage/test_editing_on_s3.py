@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import wdsaudio
 from tests.editing.data import assert_same_clips, key, make
@@ -52,3 +53,21 @@ def test_a_loader_reads_only_the_row_groups_that_it_needs(bucket, monkeypatch):
         assert [batch["text"] for batch in loader] == [texts[11:22]]
     read = sum(request.bytes for request in bucket.proxy.traffic() if request.name.endswith(".parquet"))
     assert 11_000 < read < 15_000
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize("audio", [{}, {"audio": np.ones(16000, np.int16), "sample_rate": 16000}], ids=len)
+def test_tokens_cost_little_more_than_their_bytes(bucket, tmp_path, audio, cached):
+    codes = [np.full((75 * seconds, 8), seconds, np.uint16) for seconds in range(2, 17)] * 2
+    rows = [
+        {"id": key(n), "codes": array, "text": "some words " * 9, **audio} for n, array in enumerate(codes)
+    ]
+    wdsaudio.pack(rows, bucket.url, storage_options=bucket.options)
+    dataset = wdsaudio.Dataset(bucket.url, bucket.options)
+    bucket.proxy.traffic(clear=True)
+    cache = {"cache_dir": tmp_path, "cache_size": "100MB"} if cached else {}
+    with wdsaudio.Loader(dataset, 10, audio=False, num_workers=0, **cache) as loader:
+        assert sum(int(batch["codes_lengths"].sum()) for batch in loader) == sum(map(len, codes))
+    assert sum(request.bytes for request in bucket.proxy.traffic()) <= 1.2 * sum(
+        array.nbytes for array in codes
+    )

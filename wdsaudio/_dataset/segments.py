@@ -77,7 +77,7 @@ def with_segments(
 ) -> list[Selection]:
     """Rows of recordings that a filter or split left out are passed over."""
     table = (
-        record_table(str(source), rttm_records(source, options))
+        record_table("the RTTM file", rttm_records(source, options))
         if is_rttm(source)
         else read_table(source, options)
     )

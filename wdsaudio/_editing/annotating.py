@@ -72,7 +72,7 @@ def annotate(
     columns = Columns([Selection(index)])
     texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
     if is_rttm(rows):
-        table = record_table(str(rows), rttm_turns(rows, storage_options))
+        table = record_table("the RTTM file", rttm_turns(rows, storage_options))
     else:
         table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
     if not table.columns:

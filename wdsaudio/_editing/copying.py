@@ -18,13 +18,14 @@ from .._format import Index, Schema, read_column
 from .._format.locations import Location
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.destination import Destination
-from .._ingest.packing.journal import JOURNAL_NAME, Finished, Journal
+from .._ingest.packing.journal import JOURNAL_NAME
 from .._ingest.packing.publishing import exclusive
-from .._ingest.packing.settings import Settings, checked_settings
+from .._ingest.packing.settings import checked_settings
+from .._ingest.packing.sharding import write_shards
 from .._ingest.packing.summary import Summary
-from .._ingest.packing.tars import END_OF_TAR, Clip, write_shard
-from .._storage import Store, open_store
-from .stored_clips import StoredClips, require_alike
+from .._ingest.packing.tars import Clip
+from .._storage import open_store
+from .stored_clips import StoredClip, StoredClips, require_alike
 
 
 def copy_dataset(
@@ -62,9 +63,11 @@ def copy_dataset(
         if earlier:
             clips.schema = _grown(earlier, clips.schema)
         journal = destination.begin(job, "", clips.schema)
-        assembler = Assembler(clips.schema)
         with closing(clips.read(order[journal.position :], workers)) as stored:
-            _fill(store, journal, settings, (assembler.clip(*clip) for clip in stored), len(order), show)
+            assembled = _assembled(stored, clips.schema, journal.position, len(order), show)
+            write_shards(store, journal, settings, assembled, len(order))
+        journal.complete = True
+        journal.save(store)
         destination.publish(journal)
         return journal.summary(store)
 
@@ -85,31 +88,10 @@ def _grown(earlier: Index, schema: Schema) -> Schema:
     return earlier.schema._replace(labels=tuple(dict.fromkeys(earlier.schema.labels + schema.labels)))
 
 
-def _fill(
-    store: Store, journal: Journal, settings: Settings, clips: Iterator[Clip], total: int, show: Show
-) -> None:
-    waiting = next(clips, None)
-
-    def one_shard() -> Iterator[Clip]:
-        nonlocal waiting
-        size, count = len(END_OF_TAR), 0
-        while waiting and count != settings.shard_clips:
-            size += waiting.size
-            if count and settings.shard_size and size > settings.shard_size:
-                return
-            yield waiting
-            count += 1
-            waiting = next(clips, None)
-
-    credit = 0
-    while waiting:
-        shard, seconds = write_shard(
-            store, journal.first + len(journal.finished), journal.schema, one_shard()
-        )
-        journal.finished.append(Finished(shard, seconds, journal.position + shard.clips))
-        credit += shard.size  # With thousands of tiny shards, saving after each would cost more than they do.
-        if credit >= 0:
-            credit = -journal.save(store)
-        show("Copying", journal.position, total)
-    journal.complete = True
-    journal.save(store)
+def _assembled(
+    clips: Iterator[StoredClip], schema: Schema, first: int, total: int, show: Show
+) -> Iterator[tuple[int, Clip]]:
+    assembler = Assembler(schema)
+    for position, clip in enumerate(clips, first):
+        yield position, assembler.clip(*clip)
+        show("Copying", position + 1, total)

@@ -26,6 +26,7 @@ from .._ingest.packing.keys import earlier_equals
 logger = logging.getLogger("wdsaudio")
 _EXTENSIONS = {FLAC: "flac", MP3: "mp3"}
 _TASK_CLIPS = 256
+_PAGE_BYTES = 256 << 20  # Grouped clips come from all over a dataset, and each needs its page.
 
 
 class StoredClip(NamedTuple):
@@ -42,7 +43,9 @@ class StoredClips:
         refuse(not len(dataset), "No clip is chosen. Loosen the filter.")
         self._selections = selections = dataset._selections
         self.schema = _common_schema(dataset)
-        self._readers = [ClipReader(selection.index) for selection in selections]
+        self._readers = [
+            ClipReader(selection.index, page_bytes=_PAGE_BYTES // len(selections)) for selection in selections
+        ]
         self._sources = np.repeat(np.arange(len(selections)), list(map(len, selections)))
         self._numbers = np.concatenate([selection.numbers() for selection in selections])
         own = [selection.value_hashes("key") for selection in selections]
