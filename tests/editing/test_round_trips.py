@@ -81,6 +81,7 @@ def test_a_dataset_without_audio_is_queried_inspected_and_copied(tmp_path, capsy
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "mended" in page and "Suspect" not in page and "Durations" not in page
     assert run("verify", folder, "--against", folder) == 1 and "has none" in capsys.readouterr().err
+    assert run("bench", folder) == 1 and "needs audio" in capsys.readouterr().err
     with pytest.raises(wdsaudio.SettingsError, match="needs audio"):
         dataset.windows(1)
     wdsaudio.pack(dataset[1:], tmp_path / "copy")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wdsaudio
-from tests.editing.data import files, run
+from tests.editing.data import files, make, run
 from tests.loading.data import assert_same
 from wdsaudio._audio import probe
 from wdsaudio._editing import seek_tables
@@ -60,6 +60,11 @@ def test_states_and_cached_audio_outlive_it(old, tmp_path):
         second.load_state_dict(state)
         assert_same(second, rest)
         assert second.stats.retries == 0
+
+
+def test_an_overwrite_removes_both_editions_of_a_sidecar(old, tmp_path):
+    assert run("add-seek-tables", old) == 0
+    assert files(make(old, 3, overwrite=True)) == files(make(tmp_path / "fresh", 3))
 
 
 def test_a_clip_whose_length_changed_is_named_and_left_alone(old, monkeypatch, capsys):

@@ -30,9 +30,11 @@ def bench(
     from .._dataset.dataset import Dataset
     from .._loader.diagnosis import diagnose
 
+    dataset = Dataset(sources, parse_storage_options(storage_options))
+    dataset._require_audio("`wdsaudio bench`")
     crops = batch_seconds is None
     diagnosis = diagnose(
-        Dataset(sources, parse_storage_options(storage_options)),
+        dataset,
         duration,
         batch_size=batch_size if crops else None,
         seconds=seconds if crops else None,

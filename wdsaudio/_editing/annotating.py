@@ -32,7 +32,7 @@ _FAMILIES = {"text": "text", "int": "numbers", "float": "numbers", "bool": "bool
 
 
 @dataclass(frozen=True)
-class Annotated:
+class AnnotationSummary:
     """What `annotate` did: it named `clips` clips, and `columns` are those in which a value changed."""
 
     location: str
@@ -47,7 +47,7 @@ class Annotated:
 
 def annotate(
     dataset: Location | Dataset, rows: Any, *, storage_options: Mapping[str, Any] | None = None
-) -> Annotated:
+) -> AnnotationSummary:
     """Add columns to a dataset, or correct their values, by key. The tars do not change.
 
     Clips that `rows` does not name keep their values, and so does a column that a dict leaves out. None,
@@ -84,7 +84,7 @@ def annotate(
         return _annotated(current, _with_stored_names(table, current), changed)
 
     commit(index, change)
-    return Annotated(index.location, len(table.keys), tuple(changed))
+    return AnnotationSummary(index.location, len(table.keys), tuple(changed))
 
 
 def _with_stored_names(table: Table, index: Index) -> Table:

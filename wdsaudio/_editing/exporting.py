@@ -41,7 +41,7 @@ _FEWEST_WRITERS = 8  # They wait for storage.
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportSummary:
     """What `export` wrote: `manifest` is the manifest's path or URL."""
 
     manifest: str
@@ -57,7 +57,7 @@ def export(
     *,
     num_workers: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
-) -> Exported:
+) -> ExportSummary:
     """Write each clip's audio and arrays as files, and its current columns to `manifest.jsonl`.
 
     The files have the stored bytes; windows and segments are cut out without loss. Packing the folder gives
@@ -104,7 +104,7 @@ def export(
             for done, line in enumerate(lines, 1):
                 manifest.write(line)
                 show("Exporting", done, len(dataset))
-    return Exported(store.locate(MANIFEST_NAME), len(dataset))
+    return ExportSummary(store.locate(MANIFEST_NAME), len(dataset))
 
 
 def _manifest_names(columns: list[str], members: int) -> dict[str, str]:

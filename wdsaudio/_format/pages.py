@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from .._audio import Layout, Probe
 from .._base.errors import DataError, NotFoundError
 from .._base.hashing import Ints
+from .._base.wording import command
 from .._storage import Store
 from .arrays import load_array
 from .entries import Shard
@@ -240,7 +241,7 @@ def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview
     if xxhash.xxh3_64_intdigest(view[8:], seed=seed) != int.from_bytes(view[:8], "little"):
         raise DataError(
             f"{store.locate(shard.sidecar)}: page {number} does not match its checksum, so the sidecar of "
-            f"{shard.name} is damaged or from another dataset. Restore it, or run `wdsaudio index` again."
+            f"{shard.name} is damaged or from another dataset. Restore it, or run {command('index')} again."
         )
     return Page(shard, number, view)
 
@@ -249,7 +250,7 @@ def missing_sidecar(store: Store, shard: Shard) -> NotFoundError:
     return NotFoundError(
         f"{store.locate(shard.sidecar)} does not exist. It is the sidecar that says where the clips of "
         f"{shard.name} lie, so copy the .clips files together with the tars. If it is lost, make a new "
-        "index from the tars with `wdsaudio index`. If the dataset was just replaced, open it again."
+        f"index from the tars with {command('index')}. If the dataset was just replaced, open it again."
     )
 
 
