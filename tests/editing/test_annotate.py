@@ -119,9 +119,10 @@ def test_each_clip_has_the_last_value_given_to_it(original, tmp_path_factory, da
     assert wdsaudio.Dataset(folder)._has_value("x").tolist() == [value is not None for value in found]
 
 
-def test_a_column_that_a_dict_leaves_out_is_kept_and_none_removes(folder):
+def test_a_column_that_a_dict_leaves_out_is_kept_and_none_removes(folder, caplog):
     wdsaudio.annotate(folder, [{"key": key(0), "snr": None}, {"key": key(1), "take": 9}])
     assert (column(folder, "snr")[:2], column(folder, "take")[:2]) == ([None, 0.25], [0, 9])
+    assert "removed values from these columns: {'snr': 1}" in caplog.text
 
 
 def test_a_corrected_value_takes_its_columns_type(folder):

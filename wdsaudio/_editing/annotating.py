@@ -1,5 +1,7 @@
 """`annotate`: add or correct columns, without touching the tars."""
 
+import logging
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +17,7 @@ from .._base.hashing import Ints
 from .._dataset.columns import EXACT_IN_FLOAT32, Columns
 from .._dataset.dataset import Dataset
 from .._dataset.rttm import is_rttm, rttm_turns
-from .._dataset.selection import Selection
+from .._dataset.selection import Mask, Selection
 from .._dataset.tables import Table, read_table, record_table
 from .._format import Index, Section, arrow
 from .._format.annotations import write_annotation
@@ -28,6 +30,7 @@ from .._ingest.manifests.values import json_value
 from .committing import commit, editable_index
 from .labels import labels_in
 
+logger = logging.getLogger("wdsaudio")
 _FAMILIES = {"text": "text", "int": "numbers", "float": "numbers", "bool": "booleans"}
 
 
@@ -51,7 +54,7 @@ def annotate(
     """Add columns to a dataset, or correct their values, by key. The tars do not change.
 
     Clips that `rows` does not name keep their values, and so does a column that a dict leaves out. None,
-    NaN or an empty cell among numbers removes a value. A corrected label may be a new class, and existing
+    NaN or an empty cell removes a value, with a warning. A corrected label may be a new class, and existing
     classes keep their ids. The change is atomic, and is seen by each `Dataset` or `Loader` opened after it.
 
     Args:
@@ -77,13 +80,17 @@ def annotate(
         table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
     if not table.columns:
         raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
-    changed: dict[str, None] = {}
+    changed = Counter[str]()
 
     def change(current: Index) -> Index:
         changed.clear()
         return _annotated(current, _with_stored_names(table, current), changed)
 
     commit(index, change)
+    if emptied := dict(+changed):  # Empty cells are easily left in a sheet that corrects several columns.
+        logger.warning(
+            f"Empty cells removed values from these columns: {emptied}. To keep a value, give it again."
+        )
     return AnnotationSummary(index.location, len(table.keys), tuple(changed))
 
 
@@ -108,8 +115,11 @@ def _with_stored_names(table: Table, index: Index) -> Table:
     )
 
 
-def _annotated(index: Index, table: Table, changed: dict[str, None]) -> Index:
-    """Write the annotations, and return the index that uses them. Adds the changed columns to `changed`."""
+def _annotated(index: Index, table: Table, changed: Counter[str]) -> Index:
+    """Write the annotations, and return the index that uses them.
+
+    `changed` gets each changed column, with the count of its values that were removed.
+    """
     clips, columns = _clips_named(table, index), Columns([Selection(index)])
     if _repeats_durations(table, index, clips, columns):
         del table.columns["seconds"]
@@ -130,13 +140,14 @@ def _annotated(index: Index, table: Table, changed: dict[str, None]) -> Index:
         section, keys = part.sections[0], None
         for name, values in table.columns.items():
             here = rows[name][(clips[rows[name]] >= first) & (clips[rows[name]] < first + part.clips)]
-            if (
-                len(here)
-                and (merged := _merged(part, name, clips[here] - first, values.take(here))) is not None
-            ):
+            if not len(here):
+                continue
+            old = read_values(part, name)
+            merged = _merged(old, clips[here] - first, values.take(here))
+            if name not in section.fields or not merged.equals(old):
                 keys = read_values(part, None) if keys is None else keys
                 section = _with_annotation(part, section, name, keys, merged)
-                changed[columns.output_name(name)] = None
+                changed[columns.output_name(name)] += int((_empty(merged) & ~_empty(old)).sum())
         sections.append(section)
         first += part.clips
     return replace(index, sections=tuple(sections))
@@ -208,14 +219,16 @@ def _require_small_integers(index: Index, name: str) -> None:
         )
 
 
-def _merged(part: Index, name: str, positions: Ints, new: Values) -> Values | None:
-    """The section's values with the new ones in their positions, or None if that changes nothing."""
-    old = read_values(part, name)
+def _empty(values: Values) -> Mask:
+    empty = pc.equal(values, "").fill_null(True) if values.type == arrow.TEXT else values.is_null()
+    return np.asarray(empty, bool)
+
+
+def _merged(old: Values, positions: Ints, new: Values) -> Values:
     sources = np.arange(len(old))
     sources[positions] = len(old) + np.arange(len(new))
     whole = len(new) == len(old)
-    merged = new.take(sources - len(old)) if whole else arrow.joined([old, new]).take(sources)
-    return None if name in part.sections[0].fields and merged.equals(old) else merged
+    return new.take(sources - len(old)) if whole else arrow.joined([old, new]).take(sources)
 
 
 def _with_annotation(part: Index, section: Section, name: str, keys: Values, values: Values) -> Section:
