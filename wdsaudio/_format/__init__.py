@@ -20,8 +20,6 @@ from .pages import (
 from .reader import ClipReader, Held
 from .sections import write_sections
 
-write_segments = write_sections
-
 __all__ = [
     "BLOCK_BYTES",
     "CHUNK",
@@ -48,5 +46,4 @@ __all__ = [
     "view_array",
     "write_index",
     "write_sections",
-    "write_segments",
 ]

@@ -43,10 +43,6 @@ class Index:
     def clips(self) -> int:
         return self.starts[-1]
 
-    @property
-    def segments(self) -> tuple[Section, ...]:
-        return self.sections
-
     @cached_property
     def parts(self) -> list["Index"]:
         """Each section as an index of its own."""
