@@ -115,3 +115,9 @@ def test_parquet_without_the_extra_names_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ManifestError, match=r"wdsaudio\[parquet\]"):
         rows(write(tmp_path / "x.parquet", "PAR1"))
+
+
+def test_large_clips_are_not_read_far_ahead():
+    numbers = count()
+    next(iter(read_manifest({"audio": bytes(2**23), "id": number} for number in numbers)))
+    assert next(numbers) <= 4

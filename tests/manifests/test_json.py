@@ -98,3 +98,8 @@ def test_records_without_audio_on_disk(manifest):
     assert nemo_fields(record) == {"path": "x.wav", "duration": 1.0, "text": "hi", "shard_id": 3}
     with pytest.raises(ManifestError, match="line 1: not valid JSON"):
         list(json_lines(manifest("{")))
+
+
+def test_long_lines_with_nested_objects_are_not_one_document(manifest):
+    record = {"path": "a.wav", "timed": [{"word": "hi"}] * 9000}
+    assert fields(manifest(lines(record, record), "list.json")) == [record] * 2

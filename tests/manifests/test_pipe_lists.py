@@ -26,6 +26,7 @@ SAVED = {
     "semicolons": CLEAN.replace("|", ";").replace("\n", ";\n;;\n"),
     "blanks": CLEAN.replace("|", "  "),
     "blanks and a header": "path label\n" + CLEAN.replace("|", " "),
+    "excel hint": "sep=,\n" + CLEAN.replace("|", ","),
     "label first": "dog,a.wav\n狗 叫,b.wav\n007,c.wav\n",
     "gzip": gzip.compress(CLEAN.encode()),
 }

@@ -200,3 +200,23 @@ def test_faults_of_the_whole_file(manifest, name, text, options, message):
 def test_unknown_format_lists_the_choices(manifest):
     with pytest.raises(SettingsError, match="pipe-text"):
         rows(manifest(CLEAN), format="excel")
+
+
+@pytest.mark.parametrize("cell", ["1,200.25", "#DIV/0!", "１．５"])
+def test_a_cell_that_turns_numbers_into_text_is_named(manifest, caplog, cell):
+    text = "path\tsnr\tspeaker\n" + "a.wav\t1.5\t7\n" * 99 + f"a.wav\t{cell}\tp2\n"
+    assert column(manifest(text), "snr")[0] == "1.5"
+    assert column(manifest(text.replace(cell, "1200.25")), "snr")[0] == 1.5
+    (warning,) = caplog.messages
+    assert f"'snr' is kept as text, because {cell!r}" in warning
+
+
+def test_a_header_of_ids_under_a_title_as_wide(manifest):
+    assert column(manifest("Details,Values\nid,mos\na,1.5\n"), "mos") == [1.5]
+
+
+def test_columns_that_only_resemble_a_toolkit_s(manifest):
+    assert fields(manifest("#,id,recording_id,channel,path\n1,u,r,x,a.wav\n")) == [
+        {"path": "a.wav", "#": 1, "id": "u", "recording_id": "r", "channel": "x"}
+    ]
+    assert spans(manifest('{"ID": 1, "audio_filepath": "a.wav", "offset": 1, "duration": 1}')) == [Span(1, 2)]

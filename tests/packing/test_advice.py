@@ -137,6 +137,8 @@ EDITS = {
     "write the quote twice": ('path,label\na.wav,"é" x\n', 'path,label\na.wav,"""é"" x"\n'),
     "like 1234.5": ("path;label;n;m\na.wav;é;1,5;1.500\n", "path;label;n;m\na.wav;é;1.5;1500\n"),
     "rename one": ("path,label,Label\na.wav,é,x\n", "path,label,other\na.wav,é,x\n"),
+    "is a title": ("My clips\na.wav,é\nb.wav,é\n", "a.wav,é\nb.wav,é\n"),
+    "letter case": ("A.WAV|é\n", "a.wav|é\n"),
     "fill it in": ("a.wav|\n", "a.wav|é\n"),
     "one JSON object on each line": ("{'wav': 'a.wav'}\n", lines({"wav": "a.wav", "label": "é"})),
     "name that file": (lines({"wav": "gunzip -c a.gz |"}), lines({"wav": "a.wav", "label": "é"})),

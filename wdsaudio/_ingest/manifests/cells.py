@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 from .rows import RowError
@@ -83,6 +84,16 @@ def converters(rows: Iterable[list[str]], columns: Iterable[int], decimal_comma:
         if convert := next((convert for fits, convert in _CONVERTERS if seen and seen <= fits), None):
             found[column] = _or_none(convert)
     return found
+
+
+def spoiler(cells: Iterable[str], decimal_comma: bool) -> str | None:
+    """The cell that keeps a column of fractions from being read as numbers, if it starts as one."""
+    filled = (cell for cell in cells if cell and cell not in _MISSING)
+    first, numbers = list(islice(filled, 50)), {"int", "float", "comma" if decimal_comma else "float"}
+    kinds = [kind for kind in map(_kind, first) if kind in numbers]
+    if 2 * len(kinds) <= len(first) or set(kinds) == {"int"}:
+        return None
+    return next((cell for cell in chain(first, filled) if _kind(cell) not in numbers), None)
 
 
 def _or_none(convert: Convert) -> Convert:

@@ -27,11 +27,12 @@ def open_delimited(request: Request) -> Source:
         preset = _speechbrain(table, lines[table.header_line - 1], request)
         table = replace(table, columns=supplied or _with_second_column(table, request))
     else:
-        filled = [line.strip(" ") for line in lines if line.strip(_SEPARATORS + " ")]
+        hinted = int(bool(re.fullmatch(r"sep=.", lines[0])))  # Excel's first line.
+        filled = [line.strip(" ") for line in lines[hinted:] if line.strip(_SEPARATORS + " ")]
         separator = _separator(filled, request)
         if not supplied:
             supplied, preset = _layout(_sample(filled, separator), request)
-        table = _table(request, separator, supplied, 0, "")
+        table = _table(request, separator, supplied, hinted, "")
     form = f"text with {_WORDS.get(table.delimiter, repr(table.delimiter))} between columns"
     return Source(form if table.columns[1:] else "text", table.records(request), preset, supplied)
 
@@ -64,17 +65,16 @@ def _under_a_header(lines: list[str], request: Request) -> Table | None:
             break
         above = [title for title in lines[: number - 1] if not title.startswith("#")]
         for separator in "|" if piped and "|" in line else separators if line.strip() else "":
-            columns = [names.folded(cell) for cell in _cells(line.removeprefix("#"), separator)]
+            columns = [names.folded(cell) for cell in _cells(line, separator)]
+            if columns and set(columns).isdisjoint(names.AUDIO):  # A header may pose as a comment.
+                columns[0] = columns[0].removeprefix("#_").removeprefix("#")
             while columns and not columns[-1]:
                 columns.pop()
             if not columns or (len(columns) == 1 and (piped or lone)):
                 continue
-            # In a list of ids, nothing but their width tells the rows above from titles.
-            widest = max((sum(map(bool, _cells(title, separator))) for title in above), default=0)
             below = [_cells(row, separator) for row in lines[number : number + 3] if row.strip()]
-            if (names_files or widest < max(2, len(columns))) and _is_header(
-                columns, below, separator, request
-            ):
+            under_titles = names_files or _are_titles(above, columns, separator)
+            if under_titles and _is_header(columns, below, separator, request):
                 table = _table(request, separator, tuple(columns), number, line)
                 if len(columns) == 1:
                     lone = table if separator != "|" or separators == "|" else replace(table, delimiter="\t")
@@ -83,6 +83,12 @@ def _under_a_header(lines: list[str], request: Request) -> Table | None:
         if piped and "|" in line:
             break
     return lone
+
+
+def _are_titles(lines: list[str], columns: list[str], separator: str) -> bool:
+    """In a list of ids, only their width, or a header that starts with "id", tells titles from rows."""
+    widest = max((sum(map(bool, _cells(line, separator))) for line in lines), default=0)
+    return widest < max(2, len(columns)) or (columns[0] in names.ID and len(lines) <= 2)
 
 
 def _has_marks(lines: list[str]) -> bool:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, BinaryIO
 
 from ..._base.errors import ManifestError
@@ -106,10 +107,10 @@ class File:
             except (OSError, EOFError, zlib.error) as error:
                 raise ManifestError(f"{self} is damaged or cut short ({error}). Copy it again.") from error
 
-    def head(self) -> str:
+    def head(self, least: int = 0) -> str:
         """The start of the text, enough to recognise a format."""
         with closing(self.chunks()) as chunks:
-            return next(chunks, "")
+            return "".join(islice(chunks, 1 + least // _CHUNK))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Every line with its number, empty ones included."""

@@ -9,7 +9,7 @@ from typing import Any
 from ..._base.errors import ManifestError
 from ..._base.wording import option
 from . import names
-from .files import File
+from .files import MAX_LINE, File
 from .json_records import Document, line_records
 from .presets import PRESETS
 from .request import Request, Source
@@ -58,7 +58,7 @@ def _is_document(file: File) -> bool:
     # An object on one line starts just as a JSON line does, but no other line follows it.
     named_lines = file.name.lower().removesuffix(".gz").endswith(".jsonl")
     nested = re.match(r'\s*\{[^\n]*?"\s*:\s*(?:\[\s*)?\{', head)
-    return bool(nested) and not named_lines and not re.match(r"\s*\{.*\n\s*\{", head)
+    return bool(nested) and not named_lines and not re.match(r"\s*\{.*\n\s*\{", file.head(MAX_LINE))
 
 
 def _has_offsets(file: File) -> bool:

@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 from ..._base.wording import option
 from ..._storage import is_url, redact
 from . import names
 from .request import Request
-from .rows import AudioSource, BadRow, Row, RowError
+from .rows import AudioSource, BadRow, Row, RowError, some
 from .trees import Tree
 
 USUAL_FOLDERS = ("audio", "audios", "clips", "flac", "mp3", "recordings", "wav", "wavs")
@@ -31,7 +31,7 @@ def resolved(rows: Iterable[Row | BadRow], folders: list[str], request: Request)
     usual = (*USUAL_FOLDERS, stem, f"{stem}_audio")
     # Paths with folders of their own may lack only their extension, so then every folder is walked.
     with closing(Tree(top, lambda name: name.lower() in usual or "/" in "".join(paths))) as tree:
-        while first := list(islice(rows, _ROWS_TO_CHOOSE_BY)):
+        while first := some(rows, _ROWS_TO_CHOOSE_BY):
             paths = [path for row in first if (path := _relative_path(row))]
             if folder := next((f for f in folders if any(_spelling_in(f, p) for p in paths)), None):
                 yield from _found(chain(first, rows), partial(_from_folder, [folder]))
@@ -128,9 +128,13 @@ def _why_missing(path: str, folders: list[str]) -> str:
                     f"no such file: {path!a}, but {other!a} is there. Its accents are encoded differently, "
                     f"as after a copy to or from macOS. Convert the manifest to Unicode {form}."
                 )
+    stem, extension = os.path.splitext(path)
+    for other in (path.lower(), path.upper(), stem.upper() + extension, stem + extension.swapcase()):
+        if _spelling_in(folders[0], other):
+            return f"no such file: {path!r}, but {other!r} is there. Correct the letter case."
     if path.startswith(_ANCHORED) or re.match(r"[A-Za-z]:\\", path):
         return f"no such file: {path!r}. Correct the path or remove the row."
-    if not os.path.splitext(path)[1]:
+    if not extension[1:].isalnum():
         return (
             f"no such file: {path!r} in {' or '.join(folders)}, with any audio extension. Say how a row "
             f"names its audio, as in {option('audio_path', '**/{id}.wav')}, or that it has none, with "

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Literal
 
 from ..._base.errors import ManifestError, SettingsError
@@ -20,7 +20,7 @@ from .recordings import fitted_to_files
 from .records import Casting, ColumnError, Columns, record_rows
 from .renaming import new_names, renamed
 from .request import Request, Source, checked_request
-from .rows import BadRow, Records, Row, RowError, peeked
+from .rows import BadRow, Records, Row, RowError, peeked, some
 from .sources import open_iterable, open_source
 from .spans import NEMO, WHOLE, SpanRule, rule_by_keys
 from .speechbrain import plain_entry
@@ -82,17 +82,27 @@ class Reading:
                 self.classes = casting.classes(self.columns.label or "")
             rows = record_rows(records, casting)
         self._rows = fitted_to_files(resolved(rows, folders, request))
-        self.first_rows = list(islice(self._rows, _FIRST_ROWS))
+        self.first_rows = some(self._rows, _FIRST_ROWS)
         if not self.first_rows:
             raise ManifestError(f"{request.file} has no rows. List at least one clip.")
+        if source.header:
+            self._blame_titles()
 
     def __iter__(self) -> Iterator[Row | BadRow]:
         return chain(self.first_rows, self._rows)
 
+    def _blame_titles(self) -> None:
+        """With no header to end them, titles can be told from broken rows only by the user."""
+        good = next((at for at, row in enumerate(self.first_rows) if isinstance(row, Row)), 0)
+        for at, row in enumerate(self.first_rows[:good]):
+            if isinstance(row, BadRow):
+                hint = "If this line is a title or a header of unknown names, remove it."
+                self.first_rows[at] = replace(row, cause=f"{row.cause} {hint}")
+
     def _completed(self, records: Records, first: Mapping[str, Any]) -> Records:
         """The records with their final columns."""
         request, seen = self.request, tuple(first)
-        if self.preset.name == "speechbrain":
+        if PRESETS["speechbrain"] in (self.preset, self.source.preset):
             records = map(plain_entry, records)
         records = renamed(records, self._renames(seen))
         columns = new_names(seen, self._renames(seen))
@@ -156,8 +166,10 @@ class Reading:
 
 def _preset(request: Request, source: Source, first: Mapping[str, Any]) -> Preset:
     """A known corpus says where its audio lies. A format, named or recognised, says the rest."""
+    keys = tuple(map(str, first))
+    names_audio = request.audio_columns or names.first_of(names.AUDIO, keys)
     if request.format == "lhotse" or (
-        request.format in (None, "jsonl") and is_lhotse(first) and not request.audio_columns
+        request.format in (None, "jsonl") and is_lhotse(first) and not names_audio
     ):
         if not (request.audio_path or request.joins or request.renames):
             return Preset("lhotse")
@@ -167,7 +179,7 @@ def _preset(request: Request, source: Source, first: Mapping[str, Any]) -> Prese
                 f"{option('join')} and {option('rename')}."
             )
     preset = request.preset if request.preset.name else source.preset or request.preset
-    if not preset.name and {"ID", "duration"} <= first.keys():
+    if not preset.name and {"ID", "duration"} <= first.keys() and not rule_by_keys(dict.fromkeys(keys, "")):
         preset = PRESETS["speechbrain"]
     corpus = known_corpus(first)
     return replace(corpus, times=preset.times) if corpus.name else preset

@@ -68,6 +68,20 @@ class RowError(ManifestError):
     """The cause and cure of one row's fault. Whoever catches it knows the place."""
 
 
+def some(rows: Iterator[Row | BadRow], most: int) -> list[Row | BadRow]:
+    """The next rows to judge a list by. Fewer are taken if they hold much audio themselves."""
+    taken, size = [], 0
+    for row in rows:
+        taken.append(row)
+        if isinstance(row, Row):
+            for data in (*(source.content for source in row.audio.values()), *row.arrays.values()):
+                data = data.array if isinstance(data, Samples) else data
+                size += data.nbytes if isinstance(data, np.ndarray) else len(data)
+        if len(taken) == most or size > 2**24:
+            break
+    return taken
+
+
 Entry = tuple[str, Any] | BadRow  # A record with its place.
 Records = Iterable[Entry]
 

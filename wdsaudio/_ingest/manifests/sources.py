@@ -13,7 +13,7 @@ from .fairseq import is_fairseq, open_fairseq
 from .files import File, Location
 from .json_manifests import is_json, open_json
 from .kaldi import open_kaldi
-from .names import is_audio_name
+from .names import AUDIO_NAME, is_audio_name
 from .parquet import is_parquet, open_parquet, parquet_parts
 from .request import Request, Source
 from .rows import BadRow
@@ -135,6 +135,6 @@ def _recognise(request: Request) -> Opener:
         return open_kaldi
     if file.name.endswith(".trans.txt"):
         return folders.open_transcript_list
-    if head.strip().partition("\n")[0].strip().endswith(".tar"):
+    if head.strip().partition("\n")[0].strip().endswith(".tar") and not AUDIO_NAME.search(head):
         raise ManifestError(f"{file} lists tar shards, not clips. Index them with {command('index')}.")
     return open_fairseq if is_fairseq(head) else open_delimited

@@ -1,17 +1,19 @@
 """Delimited text becomes records. Pipe lists, CSV and TSV differ only in how a `Table` is set up."""
 
 import csv
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._base.errors import ManifestError
 from . import names
-from .cells import Convert, converters, label_converter, score_converter
+from .cells import Convert, converters, label_converter, score_converter, spoiler
 from .files import MAX_LINE, File
 from .renaming import new_names
 from .request import BLANKS, Request
 from .rows import BadRow, RowError
 
+logger = logging.getLogger("wdsaudio")
 _QUOTING = 'Put a cell that holds a quote in quotes, and write the quote twice: "say ""hi""".'
 
 
@@ -56,12 +58,18 @@ class Table:
         named = [(name,) for name in (*(request.audio_columns or ()), *request.text_columns)]
         parts = (*named, names.TEXT, names.ID, () if request.audio_columns else names.AUDIO)
         as_written = {label, *(names.first_of(known, final) for known in parts)}
-        typed = (i for i, key in enumerate(final) if key not in as_written)
+        typed = [i for i, key in enumerate(final) if key not in as_written]
         decimal_comma = self.delimiter == ";"  # A spreadsheet separates with these because it writes 1,5.
         try:
             found = converters(self._whole_rows(), typed, decimal_comma)
         except RowError as error:
             raise ManifestError(f"{self.file}: {error}") from None
+        for column in set(typed) - found.keys():
+            if cell := spoiler((row[column] for row in self._whole_rows()), decimal_comma):
+                logger.warning(
+                    f"{self.file}: the column {keys[column]!r} is kept as text, because {cell!r:.80} is not "
+                    "a plain number. If the column holds numbers, write them all like 1234.5."
+                )
         if label is not None:
             column = final.index(label)
             labels = (cells[column] for cells in self._whole_rows())
