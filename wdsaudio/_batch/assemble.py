@@ -1,6 +1,6 @@
 """From filled arrays and gathered columns to the batch that a user gets: stages, transforms, collation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -23,7 +23,8 @@ from .transforming import Transforming
 
 class Filled(NamedTuple):
     planned: PlannedBatch
-    audio: list[torch.Tensor]  # One for each track.
+    audio: list[torch.Tensor]  # One for each track; none yet in an outline.
+    width: int | None  # Of the first track; None without audio.
     columns: dict[str, Any]  # Arrays and lists, with an entry a row.
     others: dict[str, list[Any]]
     draws: Draws
@@ -82,7 +83,12 @@ class Assembler:
         )
         self.runs_users_code = bool(stages) or transforming.needs_samples or self.joiner is None
         self._needs_samples = self.runs_users_code or not (self.joiner and self.joiner.stacks(self._audio))
+        self._places_for_audio = dict.fromkeys(self._audio_columns(tracks.tracks), torch.empty(0))
         self._reports_refits = fields.has_text and bool(fitting.frames)
+
+    @property
+    def can_outline(self) -> bool:
+        return not self._needs_samples
 
     def takes_array(self, field: str) -> bool:
         """Whether a field may come as one array of numbers, in place of a list."""
@@ -91,40 +97,60 @@ class Assembler:
         )
 
     def assemble(self, filled: Filled, skipped: list[str], must_keep: bool) -> Built:
-        planned, columns = filled.planned, filled.columns
-        context = {"sample_rate": self._fitting.sample_rate, "epoch_seed": planned.epoch_seed}
-        known = Known(self._audio, self._regular, self._plain, self._fields.widths(planned.frames))
+        if not self._needs_samples:
+            return self.complete(self.outline(filled)._replace(skipped=skipped), filled.audio)
+        samples, known = (
+            self._samples(filled, self._context(filled.planned, self._audio)),
+            self._known(filled),
+        )
         rows: Any = slice(None)
-        if self._needs_samples:
-            samples = self._samples(filled, context | {"audio_fields": self._audio})
-            if self._stages:
-                samples, rows = staged(
-                    self._stages, samples, map(filled.shard_of, range(len(samples))), must_keep
-                )
-            if not samples:
-                return Built.empty(planned, skipped)
-            samples = list(map(self._transforming.of_sample, samples))
-            known = known._replace(audio=samples[0].get("audio_fields", self._audio))
-            batch = self._from_samples(samples, filled, rows, known)
-        else:
-            batch = self._from_arrays(filled, known)
-        context["audio_fields"] = tuple(known.audio)  # type: ignore[assignment]
-        fillers = columns["filler"][rows]
-        built = Built(planned, batch, filled.draws[rows], skipped, context, int(np.count_nonzero(fillers)))
-        return self._with_lengths(built, filled, rows, fillers) if filled.audio else built
+        if self._stages:
+            samples, rows = staged(
+                self._stages, samples, map(filled.shard_of, range(len(samples))), must_keep
+            )
+        if not samples:
+            return Built.empty(filled.planned, skipped)
+        samples = list(map(self._transforming.of_sample, samples))
+        known = known._replace(audio=samples[0].get("audio_fields", self._audio))
+        batch = self._from_samples(samples, filled, rows, known)
+        return self._built(filled, batch, rows, known)._replace(skipped=skipped)
 
-    def _with_lengths(self, built: Built, filled: Filled, rows: Any, fillers: Any) -> Built:
-        columns, audio = filled.columns, filled.audio[0]
-        lengths = columns["lengths"][rows]
-        counted = (lengths[~fillers] if built.fillers else lengths).tolist()
-        room = sum(counted) if self._packed == "audio" else len(counted) * audio.shape[-1]
-        refitted = None
-        if (
-            self._reports_refits
-            and (changed := np.flatnonzero(columns["lengths"] != columns["source_lengths"])).size
-        ):
-            refitted = columns["key"][changed[0]]
-        return built._replace(frames=sum(counted), padding=room - sum(counted), refitted=refitted)
+    def outline(self, filled: Filled) -> Built:
+        """A batch that needs no samples, with empty places for its audio."""
+        known = self._known(filled)
+        return self._built(filled, self._from_arrays(filled, known), slice(None), known)
+
+    def complete(self, outline: Built, audio: list[torch.Tensor]) -> Built:
+        batch = outline.batch
+        batch |= self._audio_columns(audio)
+        if self._packed == "audio":
+            batch |= packed_keys(
+                round_up(np.asarray(batch["lengths"]), self._fitting.multiple), self._buffers
+            )
+        return outline
+
+    def _known(self, filled: Filled) -> Known:
+        return Known(self._audio, self._regular, self._plain, self._fields.widths(filled.planned.frames))
+
+    def _context(self, planned: PlannedBatch, audio: Collection[str]) -> dict[str, Any]:
+        rate = self._fitting.sample_rate
+        return {"sample_rate": rate, "epoch_seed": planned.epoch_seed, "audio_fields": tuple(audio)}
+
+    def _built(self, filled: Filled, batch: Any, rows: Any, known: Known) -> Built:
+        """`rows` are those of `filled` that are in the batch."""
+        columns, context = filled.columns, self._context(filled.planned, known.audio)
+        fillers = columns["filler"][rows]
+        facts = filled.planned, batch, filled.draws[rows]
+        if filled.width is None:
+            return Built(*facts, [], context, int(np.count_nonzero(fillers)))
+        lengths = columns["lengths"][rows][~fillers].tolist()
+        frames = sum(lengths)
+        padding = 0 if self._packed == "audio" else len(lengths) * filled.width - frames
+        changed = (
+            np.flatnonzero(columns["lengths"] != columns["source_lengths"]) if self._reports_refits else ()
+        )
+        refitted = columns["key"][changed[0]] if len(changed) else None
+        return Built(*facts, [], context, len(fillers) - len(lengths), frames, padding, refitted)
 
     def _ordered(self, filled: Filled) -> dict[str, Any]:
         """The loader's own columns, and then the stored ones in their order."""
@@ -136,17 +162,14 @@ class Assembler:
 
     def _from_arrays(self, filled: Filled, known: Known) -> dict[str, Any]:
         assert self.joiner
-        columns, apart = self._audio_columns(filled.audio), (*self.joiner.lists, *self.joiner.concatenate)
+        columns, apart = dict(self._places_for_audio), (*self.joiner.lists, *self.joiner.concatenate)
         for name, values in self._ordered(filled).items():
             if isinstance(values, np.ndarray):
                 values = values.tolist() if name in apart else torch.from_numpy(values)
             columns[name] = values
         self.joiner.require_fields(columns)
-        if not self._packed:
-            return self.joiner.join(columns, known._replace(plain=known.plain | {"views"}))
-        if self._packed == "audio":
-            widths = round_up(filled.columns["lengths"], self._fitting.multiple)
-            return self.joiner.join(columns, known) | packed_keys(widths, self._buffers)
+        if self._packed in (None, "audio"):
+            return self.joiner.join(columns, known)
         return self._join_packed(columns, known)
 
     def _from_samples(self, samples: list[Sample], filled: Filled, rows: Any, known: Known) -> Any:
@@ -186,10 +209,9 @@ class Assembler:
         return batch | packed_keys(widths, self._buffers)
 
     def _audio_columns(self, audio: Sequence[Any]) -> dict[str, Any]:
-        tracks, views = self._tracks.tracks, self._tracks.views
-        columns = {
-            track.name: value for track, value in zip(tracks, audio, strict=True) if track.name in self._audio
-        }
+        views = self._tracks.views
+        named = [value for at, value in enumerate(audio) if at not in views[1:]] if views else audio
+        columns = dict(zip(self._audio, named, strict=True))
         return columns | {"views": [audio[at] for at in views]} if views else columns
 
     def _samples(self, filled: Filled, context: dict[str, Any]) -> list[Sample]:

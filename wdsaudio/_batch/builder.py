@@ -21,7 +21,7 @@ from .fields import Fields
 from .fill import Damage, Filler, Floats, move
 from .gather import Gathered, Gatherer
 from .locating import Fetched, Locator, PageList
-from .resolve import Resolved, Resolver, clips_of
+from .resolve import Reads, Resolved, Resolver, clips_of, reads_of
 
 
 class Prepared(NamedTuple):
@@ -29,11 +29,9 @@ class Prepared(NamedTuple):
 
     resolved: Resolved
     gathered: Gathered
-    number: int
-
-    @property
-    def rows(self) -> slice:
-        return slice(*self.resolved.bounds[self.number : self.number + 2])
+    rows: slice
+    reads: Reads
+    outline: Built | None = None  # The batch but for its audio, if nothing else waits for bytes.
 
 
 class Task(NamedTuple):
@@ -77,37 +75,74 @@ class BatchBuilder:
     ) -> list[Prepared]:
         resolved = self._resolver.resolve(batches, self.locator.clips(wanted, pages, fetched))
         gathered = self._gatherer.gather(batches, resolved, self._gathered)
-        return [Prepared(resolved, gathered, number) for number in range(len(batches))]
+        # Python runs several times faster in this loop than between calls of the kernel, which empty the
+        # caches.
+        outlines, prepared = self.assembler.can_outline and not self._has_others, []
+        for number, planned in enumerate(batches):
+            own = Prepared(
+                resolved, gathered, slice(*resolved.bounds[number : number + 2]), reads_of(resolved, number)
+            )
+            outline = self.assembler.outline(self._filled(planned, own, [], {})) if outlines else None
+            prepared.append(Prepared(*own[:-1], outline))
+        return prepared
 
     def build(self, task: Task, stop: threading.Event) -> Built:
-        skipped: list[str] = []
+        if task.prepared:
+            return self._build(task, task.planned, None, task.prepared, [], stop)
         with cancelled_by(stop):
-            planned, fetched, prepared = task.planned, task.fetched() if task.fetched else None, task.prepared
-            if prepared is None:
-                planned, fetched, prepared = self._prepare_alone(planned, fetched, skipped, stop)
-            if prepared is None:
+            skipped: list[str] = []
+            fetched = task.fetched() if task.fetched else None
+            return self._build(
+                task, *self._prepare_alone(task.planned, fetched, skipped, stop), skipped, stop
+            )
+
+    def _build(
+        self,
+        task: Task,
+        planned: PlannedBatch,
+        fetched: Sequence[Fetched] | None,
+        prepared: Prepared | None,
+        skipped: list[str],
+        stop: threading.Event,
+    ) -> Built:
+        """`planned` is the task's batch without the rows that were skipped so far."""
+        if prepared is None:
+            return Built.empty(task.planned, skipped)
+        arrays, tensors = self._outputs(prepared)
+        damage = self._filler.audio(prepared.resolved, prepared.reads, arrays, stop) if arrays else {}
+        if prepared.outline and not damage and not skipped:
+            return self.assembler.complete(prepared.outline, tensors)
+        others = self._other_columns(prepared, damage, stop)
+        if damage:
+            rows = prepared.rows
+            self._note([damage[row] for row in sorted(damage)], skipped)
+            kept = [row for row in range(rows.start, rows.stop) if row not in damage]
+            reads, filled = prepared.resolved.reads[kept], arrays
+            others = {name: [values[row - rows.start] for row in kept] for name, values in others.items()}
+            planned, fetched = _only(
+                planned, fetched, np.sort(prepared.resolved.positions[kept]) - rows.start
+            )
+            # Pages that were whole a moment ago must be so still, or `others` would not match the rows.
+            if not kept or not (prepared := self._prepare_alone(planned, fetched, None, stop)[2]):
                 return Built.empty(task.planned, skipped)
             arrays, tensors = self._outputs(prepared)
-            damage = self._filler.audio(prepared.resolved, prepared.rows, arrays, stop) if arrays else {}
-            others = self._other_columns(prepared, damage, stop) if self._has_others else {}
-            if damage:
-                rows = prepared.rows
-                self._note([damage[row] for row in sorted(damage)], skipped)
-                kept = [row for row in range(rows.start, rows.stop) if row not in damage]
-                reads, filled = prepared.resolved.reads[kept], arrays
-                others = {name: [values[row - rows.start] for row in kept] for name, values in others.items()}
-                positions = np.sort(prepared.resolved.positions[kept]) - rows.start
-                planned, fetched = _only(planned, fetched, positions)
-                # Pages that were whole a moment ago must be so still, or `others` would not match the rows.
-                if not kept or not (prepared := self._prepare_alone(planned, fetched, None, stop)[2]):
-                    return Built.empty(task.planned, skipped)
-                arrays, tensors = self._outputs(prepared)
-                move(reads, filled, prepared.resolved.reads, arrays)
-        resolved, rows = prepared.resolved, prepared.rows
+            move(reads, filled, prepared.resolved.reads, arrays)
+        batch = self._filled(task.planned, prepared, tensors, others)
+        return self.assembler.assemble(batch, skipped, task.is_last_resort)
+
+    def _filled(
+        self,
+        planned: PlannedBatch,
+        prepared: Prepared,
+        audio: list[torch.Tensor],
+        others: dict[str, list[Any]],
+    ) -> Filled:
+        resolved, rows, shapes = prepared.resolved, prepared.rows, prepared.reads.shapes
         columns = {name: values[rows] for name, values in prepared.gathered.columns.items()}
         shard_of = partial(self._filler.shard_of, resolved.clips[0], rows.start)
-        batch = Filled(task.planned, tensors, columns, others, resolved.draws[rows], shard_of)
-        return self.assembler.assemble(batch, skipped, task.is_last_resort)
+        return Filled(
+            planned, audio, shapes[0][-1] if shapes else None, columns, others, resolved.draws[rows], shard_of
+        )
 
     def _prepare_alone(
         self,
@@ -154,8 +189,12 @@ class BatchBuilder:
         skipped += map(str, errors)
 
     def _outputs(self, prepared: Prepared) -> tuple[list[Floats], list[torch.Tensor]]:
-        taken = [self.buffers.take(*shapes[prepared.number]) for shapes in prepared.resolved.shapes]
-        return [array for array, _ in taken], [tensor for _, tensor in taken]
+        arrays, tensors = [], []
+        for shape in prepared.reads.shapes:
+            array, tensor = self.buffers.take(*shape)
+            arrays.append(array)
+            tensors.append(tensor)
+        return arrays, tensors
 
     def _other_columns(
         self, prepared: Prepared, damage: Damage, stop: threading.Event

@@ -18,7 +18,7 @@ from .._format import ClipReader, view_array
 from .._plan import SOURCE_SHIFT
 from .._storage import cancelled_by
 from .locating import Clips, Locator
-from .resolve import Resolved, place_members
+from .resolve import Reads, Resolved, place_members
 from .tracks import Tracks
 
 T = TypeVar("T")
@@ -54,11 +54,9 @@ class Filler:
         with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as pool:
             return list(pool.map(cancellable, items))
 
-    def audio(self, resolved: Resolved, rows: slice, outputs: list[Floats], stop: threading.Event) -> Damage:
-        reads = resolved.reads[rows].reshape(-1)
-        among = slice(rows.start * len(outputs), rows.stop * len(outputs))
-        buffers = outputs, resolved.pages[among], resolved.sources[among], resolved.filters
-        left = self._in_kernel("fill", reads, *buffers)
+    def audio(self, resolved: Resolved, own: Reads, outputs: list[Floats], stop: threading.Event) -> Damage:
+        reads = own.table
+        left = self._in_kernel("fill", reads, outputs, own.pages, own.sources, resolved.filters)
         if not left:
             return {}
         work = partial(self._audio_in_python, resolved, reads, outputs)
@@ -101,7 +99,7 @@ class Filler:
         # Not `+=` around the call, which would lose what other threads add meanwhile.
         count = _kernel.run(call, table, left, *buffers)
         self._locator.readers[0].bytes_read += count
-        return list(compress(range(len(left)), left)) if any(left) else ()
+        return list(compress(range(len(left)), left)) if 1 in left else ()
 
     def _audio_in_python(
         self, resolved: Resolved, reads: NDArray[np.void], outputs: list[Floats], number: int

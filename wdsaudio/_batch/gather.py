@@ -1,6 +1,7 @@
 """The columns of resolved batches, which need no audio."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,4 +69,4 @@ class Gatherer:
 
 
 def _keys(pages: list[Any], rows: list[int]) -> list[str]:
-    return [page.keys[row] for page, row in zip(pages, rows, strict=True)]
+    return list(map(getitem, map(attrgetter("keys"), pages), rows))

@@ -38,6 +38,24 @@ class Resolved(NamedTuple):
     filters: list[bytes]
 
 
+class Reads(NamedTuple):
+    """One batch's part of what was resolved, as the kernel takes it."""
+
+    table: NDArray[np.void]
+    pages: list[bytes]
+    sources: list[Any]
+    shapes: list[tuple[int, int, int]]
+
+
+def reads_of(resolved: Resolved, batch: int) -> Reads:
+    first, end = resolved.bounds[batch : batch + 2]
+    among = slice(first * len(resolved.shapes), end * len(resolved.shapes))
+    shapes = [track[batch] for track in resolved.shapes]
+    return Reads(
+        resolved.reads[first:end].reshape(-1), resolved.pages[among], resolved.sources[among], shapes
+    )
+
+
 def clips_of(batches: Sequence[PlannedBatch]) -> Ints:
     """Every clip that the batches need: their own, and then each partner's."""
     kinds = zip(*((batch.clips, *batch.partners) for batch in batches), strict=True)

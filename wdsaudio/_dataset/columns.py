@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
+from operator import attrgetter, getitem, itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -98,10 +99,11 @@ class Columns:
         return not listed
 
     def stored_values(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
-        return [
-            page.fields[name][row] if name in page.fields else None
-            for page, row in zip(pages, rows, strict=True)
-        ]
+        try:
+            return list(map(getitem, map(itemgetter(name), map(attrgetter("fields"), pages)), rows))
+        except KeyError:  # No clip of some page has the field.
+            pairs = zip(pages, rows, strict=True)
+            return [page.fields[name][row] if name in page.fields else None for page, row in pairs]
 
     def values(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
         """The field's value for a row of each page, as objects that the caller may change."""
@@ -130,7 +132,7 @@ class Columns:
                 'Leave "label" out of columns=, or load them apart.'
             )
         if not self.multi_hot:
-            return [self.label_ids[name] for name in values]
+            return list(map(self.label_ids.__getitem__, values))
         rows = np.zeros((len(values), len(self.label_ids)), np.float32)
         for row, names in zip(rows, values, strict=True):
             row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names)]] = 1
