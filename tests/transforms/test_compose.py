@@ -9,7 +9,6 @@ import torch
 from tests.transforms.samples import PAD, batch, clip, clips
 from wdsaudio import SettingsError
 from wdsaudio import transforms as T
-from wdsaudio.transforms._compose import as_transform
 
 
 def test_public_names():
@@ -42,17 +41,15 @@ def test_every_form_runs_in_order():
 
     inner = T.Compose(str.upper, [lambda text: text + "a"])
     sample = {"text": " hi "}
-    assert as_transform([{"text": str.strip}, T.Compose(exclaim, {"text": inner})])(sample) == {
-        "text": "HI!a"
-    }
-    assert as_transform(exclaim)(sample) == {"text": " hi !"}
-    assert as_transform([])(sample) == sample == {"text": " hi "}
+    assert T.Compose([{"text": str.strip}, T.Compose(exclaim, {"text": inner})])(sample) == {"text": "HI!a"}
+    assert T.Compose(exclaim)(sample) == {"text": " hi !"}
+    assert T.Compose([])(sample) == sample == {"text": " hi "}
 
 
 def test_one_instance_serves_several_columns():
     double = T.Rescale(2)
     sample = clip(100, 120, clean=torch.ones(1, 120), pitch=np.ones(5), audio_fields=("audio", "clean"))
-    result = pickle.loads(pickle.dumps(as_transform({"clean": double, "pitch": double})))(sample)
+    result = pickle.loads(pickle.dumps(T.Compose({"clean": double, "pitch": double})))(sample)
     assert result["clean"].tolist() == [[2] * 100 + [1] * 20]
     assert result["pitch"].tolist() == [2] * 5
     assert result["audio"] is sample["audio"]
@@ -61,7 +58,7 @@ def test_one_instance_serves_several_columns():
 
 def test_a_chain_follows_the_output():
     sample = clip()
-    result = as_transform({"audio": [T.LogMel(output="mel"), T.Normalize("mean"), torch.t]})(sample)
+    result = T.Compose({"audio": [T.LogMel(output="mel"), T.Normalize("mean"), torch.t]})(sample)
     assert result["audio"] is sample["audio"]
     assert result["mel"].shape == (80, 26)
     assert result["mel"].mean(1).abs().max() < 1e-5
@@ -72,7 +69,7 @@ def test_a_chain_follows_the_output():
 )
 def test_what_is_no_transform_is_refused(spec):
     with pytest.raises(SettingsError):
-        as_transform(spec)
+        T.Compose(spec)
 
 
 def forgetful(*_):
@@ -101,7 +98,7 @@ def forgetful(*_):
 )
 def test_mistakes_are_explained(spec, message):
     with pytest.raises(SettingsError, match=message):
-        as_transform(spec)(clip())
+        T.Compose(spec)(clip())
 
 
 @pytest.mark.parametrize(
@@ -155,7 +152,7 @@ def test_random_gets_real_frames_and_the_clips_generator():
 
 def test_random_takes_any_column_of_a_clip_or_batch():
     add = T.Random(lambda value, rng: value + 1)
-    transform = as_transform({"text": T.Random(lambda text, rng: text[::-1]), "label": add, "tokens": add})
+    transform = T.Compose({"text": T.Random(lambda text, rng: text[::-1]), "label": add, "tokens": add})
     assert transform(clip(text="ab", label=1, tokens=np.array([4])))["text"] == "ba"
     columns = {"text": ["ab", "c"], "label": torch.tensor([1, 2]), "tokens": torch.tensor([[4, 5], [6, -1]])}
     result = transform(batch(clips([10, 10])) | columns | {"tokens_lengths": torch.tensor([2, 1])})

@@ -9,7 +9,10 @@ import torch
 
 from .._base.arguments import refuse
 from .._base.frames import round_up
+from .._dataset.columns import OWN_KEYS
 from .._plan import PlannedBatch
+from ..transforms._generators import Generators
+from ..transforms._views import viewed_columns, views_of
 from .buffers import Buffers
 from .collate import Collate, Known, columns_of, joiner_of
 from .cropping import Draws
@@ -41,6 +44,7 @@ class Built(NamedTuple):
     frames: int = 0
     padding: int = 0
     refitted: str | None = None  # The key of a clip that was cropped or repeated.
+    generators: Generators | None = None  # For the steps of a batch transform that are still to run.
 
     @property
     def is_empty(self) -> bool:
@@ -81,7 +85,9 @@ class Assembler:
             "Packed() makes the batch's one row itself, so collate_fn must be a wdsaudio.Collate or left "
             "out.",
         )
-        self.runs_users_code = bool(stages) or transforming.needs_samples or self.joiner is None
+        if packed:
+            transforming.refuse_packed(self._own_audio if packed == "audio" else [packed])
+        self.runs_users_code = bool(stages) or not self._can_transform_whole_batches()
         self._needs_samples = self.runs_users_code or not (self.joiner and self.joiner.stacks(self._audio))
         self._places_for_audio = dict.fromkeys(self._audio_columns(tracks.tracks), torch.empty(0))
         self._reports_refits = fields.has_text and bool(fitting.frames)
@@ -89,6 +95,15 @@ class Assembler:
     @property
     def can_outline(self) -> bool:
         return not self._needs_samples
+
+    def _can_transform_whole_batches(self) -> bool:
+        """Features come padded with zeros, so collation must have no other plans for them."""
+        joiner, added = self.joiner, self._transforming.added_to_whole_batch(self._audio)
+        if joiner is None or added is None or (self._packed and self._transforming.has_transform):
+            return False
+        added += [f"{name}_lengths" for name in added]
+        padded = joiner.pad_value if isinstance(joiner.pad_value, dict) else added if joiner.pad_value else ()
+        return joiner.stacks(added) and {*padded, *OWN_KEYS, *self._audio, *self._order}.isdisjoint(added)
 
     def takes_array(self, field: str) -> bool:
         """Whether a field may come as one array of numbers, in place of a list."""
@@ -113,7 +128,9 @@ class Assembler:
         samples = list(map(self._transforming.of_sample, samples))
         known = known._replace(audio=samples[0].get("audio_fields", self._audio))
         batch = self._from_samples(samples, filled, rows, known)
-        return self._built(filled, batch, rows, known)._replace(skipped=skipped)
+        return self._with_leading_steps(
+            self._built(filled, batch, rows, known)._replace(skipped=skipped), batch
+        )
 
     def outline(self, filled: Filled) -> Built:
         """A batch that needs no samples, with empty places for its audio."""
@@ -127,7 +144,14 @@ class Assembler:
             batch |= packed_keys(
                 round_up(np.asarray(batch["lengths"]), self._fitting.multiple), self._buffers
             )
-        return outline
+        batch = self._transforming.of_whole_batch(batch, outline.context, outline.draws)
+        return self._with_leading_steps(outline, batch)
+
+    def _with_leading_steps(self, built: Built, batch: Any) -> Built:
+        batch, generators = self._transforming.in_worker(batch, built.context, built.draws)
+        if batch is built.batch and generators is None:
+            return built
+        return built._replace(batch=batch, generators=generators)
 
     def _known(self, filled: Filled) -> Known:
         return Known(self._audio, self._regular, self._plain, self._fields.widths(filled.planned.frames))
@@ -178,14 +202,18 @@ class Assembler:
         columns, before = columns_of(samples), filled.columns | filled.others
         plain = {name for name in self._plain if _untouched(columns.get(name), before[name], rows)}
         self.joiner.require_fields(columns)
-        views = columns.pop("views") if self._tracks.views and "views" in columns else None
-        known = known._replace(plain=frozenset(plain))
+        viewed = viewed_columns(samples[0]) if self._tracks.views else []
+        views = {name: columns.pop(views_of(name)) for name in viewed}
+        regular = {*known.regular, *(f"{views_of(name)}_lengths" for name in viewed)}
+        known = known._replace(plain=frozenset(plain), regular=regular)
         batch = self._join_packed(columns, known) if self._packed else self.joiner.join(columns, known)
-        if views:
-            joined = [
-                self.joiner.join({"audio": list(view)}, known)["audio"] for view in zip(*views, strict=True)
-            ]
-            batch["views"] = joined
+        for name, lists in views.items():
+            joined = [self.joiner.join({name: list(view)}, known) for view in zip(*lists, strict=True)]
+            batch[views_of(name)] = [view[name] for view in joined]
+            if name != "audio" and f"{views_of(name)}_lengths" not in batch:
+                batch[f"{views_of(name)}_lengths"] = torch.stack(
+                    [view[f"{name}_lengths"] for view in joined], 1
+                )
         return batch
 
     def _join_packed(self, columns: dict[str, Any], known: Known) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import torch
 from .._base.arguments import one_of, positive, refuse, whole
 from .._base.errors import SettingsError, StateError
 from .._base.threads import MAX_WORKERS
+from .._batch.buffers import Buffers
 from .._batch.collate import Collate
 from .._batch.fields import Field, Fields
 from .._batch.fitting import Fitting, to_frames
@@ -256,14 +257,20 @@ class Loader:
             selections, wanted, ordering.buffer(selections) * stretches, cache_dir, cache_size
         )
         locator = Locator(selections, readers, wanted)
-        transforming = Transforming(transform, batch_transform)
+        transforming = Transforming(
+            transform,
+            batch_transform,
+            Buffers(depth + 2, pin and not in_processes),
+            on_cpu=target is None or target.type == "cpu",
+            in_processes=in_processes,
+        )
         builder = batch_builder(
             locator,
             wanted,
             ordering,
             sort=one_of("sort", sort, (None, "ascending", "descending")),
             stages=stages,
-            transforming=transforming.for_workers(),
+            transforming=transforming,
             collate=Collate() if collate_fn is None else collate_fn,
             batches_at_once=depth + 2,
             pinned=pin and not in_processes,

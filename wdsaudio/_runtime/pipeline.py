@@ -116,7 +116,7 @@ class Pipeline:
                 'use short="pad" and max_seconds with too_long="drop"; else leave the text out of columns=.',
                 built.refitted,
             )
-        batch = self.transforming.in_training_thread(built.batch, built.context, built.draws)
+        batch = self.transforming.in_training_thread(built.batch, built.context, built.generators)
         counts, joiner = self.counts, self.builder.assembler.joiner
         counts.fillers += built.fillers
         counts.clips += len(built.draws) - built.fillers
@@ -131,6 +131,7 @@ class Pipeline:
         self._end_processes()
         self._carried = {}
         self.builder.buffers.release()
+        self.transforming.buffers.release()
 
     def _start_workers(
         self, stop: threading.Event, bind: Callable[[], None] | None, resources: ExitStack

@@ -35,10 +35,6 @@ class Compose:
                 _run(step, work)
 
 
-def as_transform(spec: Any) -> Compose:
-    return Compose(spec)
-
-
 def leaves(steps: Iterable[Any]) -> Iterator[Any]:
     """The steps, with those that only choose among others replaced by these."""
     for step in steps:
@@ -50,8 +46,9 @@ def column_of(leaf: Any) -> str:
     return leaf._column if isinstance(leaf, Transform | _OnValue) else "audio"
 
 
-def outputs_of(steps: Iterable[Any]) -> list[str]:
-    """The columns that the steps add."""
+def outputs_of(step: Any) -> list[str]:
+    """The columns that it adds."""
+    steps = step._steps if isinstance(step, Compose) else [step]
     return [leaf._output for leaf in leaves(steps) if isinstance(leaf, Transform) and leaf._output]
 
 
@@ -81,7 +78,7 @@ def _run_with_views(step: Any, work: Work) -> None:
     if isinstance(step, _OnViews):
         step._run(work)
     elif isinstance(step, Transform | _OnValue) and any(column_of(leaf) in viewed for leaf in leaves([step])):
-        run_on_views([partial(_run, step)] * len(work.sample["views"]), outputs_of([step]), work)
+        run_on_views([partial(_run, step)] * len(work.sample["views"]), outputs_of(step), work)
     else:
         with first_views_in_step(work):
             _run(step, work)
@@ -115,7 +112,7 @@ class _OnViews(Transform):
                 f"The list under 'views' has {len(chains)} entries, but there are {count} views. "
                 "Give each view one entry: a step, a list of steps, or None to leave it as it is."
             )
-        run_on_views([chain._run for chain in chains], outputs_of([self]), work)
+        run_on_views([chain._run for chain in chains], outputs_of(self), work)
 
 
 class _OnValue:

@@ -1,8 +1,9 @@
 """The random generators of a batch's clips."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 class Generators:
@@ -11,7 +12,7 @@ class Generators:
     Stream 0 is seeded with the clip's draw, and any other with the draw and its own number.
     """
 
-    def __init__(self, draws: Sequence[int], stream: int = 0) -> None:
+    def __init__(self, draws: NDArray[np.uint64], stream: int = 0) -> None:
         self._draws = draws
         self._stream = stream
         self._made: list[np.random.Generator] | None = None
@@ -21,6 +22,7 @@ class Generators:
 
     def __iter__(self) -> Iterator[np.random.Generator]:
         if self._made is None:
-            seeds = [[draw, self._stream] for draw in self._draws] if self._stream else self._draws
+            draws = self._draws.tolist()
+            seeds = [[draw, self._stream] for draw in draws] if self._stream else draws
             self._made = list(map(np.random.default_rng, seeds))
         return iter(self._made)

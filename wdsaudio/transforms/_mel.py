@@ -17,7 +17,7 @@ from .._base.errors import SettingsError
 from . import _arguments as check
 from ._clips import FFT_NORM, Array, Clips, as_tensor, zeros
 from ._column import ArrayTransform, Column, clip_table
-from ._work import Work, send
+from ._work import Work, send_lengths
 
 
 class Analysis(NamedTuple):
@@ -68,9 +68,10 @@ class MelFeatures(ArrayTransform):
         column, analysis = self._read(work, to_write=False), self._analysis(work)
         counts = [self._count(length, analysis) if length else 0 for length in column.lengths]
         shape = len(counts), max(counts), self._bins
+        features: Array
         if column.suits_kernel and analysis.plan and max(counts):
-            features = np.empty(shape, np.float32)
-            self._in_kernel(work, column, analysis, features, counts)
+            array, features = work.allocate(*shape)
+            self._in_kernel(work, column, analysis, array, counts)
         else:
             features = zeros(column.values, *shape)
             for clips in column.clips([row for row, count in enumerate(counts) if count]):
@@ -95,8 +96,7 @@ class MelFeatures(ArrayTransform):
         tensor = work.sample[self._output] = as_tensor(features if work.is_batch else features[0])
         work.private.add(self._output)
         if work.is_batch:
-            work.sample[f"{self._output}_lengths"] = send(np.array(counts, np.int64), tensor.device)
-            work.remember(f"{self._output}_lengths", counts)
+            work.sample[f"{self._output}_lengths"] = send_lengths(np.array(counts, np.int64), tensor.device)
 
     def _log_mel(self, work: Work, clips: Clips, analysis: Analysis) -> Array:
         """[clips, bins, frames]"""

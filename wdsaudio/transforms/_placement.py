@@ -8,6 +8,7 @@ from ._base import is_built_in
 from ._column import ArrayTransform
 from ._compose import Compose, column_of, leaves
 from ._whisper import WhisperFeatures
+from ._work import Allocate, Sample, Work
 
 
 def _are_array_steps(steps: Iterable[Any]) -> bool:
@@ -42,3 +43,13 @@ def first_built_in_on(columns: Collection[str], transform: Compose) -> Any | Non
 
 def time_last_outputs(transform: Compose) -> set[str]:
     return {leaf._output for leaf in leaves(transform._steps) if isinstance(leaf, WhisperFeatures)}
+
+
+def run_in_loader(
+    steps: Compose, batch: Sample, allocate: Allocate, time_last: Collection[str], private: Collection[str]
+) -> Sample:
+    """Runs the steps on a batch that none of the user's code has seen since its move to the device."""
+    work = Work(batch)
+    work.allocate, work.time_last, work.private, work.is_untouched = allocate, {*time_last}, {*private}, True
+    steps._run(work)
+    return work.sample

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import SettingsError
-from ._work import Work, send
+from ._work import Work, send_lengths
 
 
 def has_views(sample: Mapping[str, Any]) -> bool:
@@ -79,8 +79,7 @@ def _gather_lengths(work: Work, column: str, parts: list[Work]) -> None:
         work.sample |= {own: int(lengths[0, 0]), name: lengths[0].tolist()}
         return
     for key, values in (own, lengths[:, 0].copy()), (name, lengths):
-        work.sample[key] = send(values, work.sample[column].device)
-        work.remember(key, values.ravel().tolist())
+        work.sample[key] = send_lengths(values, work.sample[column].device)
 
 
 @contextmanager

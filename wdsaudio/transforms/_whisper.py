@@ -67,10 +67,11 @@ class WhisperFeatures(MelFeatures):
         self._warn_of_long_clips(work, column.lengths)
         column.lengths = lengths = [min(length, _SAMPLES) for length in column.lengths]
         rows, shape = range(len(lengths)), (len(lengths), self._bins, _FRAMES)
+        features: Array
         if column.suits_kernel and analysis.plan:
-            features = np.empty(shape, np.float32)
+            array, features = work.allocate(*shape)
             table = clip_table((*shape[1:], 1), rows, [self._count(length, analysis) for length in lengths])
-            column.run("log_mel", rows, features, table, analysis.plan, [])
+            column.run("log_mel", rows, array, table, analysis.plan, [])
         else:
             features = zeros(column.values, *shape) + math.log(self._floor)
             for clips in column.clips([row for row in rows if lengths[row]]):

@@ -1,33 +1,39 @@
 """A clip or a batch on its way through some steps, with what the built-in ones know of it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from .._base.errors import SettingsError
 from ._generators import Generators
 
 Sample = dict[str, Any]
+# Gives uninitialised floats of a shape, as an array and as a tensor.
+Allocate = Callable[..., tuple[NDArray[np.float32], torch.Tensor]]
 
 _CONTEXT = ("rng", "sample_rate", "epoch_seed", "audio_fields")
 
 
-def send(array: np.ndarray[Any, Any], device: torch.device) -> torch.Tensor:
+def send(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     """Host data on a device. From pinned memory, the copy need not wait for the work that is queued there."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
-class _HostCopy(NamedTuple):
-    tensor: torch.Tensor
-    version: int | None  # Counts writes to the tensor, except in inference mode.
-    lengths: list[int]
+def send_lengths(lengths: NDArray[np.int64], device: torch.device) -> torch.Tensor:
+    """On another device they carry their values along, like the lengths that a loader moves there."""
+    tensor = send(lengths, device)
+    if not tensor.is_cpu:
+        vars(tensor)["host_values"] = lengths.ravel().tolist()
+    return tensor
 
 
-def _version(tensor: torch.Tensor) -> int | None:
-    return None if tensor.is_inference() else tensor._version
+def _fresh_memory(*shape: int) -> tuple[NDArray[np.float32], torch.Tensor]:
+    array = np.empty(shape, np.float32)
+    return array, torch.from_numpy(array)
 
 
 class Work:
@@ -36,7 +42,7 @@ class Work:
     def __init__(self, sample: Mapping[str, Any]) -> None:
         self.time_last: set[str] = set()  # Columns that are not audio, yet are [bins, frames].
         self.rows: list[int] | None = None  # Inside OneOf, the rows that chose this branch.
-        self._host_copies: dict[str, _HostCopy] = {}
+        self.allocate: Allocate = _fresh_memory
         self.take_back(sample)
 
     def hand_over(self) -> Sample:
@@ -49,9 +55,7 @@ class Work:
         self.sample = dict(sample)
         self.is_batch = isinstance(sample.get("rng", sample.get("key")), list | Generators)
         self.private: set[str] = set()  # Columns whose memory nothing else refers to, so it may be written.
-        self._host_copies = {
-            name: copy for name, copy in self._host_copies.items() if copy.version is not None
-        }
+        self.is_untouched = False  # Whether the sample came from a loader and met only built-in steps since.
 
     @property
     def subject(self) -> str:
@@ -80,11 +84,6 @@ class Work:
     def has_time_last(self, column: str) -> bool:
         return column in self.time_last or self.is_audio(column)
 
-    def remember(self, name: str, lengths: Sequence[int]) -> None:
-        """Spares reading a column of lengths back from its device, for as long as it stays as it is."""
-        tensor = self.sample[name]
-        self._host_copies[name] = _HostCopy(tensor, _version(tensor), list(lengths))
-
     def real_frames(self, column: str, count: int, frames: int) -> list[int]:
         """For each of `count` clips, how many of the column's `frames` come before the padding."""
         name = self._lengths_of(column, frames)
@@ -112,7 +111,8 @@ class Work:
         if not isinstance(value, torch.Tensor):
             lengths: list[int] = [value] if type(value) is int else np.ravel(value).tolist()
             return lengths
-        copy = self._host_copies.get(name)
-        if copy is None or copy.tensor is not value or copy.version != _version(value):
-            self.remember(name, value.tolist() if value.ndim == 1 else value.reshape(-1).tolist())
-        return self._host_copies[name].lengths
+        # Reading them back would wait for the device. torch counts writes, except in inference mode.
+        known = getattr(value, "host_values", None)
+        if known is not None and (self.is_untouched if value.is_inference() else not value._version):
+            return list(known)
+        return value.tolist() if value.ndim == 1 else value.reshape(-1).tolist()
