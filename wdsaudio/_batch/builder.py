@@ -9,14 +9,13 @@ import numpy as np
 import torch
 
 from .._base.errors import DataError
-from .._base.frames import output_frames
 from .._base.hashing import Ints
-from .._format import Page
+from .._format import RECORD, Page
 from .._plan import CLIP_MASK, PlannedBatch
 from .._storage import cancelled_by
 from .assemble import Assembler, Built, Filled
 from .buffers import Buffers
-from .cropping import Cut
+from .cropping import Crops, Cut, cuts_of
 from .fields import Fields
 from .fill import Damage, Filler, Floats, move
 from .gather import Gathered, Gatherer
@@ -224,21 +223,22 @@ class BatchBuilder:
         return {fields.names[name]: values for name, values in others.items()}
 
     def _cuts(self, prepared: Prepared) -> Sequence[Cut | None]:
-        resolved, rows = prepared.resolved, prepared.rows
-        if not resolved.crops:
-            return [None] * (rows.stop - rows.start)
-        totals, starts, lengths = (column[rows] for column in resolved.crops[0])
-        reads, speeds, rate = resolved.reads[rows, 0], resolved.speeds[rows], self.sample_rate
-        origins = np.where(reads["origin"] > 0, output_frames(reads["origin"], reads["rate"], rate), 0)
-        recordings = output_frames(reads["stored_frames"], reads["rate"], rate)
-        is_ragged = self._resolver.fitting.frames is None
-        columns = zip(
-            *(column.tolist() for column in (starts, lengths, totals, origins, recordings)), strict=True
-        )
-        return [
-            Cut._make((*frames, is_ragged, speed, rate))
-            for frames, speed in zip(columns, speeds.tolist(), strict=True)
-        ]
+        """None for a clip that has no audio."""
+        resolved, rows, rate = prepared.resolved, prepared.rows, self.sample_rate
+        clips = resolved.clips[0].take(rows)
+        if resolved.crops:
+            main, crops = clips.member(0), Crops._make(column[rows] for column in resolved.crops[0])
+            source = np.array([main["frames"], main["rate"], clips.origins, clips.excerpt_frames], np.int64)
+            is_ragged = self._resolver.fitting.frames is None
+            return cuts_of(crops, source, resolved.reads["rate"][rows, 0].astype(np.int64), rate, is_ragged)
+        # The audio is not read, but its length still says which part of a column a window has.
+        heard = [bool(self.locator.readers[at].index.schema.audio) for at in clips.datasets.tolist()]
+        clips = clips.take(np.flatnonzero(heard))
+        places = zip(clips.pages, clips.rows.tolist(), strict=True)
+        main = np.array([page.record(row, 0) for page, row in places], RECORD)
+        source = np.array([main["frames"], main["rate"], clips.origins, clips.excerpt_frames], np.int64)
+        cuts = iter(cuts_of(None, source, source[1], rate, True))
+        return [next(cuts) if has_audio else None for has_audio in heard]
 
 
 def _only(

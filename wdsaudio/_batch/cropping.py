@@ -88,3 +88,52 @@ def aligned_rows(array: NDArray[Any], hop: Fraction, cut: Cut) -> NDArray[Any]:
         return array[round((cut.origin + cut.start) / hop) :][:count]
     rows = np.arange(count) * hop.numerator % (cut.total * hop.denominator) // hop.numerator
     return array[np.minimum(rows + round(cut.origin / hop), len(array) - 1)]
+
+
+def cut_spans(times: NDArray[np.float64], cut: Cut) -> tuple[Ints, Ints]:
+    """Which events are heard in the crop, and from which frame of it to which.
+
+    `times` has each one's start and end, in seconds of the stored recording. A repeated clip repeats them.
+    """
+    spans = np.rint(times * (cut.sample_rate / cut.speed)).astype(np.int64) - (cut.origin + cut.start)
+    numbers, spans = _within(spans, min(cut.length, cut.total - cut.start))
+    if cut.length <= cut.total:
+        return numbers, spans
+    shifts = np.arange(0, cut.length, cut.total)
+    kept, spans = _within((spans + shifts[:, None, None]).reshape(-1, 2), cut.length)
+    return np.tile(numbers, len(shifts))[kept], spans
+
+
+def _within(spans: Ints, length: int) -> tuple[Ints, Ints]:
+    """An event without duration, such as an onset, is kept as well."""
+    kept = np.flatnonzero((spans[:, 0] < length) & ((spans[:, 1] > 0) | (spans[:, 0] >= 0)))
+    return kept, np.minimum(np.maximum(spans[kept], 0), length)
+
+
+def marked_rows(spans: Ints, hop: Fraction, length: int) -> Ints:
+    """For each span, the first and the stop of the rows whose middle it covers, or else of the one it is in."""
+    rows: Ints = -((hop.numerator - 2 * hop.denominator * spans) // (2 * hop.numerator))
+    rows[spans[:, 1] == length, 1] = math.ceil(length / hop)  # The last row's middle may lie past the end.
+    if (brief := rows[:, 0] >= rows[:, 1]).any():
+        rows[brief] = (spans[brief].sum(axis=1) * hop.denominator // (2 * hop.numerator))[:, None] + (0, 1)
+    return rows
+
+
+def cuts_of(
+    crops: Crops | None, source: NDArray[np.int64], rates: Ints, sample_rate: int, is_ragged: bool
+) -> list[Cut]:
+    """Each row's cut; without crops, that of its whole clip. `rates` are those that include the speed.
+
+    `source` has four rows: the recordings' frames and rates, and the clips' origins and frames (-1 for all).
+    """
+    frames, stored_rates, origins, excerpts = source
+    if crops is None:
+        totals = output_frames(np.where(excerpts < 0, frames, excerpts), rates, sample_rate)
+        crops = Crops(totals, np.zeros_like(totals), totals)
+    origins = np.where(origins > 0, output_frames(origins, rates, sample_rate), 0)
+    recordings = output_frames(frames, rates, sample_rate)
+    columns = crops.starts, crops.lengths, crops.totals, origins, recordings, rates / stored_rates
+    return [
+        Cut._make((*counts, is_ragged, speed, sample_rate))
+        for *counts, speed in zip(*(column.tolist() for column in columns), strict=True)
+    ]

@@ -4,36 +4,67 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import names, positive, refuse
+from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import OWN_KEYS, Columns, Fielded
 from .._format import Index
 from .cropping import Cut, aligned_rows
+from .spans import Misfit, Spans
 
 _TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
 _EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
+_MOST_CLASSES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Field:
-    """What a column must hold. None in `shape` is an axis of any size.
+    """What a column must hold, and how it follows its audio. Give it as `fields={"pitch": Field(...)}`.
 
-    `rate` declares that the first axis is time, at this many frames a second: the column is then cropped
-    and repeated with the audio.
+    A clip that breaks the declaration is a `DataError` that names its key and the column.
+
+    An array with a `rate` is cropped and repeated with the audio, and cut to a window or segment. Its length
+    must agree with the audio's within 3 frames, and it does not go with `speed`.
+
+    A column of `kind="spans"` lists timed events, each as `[start, end, label]` or as a dict with "start",
+    "end" (or "duration") and "label" (or "word" or "speaker"). Times are seconds from the start of the stored
+    recording. A row gets the events that are heard in it, in the form in which they were stored, with times
+    that count from the row's start and follow the window, the crop, repeats and the speed.
+
+    Args:
+        shape: The array's shape, such as `(None, 80)`, where None is an axis of any size.
+        dtype: A NumPy or torch dtype, or its name. Numbers from a manifest take it, and stored arrays must
+            have it already. For spans it is the type of the targets, which is float32 by default.
+        rate: Frames a second. For an array it declares that the first axis is time. For spans it asks for
+            targets `[frames, classes]` in place of the events, with 1 where an event covers a frame's middle.
+        kind: `"array"` for numbers, or `"spans"` for timed events.
+        classes: What the targets' last axis holds. A list of labels gives each its place. Otherwise each row
+            numbers its labels in the order in which they are first heard, as diarisation needs: a number
+            fixes the axis's size, and by default it is the most that a row of the batch has.
     """
 
     shape: Sequence[int | None] | None = None
     dtype: Any = None
     rate: float | None = None
+    kind: Literal["array", "spans"] = "array"
+    classes: Sequence[str | int] | int | None = None
 
     def __post_init__(self) -> None:
         if self.rate is not None:
             positive("A Field's rate", self.rate)
+        is_spans = one_of("A Field's kind", self.kind, ("array", "spans")) == "spans"
+        refuse(is_spans and self.shape is not None, "A Field of spans takes no shape. Leave it out.")
+        refuse(
+            not (is_spans and self.rate) and (self.classes is not None or (is_spans and self.dtype is not None)),
+            'classes, and the dtype of spans, describe frame targets. Say Field(kind="spans", rate=...).',
+        )
+        if self.classes is not None:
+            object.__setattr__(self, "classes", _checked_classes(self.classes))
         try:
             if self.shape is not None:
                 object.__setattr__(self, "shape", tuple(self.shape))
@@ -43,6 +74,17 @@ class Field:
             raise SettingsError(
                 f'A Field takes a shape such as (None, 80) and a dtype such as "float32" ({error}).'
             ) from None
+
+
+def _checked_classes(classes: Any) -> tuple[Any, ...] | int:
+    if not isinstance(classes, list | tuple | range | np.ndarray):
+        return whole("A Field's classes, if not a list of labels,", classes, 1, _MOST_CLASSES)
+    refuse(
+        not all(isinstance(label, str | Integral) for label in classes)
+        or not 0 < len(set(classes)) == len(classes),
+        f"A Field's classes must list each label once, as text or a whole number; got {classes!r:.200}.",
+    )
+    return tuple(classes)
 
 
 def _dtype_name(dtype: Any) -> Any:
@@ -78,11 +120,16 @@ class Fields:
         for name, field in self._declared.items():
             refuse(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
             refuse(name in columns.audio, f"{name!r} is audio, which needs no Field: it is always fitted.")
-        self._hops = {
-            name: Fraction(sample_rate / field.rate).limit_denominator(1000)
-            for name, field in self._declared.items()
-            if field.rate and name in chosen and self.audio
+            refuse(field.kind == "spans" and columns.is_class(name), f"{name!r} holds classes, not spans.")
+        delivered = {name: field for name, field in self._declared.items() if name in chosen}
+        hops = {name: _hop(name, field.rate, sample_rate) for name, field in delivered.items() if field.rate}
+        self._spans = {
+            name: Spans(hops.get(name), field.classes, field.dtype, sample_rate)
+            for name, field in delivered.items()
+            if field.kind == "spans"
         }
+        self._timed = hops  # Columns that come with a row for each so many frames of audio.
+        self._hops = {name: hop for name, hop in hops.items() if name not in self._spans}
         step = math.lcm(*(hop.numerator for hop in self._hops.values()))
         # Crops start on a frame of every aligned column, unless that leaves too few starts.
         self.crop_step = step if step <= max([Fraction(sample_rate, 4), *self._hops.values()]) else 1
@@ -96,11 +143,13 @@ class Fields:
     def sequence_named(self, name: str) -> str | None:
         """The batch's key for a delivered array or list of numbers."""
         stored = self._columns.by_name(self.names).get(name, "")
-        return self.names[stored] if stored in self.arrays or self._columns.is_number_list(stored) else None
+        is_sequence = stored in self.arrays or self._columns.is_number_list(stored)
+        return self.names[stored] if is_sequence and stored not in self._spans else None
 
     def reserve(self, keys: Sequence[str]) -> None:
         """Refuse further keys of the batch that are already taken."""
         taken = {*self.names.values(), *OWN_KEYS, *(f"{name}_lengths" for name in self.names.values())}
+        taken |= {"speed"} if self.gives_speed else set()
         for at, key in enumerate(keys):
             refuse(
                 key in taken or key in keys[:at],
@@ -110,7 +159,7 @@ class Fields:
 
     @property
     def has_text(self) -> bool:
-        return any(name.lower() in _TEXT_COLUMNS for name in self.names)
+        return any(name.lower() in _TEXT_COLUMNS for name in self.names if name not in self._spans)
 
     @property
     def aligned(self) -> bool:
@@ -118,18 +167,19 @@ class Fields:
 
     def regular(self) -> frozenset[str]:
         """Columns with one shape in the whole dataset, which need no `_lengths`."""
-        shapes = {name: self._columns.shapes.get(name) for name in self.names if name not in self._hops}
+        shapes = {name: self._columns.shapes.get(name) for name in self.names if name not in self._timed}
         return frozenset(self.names[name] for name, shape in shapes.items() if shape and None not in shape)
 
     def plain(self) -> frozenset[str]:
         """Columns that stay lists in every batch."""
         loose = [name for name in self.values if name not in self._declared]
-        return frozenset(self.names[name] for name in loose if self._columns.is_plain_list(name))
+        events = [name for name, spans in self._spans.items() if spans.hop is None]
+        return frozenset(self.names[name] for name in (*filter(self._columns.is_plain_list, loose), *events))
 
     def widths(self, frames: int | None) -> dict[str, int]:
         """How many frames of each aligned column go with this much audio."""
         return (
-            {self.names[name]: math.ceil(frames / hop) for name, hop in self._hops.items()} if frames else {}
+            {self.names[name]: math.ceil(frames / hop) for name, hop in self._timed.items()} if frames else {}
         )
 
     def column(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
@@ -156,6 +206,11 @@ class Fields:
 
     def fit(self, name: str, value: Any, cut: Cut | None) -> Any:
         """Check a declared column, and cut it as the audio was, if there is any."""
+        if name in self._spans:
+            try:
+                return self._spans[name].fit(value, cut)
+            except Misfit as problem:
+                raise _broken(name, str(problem)) from None
         field = self._declared[name]
         array = value if isinstance(value, np.ndarray) else _from_json(name, value, field.dtype)
         if field.dtype is not None and array.dtype != field.dtype:
@@ -175,6 +230,12 @@ class Fields:
                 f"{round(total / hop)} frames",
             )
         return aligned_rows(array, hop, cut)
+
+
+def _hop(name: str, rate: float, sample_rate: int) -> Fraction:
+    hop = Fraction(sample_rate / rate).limit_denominator(1000)
+    refuse(not hop, f"The rate of {name!r} is {rate:g}, far above the audio's. Give it in frames a second.")
+    return hop
 
 
 def _from_json(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
