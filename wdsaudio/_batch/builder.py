@@ -1,7 +1,7 @@
 """A worker's whole job for one batch: resolve it if that is still to do, fill it, and have it assembled."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -115,12 +115,11 @@ class BatchBuilder:
         if damage:
             rows = prepared.rows
             self._note([damage[row] for row in sorted(damage)], skipped)
-            kept = [row for row in range(rows.start, rows.stop) if row not in damage]
-            reads, filled = prepared.resolved.reads[kept], arrays
-            others = {name: [values[row - rows.start] for row in kept] for name, values in others.items()}
-            planned, fetched = _only(
-                planned, fetched, np.sort(prepared.resolved.positions[kept]) - rows.start
-            )
+            kept, stand_ins = self._survivors(len(planned.clips), {row - rows.start for row in damage})
+            reads, filled = prepared.resolved.reads[rows][kept], arrays
+            others = {name: [values[row] for row in kept] for name, values in others.items()}
+            positions = prepared.resolved.positions[rows][kept] - rows.start
+            planned, fetched = _only(planned, fetched, positions, stand_ins)
             # Pages that were whole a moment ago must be so still, or `others` would not match the rows.
             if not kept or not (prepared := self._prepare_alone(planned, fetched, None, stop)[2]):
                 return Built.empty(task.planned, skipped)
@@ -166,15 +165,30 @@ class BatchBuilder:
         damage: Damage = {}
         for at, (clip, page) in enumerate(zip(wanted.addresses.clips, wanted.page_of_clip, strict=True)):
             if isinstance(outcomes[page], DataError):
-                error = DataError(f"Clip number {clip & CLIP_MASK}: {outcomes[page]}")
+                own = planned.clips[at % len(planned.clips)] & CLIP_MASK
+                whose = f", the partner of clip number {own}" if at >= len(planned.clips) else ""
+                error = DataError(f"Clip number {clip & CLIP_MASK}{whose}: {outcomes[page]}")
                 damage.setdefault(at % len(planned.clips), error)
         self._note(list(damage.values()), skipped)
-        planned, fetched = _only(planned, fetched, np.delete(np.arange(len(planned.clips)), list(damage)))
+        kept, stand_ins = self._survivors(len(planned.clips), damage)
+        planned, fetched = _only(planned, fetched, np.array(kept, np.int64), stand_ins)
         return (
             self._prepare_alone(planned, fetched, skipped, stop)
             if len(planned.clips)
             else (planned, None, None)
         )
+
+    def _survivors(self, count: int, damaged: Collection[int]) -> tuple[list[int], list[int]]:
+        """The rows of the batch that is left, and the places of those among them that only stand in.
+
+        Groups keep their size: another row of its group stands in for a damaged one, or else another group.
+        """
+        sound, size = [row for row in range(count) if row not in damaged], self._resolver.tracks.group_rows
+        if not size or not sound:
+            return sound, []
+        of_group = {row // size: row for row in sound}
+        kept = [of_group.get(row // size, sound[0]) if row in damaged else row for row in range(count)]
+        return kept, list(damaged)
 
     def _try_page(self, wanted: PageList, at: int) -> Page | DataError:
         try:
@@ -242,7 +256,7 @@ class BatchBuilder:
 
 
 def _only(
-    planned: PlannedBatch, fetched: Sequence[Fetched] | None, positions: Ints
+    planned: PlannedBatch, fetched: Sequence[Fetched] | None, positions: Ints, stand_ins: list[int]
 ) -> tuple[PlannedBatch, Sequence[Fetched] | None]:
     firsts = range(0, len(fetched or ()), len(planned.clips))
     fewer = planned._replace(
@@ -252,4 +266,6 @@ def _only(
         filler_rows=None if planned.filler_rows is None else planned.filler_rows[positions],
         partners=tuple(clips[positions] for clips in planned.partners),
     )
+    if fewer.filler_rows is not None:
+        fewer.filler_rows[stand_ins] = True
     return fewer, fetched and [fetched[first + at] for first in firsts for at in positions]

@@ -60,7 +60,8 @@ class Field:
         is_spans = one_of("A Field's kind", self.kind, ("array", "spans")) == "spans"
         refuse(is_spans and self.shape is not None, "A Field of spans takes no shape. Leave it out.")
         refuse(
-            not (is_spans and self.rate) and (self.classes is not None or (is_spans and self.dtype is not None)),
+            not (is_spans and self.rate)
+            and (self.classes is not None or (is_spans and self.dtype is not None)),
             'classes, and the dtype of spans, describe frame targets. Say Field(kind="spans", rate=...).',
         )
         if self.classes is not None:
@@ -110,6 +111,7 @@ class Fields:
         chosen = [name for name in chosen if name != "speed" or not self.gives_speed]
         for name in [*chosen, *declared]:
             refuse(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
+        self._added: Sequence[str] = ()
         self._declared = {by_name[name]: field for name, field in declared.items()}
         chosen = ["audio", *(by_name[name] for name in chosen)]
         self.audio = [name for name in columns.audio if audio and name in chosen]
@@ -147,7 +149,8 @@ class Fields:
         return self.names[stored] if is_sequence and stored not in self._spans else None
 
     def reserve(self, keys: Sequence[str]) -> None:
-        """Refuse further keys of the batch that are already taken."""
+        """Note the keys that `rows=` adds to the batch, and refuse those that are already taken."""
+        self._added = keys
         taken = {*self.names.values(), *OWN_KEYS, *(f"{name}_lengths" for name in self.names.values())}
         taken |= {"speed"} if self.gives_speed else set()
         for at, key in enumerate(keys):
@@ -158,8 +161,17 @@ class Fields:
             )
 
     @property
+    def texts(self) -> list[str]:
+        """The columns that say what is spoken in a whole clip."""
+        return [name for name in self.names if name.lower() in _TEXT_COLUMNS and name not in self._spans]
+
+    @property
     def has_text(self) -> bool:
-        return any(name.lower() in _TEXT_COLUMNS for name in self.names if name not in self._spans)
+        return bool(self.texts)
+
+    @property
+    def has_classes(self) -> bool:
+        return "label" in self.values and self._columns.is_class("label")
 
     @property
     def aligned(self) -> bool:
@@ -168,7 +180,8 @@ class Fields:
     def regular(self) -> frozenset[str]:
         """Columns with one shape in the whole dataset, which need no `_lengths`."""
         shapes = {name: self._columns.shapes.get(name) for name in self.names if name not in self._timed}
-        return frozenset(self.names[name] for name, shape in shapes.items() if shape and None not in shape)
+        fixed = [self.names[name] for name, shape in shapes.items() if shape and None not in shape]
+        return frozenset([*fixed, *(key for key in self._added if key.endswith("_label"))])
 
     def plain(self) -> frozenset[str]:
         """Columns that stay lists in every batch."""

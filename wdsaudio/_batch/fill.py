@@ -111,7 +111,10 @@ class Filler:
             layout, fetch = self._reader(clips, at).audio(*self._member(clips, at, int(read["member"])))
             samples = decode_span(layout, fetch, start, stop, self._exact)
         except DataError as error:
-            return self.blame(clips, at, error)
+            blamed, own = self.blame(clips, at, error), resolved.clips[0]
+            if clips is own:
+                return blamed
+            return DataError(f"{blamed} It is the partner of clip {own.pages[at].keys[own.rows[at]]!r}.")
         render(read, samples, outputs[read["output"]], self._sample_rate)
         return None
 

@@ -52,7 +52,10 @@ class Gatherer:
             (tracks.tracks[at] for at in tracks.partners), resolved.clips[1:], strict=True
         ):
             columns[f"{track.name}_lengths"] = resolved.crops[track.crop].lengths
-            columns[f"{track.name}_key"] = _keys(*self._places(clips))
+            places = self._places(clips)
+            columns[f"{track.name}_key"] = _keys(*places)
+            if self._fields.has_classes:
+                columns[f"{track.name}_label"] = self._fields.column("label", *places)
         for name, as_array in stored.items():
             values = self._fields.column(name, pages, rows)
             columns[self._fields.names[name]] = self._fields.numbers(name, values) if as_array else values

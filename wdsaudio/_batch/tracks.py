@@ -32,6 +32,7 @@ class Tracks(NamedTuple):
     views: list[int]  # Which tracks they are.
     partners: list[int]
     is_packed: bool  # The rows' own audio lies end to end.
+    group_rows: int  # The rows in a group, or 0.
 
     @classmethod
     def of(
@@ -47,19 +48,20 @@ class Tracks(NamedTuple):
 
         def add(name: str, partner: int | None, seconds: float | None) -> int:
             frames = seconds and round_up(
-                to_frames("seconds", seconds, fitting.sample_rate), fitting.multiple
+                to_frames(f"The seconds of {name}", seconds, fitting.sample_rate), fitting.multiple
             )
             crops.append(Crop(name, partner, int(frames) if frames else None))
-            tracks.append(Track(name, len(crops) - 1, 0, pad_of(name)))
+            tracks.append(Track(name, len(crops) - 1, 0, pad_of("audio" if partner is None else name)))
             return len(tracks) - 1
 
         seconds = view_seconds(rows)
         views = [add(f"views[{at}]", None, length) if at else 0 for at, length in enumerate(seconds)]
         partners = [add(kind.name, at, kind.seconds) for at, kind in enumerate(rows.partners)]
         added = ["views", "views_start", "views_lengths"] * bool(views)
-        added += [kind.name + ending for kind in rows.partners for ending in ("", "_lengths", "_key")]
+        endings = ["", "_lengths", "_key", *["_label"] * fields.has_classes]
+        added += [kind.name + ending for kind in rows.partners for ending in endings]
         fields.reserve([*added, *["cu_seqlens", "position_ids", "max_seqlen"] * rows.packed])
-        return cls(crops, tracks, views, partners, is_packed)
+        return cls(crops, tracks, views, partners, is_packed, rows.groups.size if rows.groups else 0)
 
 
 def view_seconds(rows: Rows) -> tuple[float, ...]:

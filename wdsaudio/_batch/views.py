@@ -15,7 +15,7 @@ class Views(RowKind):
 
     `batch["views"]` is a list with a tensor [clips, channels, frames] for each view, and `batch["audio"]` is
     the first of them. `views_start` and `views_lengths` are [clips, views]. Other columns follow the first
-    view.
+    view. A clip that is shorter than a view is repeated or padded from its start, as `short` says.
 
     Args:
         *seconds: The length of each view. They take the place of the loader's `seconds`.

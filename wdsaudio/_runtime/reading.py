@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ from .fetch import FetchRules
 
 _log = logging.getLogger("wdsaudio")
 _WASTEFUL_SHARE = 0.5
+_SCATTERED_SHARE = 0.25
 _FEWEST_PAGES = 256
 _MOST_PAGE_BYTES = 256 << 20
 _BRIDGED_GAP = 1 << 15
@@ -92,7 +94,7 @@ def fetch_rules(
 
 
 def _warn_if_wasteful(selection: Selection, scattered: bool) -> None:
-    cause = "balance, weights by clip and Groups take few clips from each block" if scattered else None
+    cause = "balance and weights by clip take few clips from each block" if scattered else None
     if selection.clips is not None and len(selection) and not selection.excerpts:
         bounds = block_bounds(selection.index)
         touched = np.diff(np.searchsorted(selection.clips, bounds)) > 0
@@ -105,4 +107,22 @@ def _warn_if_wasteful(selection: Selection, scattered: bool) -> None:
             "wanted clips as datasets of their own.",
             selection.index.location,
             cause,
+        )
+
+
+def warn_if_ungrouped(selection: Selection, column: str, stored_name: str, kind: str) -> None:
+    """Groups and partners bring a value's clips together, which costs little if they lie together."""
+    if not selection.index.remote or selection.excerpts or not len(selection):
+        return
+    values = selection.value_hashes(stored_name)
+    distinct, runs = len(np.unique(values)), 1 + np.count_nonzero(values[1:] != values[:-1])
+    # Of the clips that could follow one with their value, this many do not.
+    if runs - distinct > _SCATTERED_SHARE * (len(values) - distinct):
+        _log.warning(
+            "Reads from %s will be small and many, because %s needs clips with the same %r, and those are "
+            "not stored together. For full speed, copy the dataset with `wdsaudio pack --group-by %s`.",
+            selection.index.location,
+            kind,
+            column,
+            shlex.quote(column),
         )
