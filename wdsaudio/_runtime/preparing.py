@@ -16,9 +16,9 @@ from .._batch.locating import PageList
 from .._plan import PlannedBatch
 from .threads import in_order
 
-_MOST_CLIPS = 512
+_MOST_CLIPS = 2048
 _MOST_PAGE_BYTES = 32 << 20  # Each clip may lie in a page of its own, which stays in memory with it.
-_FIRST_SHARE = 8  # The first batches wait for fewer pages.
+_FIRST_SHARE = 16  # The first batches wait for fewer pages.
 _PAGE_READERS = 4
 
 
