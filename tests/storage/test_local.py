@@ -11,7 +11,7 @@ from wdsaudio._storage import local, open_store
 
 
 def test_descriptors_are_bounded_and_never_closed_under_a_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "MAX_DESCRIPTORS", 4)
+    monkeypatch.setattr(local, "_MOST_DESCRIPTORS", 4)
     store = open_store(tmp_path)
     for number in range(40):
         (tmp_path / str(number)).write_bytes(bytes([number]) * 5000)

@@ -4,6 +4,7 @@ The training process only sends a task and maps a result, in the calling thread:
 running Python there, a training step that holds the GIL delays nothing.
 """
 
+import errno
 import multiprocessing
 import os
 import pickle
@@ -13,7 +14,7 @@ import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle
 from multiprocessing.connection import Connection
@@ -49,9 +50,24 @@ def pickled(builder: BatchBuilder) -> bytes:
         ) from None
 
 
+@contextmanager
+def _needing_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EMFILE, errno.ENFILE):
+            raise
+        raise WorkerError(
+            "Worker processes need more open files than the system allows: about three for each worker and "
+            "two for each batch in use. Raise the limit (ulimit -n), lower num_workers or prefetch, or use "
+            'worker_type="thread".'
+        ) from None
+
+
 class Processes:
     """Stays alive between epochs, since starting a process that imports torch takes seconds."""
 
+    @_needing_files()
     def __init__(
         self, builder: BatchBuilder, count: int, depth: int, on_traffic: Callable[[Traffic], None]
     ) -> None:
@@ -76,6 +92,7 @@ class Processes:
         turns = cycle(range(len(self._workers)))
         return in_order(tasks, lambda task: self._submit(next(turns), task), self._depth)
 
+    @_needing_files()
     def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
         slot = self._free.pop() if self._free else Slot()
         self._slots.add(slot)
@@ -104,9 +121,10 @@ class Processes:
         try:
             connection.send(parts)
             send_handle(connection, slot.descriptor, process.pid)
-        except OSError:
+        except ConnectionError:
             raise _died(process) from None
 
+    @_needing_files()
     def _receive(self, worker: int, slot: Slot) -> Built:
         process, connection = self._workers[worker]
         try:
