@@ -225,6 +225,7 @@ def pack(
             journal = destination.begin(job, stamps, survey.schema)
             survey.warn_of_repeats()
             _fill(destination, journal, survey, settings, None if part is None else share, workers, show)
+        del survey  # It holds about 100 bytes a row, and writing the columns needs that room.
         if part is None:
             destination.publish(journal)
         return journal.summary(store)
