@@ -1,8 +1,7 @@
 """Hugging Face's Trainer on a `Loader`. Needs `wdsaudio[transformers]`."""
 
 import math
-from contextlib import nullcontext
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any, cast
 from unittest import mock
 
@@ -40,9 +39,12 @@ class Trainer(transformers.Trainer):
         self.add_callback(_LoaderPosition())
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        # Before transformers 5.25, Trainer has no method for this and calls the function itself.
-        skip = mock.patch.object(transformers.trainer, "skip_first_batches", self.get_resumed_dataloader)
-        with nullcontext() if hasattr(transformers.Trainer, "get_resumed_dataloader") else skip:
+        if hasattr(transformers.Trainer, "get_resumed_dataloader"):
+            return super().train(*args, **kwargs)
+        # Before 5.25, Trainer skips batches with a function that only takes a DataLoader. And on several
+        # CPU ranks, 4.57 loads the optimizer onto "cpu:0", a place that torch.load does not know.
+        _teach_numbered_cpus()
+        with mock.patch.object(transformers.trainer, "skip_first_batches", self.get_resumed_dataloader):
             return super().train(*args, **kwargs)
 
     def get_train_dataloader(self) -> Any:
@@ -130,6 +132,14 @@ class Trainer(transformers.Trainer):
             given = recursively_apply(torch.from_numpy, given, test_type=_is_array)
             compute = partial(compute, compute_result=True)
         return dict(denumpify_detensorize(compute(EvalPrediction(*given))))
+
+
+@cache
+def _teach_numbered_cpus() -> None:
+    def restore(storage: Any, place: str) -> Any:
+        return storage if place.startswith("cpu:") else None
+
+    torch.serialization.register_package(1000, lambda _: None, restore)
 
 
 def _is_array(value: Any) -> bool:

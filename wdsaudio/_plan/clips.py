@@ -50,7 +50,7 @@ def tabulate(count: int, value: Lookup, dtype: DTypeLike = np.int32) -> NDArray[
 def bounds_of(counts: NDArray[Any]) -> Ints:
     """Where runs of these sizes start when laid end to end, then the total."""
     bounds = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=bounds[1:])
+    np.cumsum(counts, dtype=np.int64, out=bounds[1:])
     return bounds
 
 

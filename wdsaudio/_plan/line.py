@@ -19,14 +19,23 @@ class Runs:
     """Runs of `counts` neighbours from `starts`, which are clip ids, or places in `ids`."""
 
     def __init__(self, starts: Ints, counts: Ints, ids: Ints | None) -> None:
-        self._ends = np.cumsum(counts)
-        self._shifts = starts + counts - self._ends
+        self._ends = np.cumsum(counts, dtype=np.int64)
+        self._shifts = starts + counts
+        self._shifts -= self._ends
         self._ids = ids
         self.count = int(self._ends[-1])
 
     def clips(self, places: Ints) -> Ints:
-        found: Ints = places + self._shifts[np.searchsorted(self._ends, places, side="right")]
+        found = places + self._shifts_at(places)
         return found if self._ids is None else self._ids[found]
+
+    def _shifts_at(self, places: Ints) -> Ints:
+        if len(places) > 1 and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
+            # Passes over all clips ask for consecutive places, which need no search for each.
+            first, last = np.searchsorted(self._ends, places[[0, -1]], side="right")
+            sizes = np.diff(self._ends[first:last], prepend=places[0], append=places[-1] + 1)
+            return np.repeat(self._shifts[first : last + 1], sizes)
+        return self._shifts[np.searchsorted(self._ends, places, side="right")]
 
 
 class Legs:

@@ -87,7 +87,9 @@ class PoolMixture(Mixture):
             if not self._shuffle:
                 return pools.line()
             order = permutation(seed_of(self._seed, epoch, 0, "blocks"), len(pools.counts))
-            return Runs(pools.starts[order], pools.counts[order], pools.ids)
+            starts, counts = pools.starts[order], pools.counts[order]
+            del order
+            return Runs(starts, counts, pools.ids)
         quotas, firsts = self._quotas.of(epoch), (self._quotas.before(epoch) % pools.sizes).astype(np.int64)
         if self._legs == 1:
             return self._laid_out(epoch, firsts, quotas)
@@ -169,10 +171,10 @@ class PoolMixture(Mixture):
         if self._shuffle:
             seeds = [seed_of(self._seed, name, pool, "blocks") for pool in range(len(pools))]
             within = within[_permutations(seeds, runs)]
-            rounds = np.minimum(within // np.repeat(pools.blocks, runs), np.repeat(laps, runs))
-            rounds += np.repeat(bounds_of(laps + 1)[:-1], runs)
-            within = within[np.argsort(rounds, kind="stable")]
-            del rounds
+            lap_of = np.minimum(within // np.repeat(pools.blocks, runs), np.repeat(laps, runs))
+            lap_of += np.repeat(bounds_of(laps + 1)[:-1], runs)
+            within = within[np.argsort(lap_of.astype(np.min_scalar_type(lap_of.max())), kind="stable")]
+            del lap_of
         in_rest = within >= np.repeat(lap_runs, runs)
         of_rest = within[in_rest] + np.repeat(
             len(pools.starts) + bounds_of(rest_runs)[:-1] - lap_runs, rest_runs

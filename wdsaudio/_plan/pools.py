@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ class Pools:
     """All pools' blocks stand in the same arrays, so that 100,000 pools cost no more than their clips."""
 
     starts: Ints  # Of each block: a clip id, or a place in `ids`.
-    counts: Ints  # None is 0.
+    counts: NDArray[Any]  # None is 0.
     blocks: Ints  # How many each pool has.
     ids: Ints | None
 
@@ -28,8 +29,8 @@ class Pools:
             edges + (source << SOURCE_SHIFT) if source else edges for source, edges in enumerate(bounds)
         ]
         if all(clips is None for clips in chosen):
-            starts = np.concatenate([edges[:-1] for edges in shifted])
-            counts = np.concatenate([np.diff(edges) for edges in shifted])
+            starts = np.concatenate([edges[:-1] for edges in shifted]) if shifted[1:] else shifted[0][:-1]
+            counts = np.concatenate([np.diff(edges) for edges in shifted], dtype=np.int32)
             return cls(starts, counts, np.array([len(edges) - 1 for edges in shifted]), None)
         lists = [
             np.arange(edges[0], edges[-1]) if clips is None else clips + edges[0]
@@ -51,6 +52,8 @@ class Pools:
 
     @cached_property
     def sizes(self) -> Ints:
+        if len(self) == 1:
+            return self.counts.sum(dtype=np.int64, keepdims=True)
         return np.diff(bounds_of(self.counts)[bounds_of(self.blocks)])
 
     @cached_property
