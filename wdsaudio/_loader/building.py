@@ -1,5 +1,6 @@
 """Putting together what builds a loader's batches."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from .._batch.stages import checked_stages
 from .._batch.tracks import Tracks
 from .._batch.transforming import Transforming
 from .ordering import Ordering
+
+_log = logging.getLogger("wdsaudio")
 
 
 def batch_builder(
@@ -33,14 +36,19 @@ def batch_builder(
 ) -> BatchBuilder:
     fitting, rows = ordering.fitting, ordering.rows
     refuse(
-        rows.groups and (sort or skip or stages),
-        'sort, stages and on_error="skip" would break up the runs of rows that Groups makes. Leave them out.',
+        rows.groups and (sort or stages),
+        "sort and stages would break up the runs of rows that Groups makes. Leave them out.",
     )
     refuse(
         sort and not fields.audio,
         "sort orders a batch by the length of its audio, and this loader reads none.",
     )
     packed = _packed_column(ordering, fields) if rows.packed else None
+    refuse(
+        packed and isinstance(collate, Collate) and packed in joiner_of(collate).lists,
+        f"Packed() lays {packed!r} end to end, so Collate cannot keep it as a list. Leave it out of lists=.",
+    )
+    _warn_of_whole_texts(locator, fields)
     pad_of = joiner_of(collate).padding if isinstance(collate, Collate) else lambda _: 0
     tracks = Tracks.of(fields, fitting, rows, packed == "audio", pad_of)
     buffers = Buffers(batches_at_once * (len(tracks.tracks) + rows.packed), pinned)
@@ -49,6 +57,18 @@ def batch_builder(
     )
     resolver = Resolver(fitting, tracks, fields.crop_step, sort)
     return BatchBuilder(locator, resolver, fields, assembler, buffers, exact_crops=exact_crops, skip=skip)
+
+
+def _warn_of_whole_texts(locator: Locator, fields: Fields) -> None:
+    if whole := [
+        name for each in locator.excerpts.values() for name in fields.texts if name not in each.kinds
+    ]:
+        _log.warning(
+            "Each window or segment gets the %r of its whole recording, which does not match its audio. "
+            "Leave "
+            'it out of columns=, or store timed words and declare them with Field(kind="spans").',
+            whole[0],
+        )
 
 
 def _packed_column(ordering: Ordering, fields: Fields) -> str:

@@ -30,7 +30,7 @@ from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
 from .._runtime.processes import pickled
 from .._runtime.ranks import Ranks
-from .._runtime.reading import fetch_rules, open_readers
+from .._runtime.reading import fetch_rules, open_readers, warn_if_ungrouped
 from .._runtime.stats import Stats, Totals
 from . import resuming
 from .building import batch_builder
@@ -279,6 +279,7 @@ class Loader:
         )
         if in_processes:
             pickled(builder)
+        _warn_if_ungrouped(self.dataset, row_kinds)
         crops = bool(fitting.frames or fitting.max_frames)
         self._pipeline = Pipeline(
             builder=builder,
@@ -570,6 +571,15 @@ def _first_view(seconds: Any, views: Sequence[float]) -> Any:
     return views[0] if views else seconds
 
 
+def _warn_if_ungrouped(dataset: Dataset, rows: Rows) -> None:
+    kinds = {
+        kind.column: type(kind).__name__ for kind in (*rows.partners, rows.groups) if kind and kind.column
+    }
+    for column, kind in kinds.items():
+        for selection in dataset._selections:
+            warn_if_ungrouped(selection, column, dataset._stored_name(column), kind)
+
+
 def _speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:
     factors = tuple(
         positive("speed", factor, 4) for factor in (speed if isinstance(speed, Sequence) else [speed])
@@ -582,6 +592,7 @@ def _speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:
         fields.aligned and factors != (1,),
         "speed would shift the audio against the fields that declare a rate.",
     )
+    refuse(not fields.audio and factors != (1,), "speed changes the audio, and this loader reads none.")
     return factors
 
 

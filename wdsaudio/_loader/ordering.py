@@ -52,6 +52,10 @@ class Ordering:
 
     def __post_init__(self) -> None:
         refuse(
+            self._by_audio_length and self.rows.others,
+            "Views gives every crop its length, so it needs batch_size, without bucket=True or Packed().",
+        )
+        refuse(
             self._by_audio_length and self.fitting.frames,
             "bucket and batch_seconds group whole clips by length, so they need seconds=None. "
             "Limit the length with max_seconds.",
@@ -85,7 +89,7 @@ class Ordering:
     @property
     def scattered(self) -> bool:
         """Whether the clips of one block are drawn at different times, so that no rank has it to itself."""
-        return bool(self.mixing.balance or self.mixing.by_clip or self.rows.groups)
+        return bool(self.mixing.balance or self.mixing.by_clip)
 
     @property
     def _budgeted(self) -> bool:

@@ -16,7 +16,8 @@ class Groups(RowKind):
 
     Each clip still comes once an epoch, and groups change between epochs. A batch holds different values
     wherever the data allows. A value's last group is completed with repeats of its clips, which
-    `batch["filler"]` marks, or is left out under `drop_last=True`.
+    `batch["filler"]` marks, or is left out under `drop_last=True`. Filler also takes the place of a
+    clip that `on_error="skip"` skips.
 
     Args:
         column: The column whose value a group shares. Every clip must have one.
@@ -35,7 +36,8 @@ class Groups(RowKind):
 class Partner(RowKind):
     """Adds a crop of another clip to each row: a prompt from the same speaker, or a clip to mix with.
 
-    The batch gains `<name>`, `<name>_lengths` and `<name>_key`. A partner never comes from outside the
+    The batch gains `<name>`, `<name>_lengths` and `<name>_key`, and `<name>_label` if it has classes.
+    A partner has its row's speed. It never comes from outside the
     loader's `Dataset`, and does not count as that clip's turn in the epoch. A clip that is alone with its
     value is its own partner, with a crop of its own, and the loader warns of it.
 
@@ -64,6 +66,9 @@ class Packed(RowKind):
     """Lays a batch's clips end to end in one row, with `cu_seqlens` and `position_ids` to tell them apart.
 
     `batch_seconds` or `batch_tokens` then limits the sum of the clips' lengths, and nothing is padded.
+    The row is `audio`, `[1, channels, frames]`, or under `batch_tokens` the column in `length=`, `[1, tokens,
+    ...]`. Clip `i` lies from `cu_seqlens[i]` up to `cu_seqlens[i + 1]`, `position_ids` counts from 0 in each
+    clip, and `max_seqlen` is the longest's length. All other columns keep an entry a clip.
     """
 
 
