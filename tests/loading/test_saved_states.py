@@ -120,3 +120,14 @@ def test_a_state_outlives_an_annotation_unless_that_changes_the_clips_or_their_o
     wdsaudio.annotate(tmp_path, [{"key": "clip00000", **change}])
     with pytest.raises(wdsaudio.StateError, match=message):
         resumed()
+
+
+def test_a_balanced_state_of_version_1_does_not_outlive_corrected_labels(tmp_path):
+    wdsaudio.pack([row(n, 80) for n in range(30)], tmp_path)
+    saved = wdsaudio.Loader(tmp_path, 4, balance=True).state_dict()
+    state = {name: saved[name] for name in ("epoch", "history", "data", "settings")} | {"version": 1}
+    wdsaudio.annotate(tmp_path, [{"key": "clip00000", "snr": 3.0}])
+    wdsaudio.Loader(tmp_path, 4, balance=True).load_state_dict(state)
+    wdsaudio.annotate(tmp_path, [{"key": "clip00000", "label": "class1"}])
+    with pytest.raises(wdsaudio.StateError, match="column that balance= reads"):
+        wdsaudio.Loader(tmp_path, 4, balance=True).load_state_dict(state)

@@ -65,8 +65,7 @@ def _warn_of_whole_texts(locator: Locator, fields: Fields) -> None:
     ]:
         _log.warning(
             "Each window or segment gets the %r of its whole recording, which does not match its audio. "
-            "Leave "
-            'it out of columns=, or store timed words and declare them with Field(kind="spans").',
+            'Leave it out of columns=, or store timed words and declare them with Field(kind="spans").',
             whole[0],
         )
 

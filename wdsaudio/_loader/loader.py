@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Literal, NoReturn, Self
 
 import torch
+from webdataset.utils import PipelineStage
 
 from .._base.arguments import one_of, positive, refuse, whole
 from .._base.errors import SettingsError, StateError
@@ -46,7 +47,7 @@ class _NotADataset(SettingsError, TypeError):
     pass
 
 
-class Loader:
+class Loader(PipelineStage):  # type: ignore[misc]
     """Batches of audio for one rank.
 
     Over all ranks each clip comes once an epoch, and every rank takes `len(loader)` steps. Iterate it
@@ -321,6 +322,10 @@ class Loader:
     def endless(self) -> Iterator[Any]:
         """Batches from the current position on, through epoch after epoch."""
         return self._iterate(endless=True)
+
+    def run(self) -> Iterator[Any]:
+        """The same as `iter(loader)`. A `webdataset.DataPipeline` calls it on its source."""
+        return iter(self)
 
     @property
     def epoch(self) -> int:

@@ -25,7 +25,10 @@ def planners(
     current = latest = fresh if order == ORDER else as_saved.planner(now, order)
     if list(then) != list(now):
         current = as_saved.planner(then, state.order)
-    for argument, saved in state.columns.items():
+    hashes = state.columns
+    if state.class_ids is None and as_saved.mixing.balance and any(map(_labels_were_corrected, then)):
+        hashes = {"balance": ""}  # Version 1 has no hash, but is older than any annotation.
+    for argument, saved in hashes.items():
         if saved != current.origin["columns"].get(argument):
             raise misfit(
                 "other values",
@@ -34,6 +37,10 @@ def planners(
     # A job keeps its old order, and so equals its unbroken run, unless that order is unfair to its data.
     later = fresh if misread or mixture.mends_order_1 else latest
     return current if state.position.phases else latest, later
+
+
+def _labels_were_corrected(selection: Selection) -> bool:
+    return any("label" in section.annotations for section in selection.index.sections)
 
 
 def _as_saved(selection: Selection, shards: int, content: str, choice: str) -> Selection:

@@ -53,7 +53,7 @@ class Pools:
     @cached_property
     def sizes(self) -> Ints:
         if len(self) == 1:
-            return self.counts.sum(dtype=np.int64, keepdims=True)
+            return np.array([self.counts.sum(dtype=np.int64)])
         return np.diff(bounds_of(self.counts)[bounds_of(self.blocks)])
 
     @cached_property

@@ -37,9 +37,9 @@ class Partner(RowKind):
     """Adds a crop of another clip to each row: a prompt from the same speaker, or a clip to mix with.
 
     The batch gains `<name>`, `<name>_lengths` and `<name>_key`, and `<name>_label` if it has classes.
-    A partner has its row's speed. It never comes from outside the
-    loader's `Dataset`, and does not count as that clip's turn in the epoch. A clip that is alone with its
-    value is its own partner, with a crop of its own, and the loader warns of it.
+    A partner has its row's speed. It never comes from outside the loader's `Dataset`, and does not count as
+    that clip's turn in the epoch. A clip that is alone with its value is its own partner, with a crop of its
+    own, and the loader warns of it.
 
     Args:
         column: The column whose value the partner shares, or None for any clip. Every clip must have one.
