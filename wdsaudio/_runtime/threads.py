@@ -44,10 +44,14 @@ class Threads(Generic[S, T]):
         ]
         self._unstarted = self._threads[:]
         # Also runs at exit, while the interpreter can still let a thread finish its batch.
-        self.close = weakref.finalize(self, _end, self._jobs, self._threads)
+        self._end = weakref.finalize(self, _end, self._jobs, self._threads)
 
     def run(self, tasks: Iterator[S]) -> Iterator[T]:
         return in_order(tasks, self._submit, self._depth) if self._threads else map(self._work, tasks)
+
+    def close(self) -> None:
+        """Waits for the tasks that have begun, and drops the others."""
+        self._end()
 
     def _submit(self, task: S) -> Callable[[], T]:
         answer: SimpleQueue[tuple[T, BaseException | None]] = SimpleQueue()
