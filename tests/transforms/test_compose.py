@@ -200,3 +200,12 @@ def test_a_subclass_is_called():
             return super().__call__(sample) | {"marked": True}
 
     assert T.Compose(Marking())(clip())["marked"]
+
+
+def test_a_functions_own_kind_of_dict_reaches_the_next_function():
+    class Sample(dict):
+        pass
+
+    kept = Sample(clip())
+    assert T.Compose(T.Gain(), lambda sample: kept, lambda sample: sample)(clip()) is kept
+    assert "features" in T.Compose(lambda sample: kept, T.Fbank())(clip()) and "features" not in kept

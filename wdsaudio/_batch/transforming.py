@@ -81,7 +81,7 @@ class Transforming:
         """The batch after the leading steps, and the generators with which the rest goes on."""
         # A second stream for each clip, so that it does not repeat the draws of `transform`.
         generators = Generators(draws, 1) if self._leading or self._has_rest else None
-        if self._leading and generators:
+        if self._leading and generators is not None:
             batch = self._run(self._leading, batch, context, generators, self._time_last)
         return batch, generators if self._has_rest else None
 

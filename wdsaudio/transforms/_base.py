@@ -16,6 +16,7 @@ class Transform:
 
     def __call__(self, sample: Mapping[str, Any]) -> Sample:
         work = Work(sample)
+        work.detach()
         self._run(work)
         return work.sample
 

@@ -59,6 +59,7 @@ def name_of(step: Any) -> str:
 
 def _run(step: Any, work: Work) -> None:
     if is_built_in(step):
+        work.detach()
         step._run(work)
         return
     result = step(work.hand_over())

@@ -35,6 +35,7 @@ class Random(Transform):
             work.is_batch,
             work.is_audio(self._column),
         )
+        work.hand_over()
         rngs = work.generators(self._name)
         chosen = self._chosen(work, len(rngs))
         if audio or (batch and isinstance(value, torch.Tensor)):

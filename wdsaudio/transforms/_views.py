@@ -38,6 +38,7 @@ def viewed_columns(sample: Mapping[str, Any]) -> list[str]:
 
 def run_on_views(runs: Sequence[Callable[[Work], None]], outputs: Sequence[str], work: Work) -> None:
     """Gives each run the sample with its own view in the place of the first. They draw one after another."""
+    work.detach()
     viewed = viewed_columns(work.sample)
     parts = [_part(work, viewed, view) for view in range(len(runs))]
     for run, part in zip(runs, parts, strict=True):
@@ -89,6 +90,7 @@ def first_views_in_step(work: Work) -> Iterator[None]:
         (name, work.sample[name], work.sample[views_of(name)][0]) for name in viewed_columns(work.sample)
     ]
     yield
+    work.detach()
     still_viewed = viewed_columns(work.sample)
     for column, value, first in before:
         if column in still_viewed:

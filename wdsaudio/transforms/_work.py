@@ -37,7 +37,7 @@ def _fresh_memory(*shape: int) -> tuple[NDArray[np.float32], torch.Tensor]:
 
 
 class Work:
-    """Built-in steps update `sample`, which is a copy of the dict that was given."""
+    """Built-in steps update `sample`, once `detach` has made it a copy of the user's dict."""
 
     def __init__(self, sample: Mapping[str, Any]) -> None:
         self.time_last: set[str] = set()  # Columns that are not audio, yet are [bins, frames].
@@ -48,14 +48,19 @@ class Work:
     def hand_over(self) -> Sample:
         """The sample, for code that is not built in."""
         if isinstance(self.sample.get("rng"), Generators):
-            self.sample["rng"] = list(self.sample["rng"])
+            self.sample["rng"] = self.sample["rng"].for_users()
         return self.sample
 
     def take_back(self, sample: Mapping[str, Any]) -> None:
-        self.sample = dict(sample)
+        self.sample: Sample = sample if isinstance(sample, dict) else dict(sample)
+        self._is_detached = False
         self.is_batch = isinstance(sample.get("rng", sample.get("key")), list | Generators)
         self.private: set[str] = set()  # Columns whose memory nothing else refers to, so it may be written.
         self.is_untouched = False  # Whether the sample came from a loader and met only built-in steps since.
+
+    def detach(self) -> None:
+        if not self._is_detached:
+            self.sample, self._is_detached = dict(self.sample), True
 
     @property
     def subject(self) -> str:
