@@ -1,0 +1,1 @@
+"""Whole training recipes, from stored FLAC to a batch of features."""
