@@ -69,7 +69,8 @@ def test_speaker_embedding():
     write("noises/hum/1.wav", tone(3000, 5, 44100), 44100)
     write("rooms/hall.wav", np.r_[0.9, np.zeros(807), 0.5])
 
-    loader = run_examples(PAGE, heading)["loader"]
+    names = run_examples(PAGE, heading)
+    loader = names["loader"]
     loader.set_epoch(1)
     batches = list(loader)
     with wdsaudio.Loader("shards/speakers", 16, seconds=2) as plain:
@@ -90,6 +91,34 @@ def test_speaker_embedding():
     assert 14 <= kinds["reverb", "quiet"] + kinds["reverb", "noise"] <= 34
     train, held_out = wdsaudio.Dataset("shards/speakers").split(0.5, by="label")
     assert {clip["label"] for clip in train}.isdisjoint(clip["label"] for clip in held_out)
+
+    pitches = [voices[name] for name in loader.dataset.labels]
+    _, speeds_loop = code_blocks(PAGE, "Speeds as new speakers")[0].split("for batch in with_speeds:")
+    classes = set()
+    for batch in names["with_speeds"]:
+        exec(f"if True:{speeds_loop}", names, found := {"batch": batch})
+        for audio, number in zip(batch["audio"], found["classes"].tolist(), strict=True):
+            assert loudest_hz(audio[0]) == pytest.approx(
+                pitches[number // 3] * names["SPEEDS"][number % 3], abs=1
+            )
+            classes.add(number)
+    assert classes == set(range(6))
+
+    groups = list(names["grouped"])
+    assert names["groups"].shape[1:] == (4, 198, 80) and names["counted"].shape == names["groups"].shape[:2]
+    assert all((batch["label"].view(-1, 4).diff() == 0).all() for batch in groups)
+    counted = [
+        key for key, filler in zip(joined(groups, "key"), joined(groups, "filler"), strict=True) if not filler
+    ]
+    assert sorted(counted) == sorted(joined(dry, "key"))
+
+    assert names["teacher"].shape[1:] == (198, 80) and names["student"].shape[1:] == (98, 80)
+    with wdsaudio.Loader("shards/speakers", 16, rows=wdsaudio.Views(2, 1)) as plain:
+        names["viewed"].set_epoch(1)
+        plain.set_epoch(1)
+        for wet, clean in zip(names["viewed"], plain, strict=True):
+            assert torch.equal(wet["views"][0], clean["views"][0])
+            assert (wet["views"][1] != clean["views"][1]).any(2).all()
 
 
 def test_speech_recognition():
@@ -113,6 +142,55 @@ def test_speech_recognition():
             assert (tokens[count:] == -1).all()
             speeds.add(round(seconds[text] * 16000 / int(batch["lengths"][row]), 2))
     assert speeds == {0.9, 1.0, 1.1}
+    assert names["inputs"].shape == (len(names["texts"]), 80, 3000)
+    heard = list(names["whisper"])
+    assert [int(frames) for frames in joined(heard, "input_features_lengths")] == [
+        round(100 * seconds[text.lower()]) for text in joined(heard, "text")
+    ]
+
+
+def test_speech_synthesis():
+    heading, voices = "Speech synthesis with a prompt", {"ann": 300, "bob": 500}
+    more = [f"wav/{n}.wav,{'bob' if n % 2 else 'ann'},Line {n}" for n in range(3, 13)]
+    for n, row in enumerate(write_manifest("voices.csv", heading, "csv", more)[1:]):
+        path, speaker, _ = row.split(",")
+        write(path, tone(voices[speaker], 1 + n % 4))
+
+    batches = list(run_examples(PAGE, heading)["loader"])
+    assert len(set(joined(batches, "key"))) == 12
+    assert all(batch["prompt"].shape[1:] == (1, 72000) for batch in batches)
+    assert all(
+        own != other for own, other in zip(joined(batches, "key"), joined(batches, "prompt_key"), strict=True)
+    )
+    for audio, prompt in zip(joined(batches, "audio"), joined(batches, "prompt"), strict=True):
+        assert loudest_hz(prompt[0], 24000) == loudest_hz(audio[0], 24000)
+
+
+def test_diarisation():
+    heading = "Diarisation with frame targets"
+    write_manifest("meetings.jsonl", heading, "json", [])
+    write("wav/1.wav", tone(440, 24))
+
+    (batch,) = run_examples(PAGE, heading)["loader"]
+    assert batch["turns"].shape == (4, 500, 4)
+    spoken = dict(zip(batch["offset"].tolist(), (batch["turns"].sum(1) / 50).tolist(), strict=True))
+    assert spoken == {0: [10, 0, 0, 0], 5: [7.5, 4, 0, 0], 10: [2.5, 9, 0, 0], 15: [9, 0, 0, 0]}
+
+
+def test_packed_tokens():
+    heading = "Packed tokens"
+    more = [json.dumps({"audio": f"wav/{n}.wav", "codes": [n] * 5 * n}) for n in range(3, 21)]
+    rows = [json.loads(row) for row in write_manifest("tokens.jsonl", heading, "json", more)]
+    for row in rows:
+        write(row["audio"], tone(440, 0.1))
+
+    clips = []
+    for batch in run_examples(PAGE, heading)["loader"]:
+        lengths = batch["cu_seqlens"].diff().tolist()
+        assert batch["codes"].shape == (1, sum(lengths)) and sum(lengths) <= 512
+        assert batch["position_ids"].tolist() == [[at for length in lengths for at in range(length)]]
+        clips += [codes.tolist() for codes in batch["codes"][0].split(lengths)]
+    assert sorted(clips) == sorted(row["codes"] for row in rows)
 
 
 def test_enhancement_pairs():
