@@ -66,9 +66,8 @@ class Generators:
 
     def __iter__(self) -> Iterator[Generator]:
         if not self._made:
-            self._made = [
-                Generator(PCG64(_HashedSeed(state))) for state in _states(self._draws, self._stream)
-            ]
+            seeds: Iterator[Any] = map(_HashedSeed, _states(self._draws, self._stream))
+            self._made = [Generator(PCG64(seed)) for seed in seeds]
         return iter(self._made)
 
     def for_users(self) -> list[Generator]:
