@@ -13,7 +13,8 @@ int main(void) {
         if (!take_call(&serial, &input, MAX_INPUT)) return 1;
         int64_t result = serial.call->run(serial.arguments, (Scratch){scratch, sizeof scratch});
         fwrite(&result, sizeof result, 1, stdout);
-        for (size_t at = 0; at < serial.count; at++) fwrite(serial.buffers[at].data, 1, serial.buffers[at].size, stdout);
+        for (size_t at = 0; at < serial.count; at++)
+            fwrite(serial.buffers[at].data, 1, serial.buffers[at].size, stdout);
     }
     return 0;
 }

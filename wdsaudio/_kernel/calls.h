@@ -43,7 +43,7 @@ static inline bool is_aligned(Buffer buffer, size_t alignment) { return (uintptr
 
 // Whether `size` bytes from `offset` lie inside the buffer.
 static inline bool holds(Buffer buffer, int64_t offset, int64_t size) {
-    return offset >= 0 && size >= 0 && (uint64_t)offset <= buffer.size && (uint64_t)size <= buffer.size - (size_t)offset;
+    return offset >= 0 && size >= 0 && (size_t)offset <= buffer.size && (size_t)size <= buffer.size - (size_t)offset;
 }
 
 static inline bool within(int64_t value, int64_t least, int64_t most) { return least <= value && value <= most; }

@@ -25,9 +25,8 @@ def fft_plan(size: int) -> bytes | None:
     radices = _radices(size) if 0 < size <= _MAX_SIZE else None
     if radices is None:
         return None
-    # Each pass sorts the bins by their next digit, so a bin ends at the place whose digits are its own
-    # reversed.
+    # Each pass sorts the bins by their next digit, so a bin's place is its own digits reversed.
     positions = np.arange(size).reshape(radices or 1).T.ravel()
     header = [size, len(radices), *radices, *[0] * (_MAX_PASSES - len(radices))]
     roots = np.exp(-2j * np.pi / size * np.arange(size)).astype(np.complex64)
-    return b"".join([np.concatenate([header, positions]).astype(np.int32).data, roots.tobytes()])
+    return b"".join([np.concatenate([header, positions]).astype(np.int32).data, roots.data])

@@ -27,9 +27,11 @@ typedef struct {
 static bool is_possible(const Job *job, const Read *read) {
     if (!within(read->output, 0, (int64_t)job->outputs.count - 1)) return false;
     Buffer output = job->outputs.buffers[read->output];
-    bool fits_output = within(read->out_channels, 1, MAX_CHANNELS) && within(read->out_offset, 0, MAX_COUNT) &&
-                       within(read->out_stride, 0, MAX_COUNT) && within(read->width, 0, read->out_stride) &&
-                       holds(output, 4 * read->out_offset, 4 * ((read->out_channels - 1) * read->out_stride + read->width));
+    bool has_rows = within(read->out_channels, 1, MAX_CHANNELS) && within(read->out_offset, 0, MAX_COUNT) &&
+                    within(read->out_stride, 0, MAX_COUNT) && within(read->width, 0, read->out_stride);
+    if (!has_rows) return false;
+    int64_t extent = (read->out_channels - 1) * read->out_stride + read->width;
+    bool fits_output = holds(output, 4 * read->out_offset, 4 * extent);
     bool is_ordered = within(read->length, 0, read->width) && within(read->period, read->length > 0, read->length) &&
                       within(read->count, 0, read->period) && within(read->start, 0, MAX_FRAMES);
     bool is_stored = within(read->stored_frames, 0, MAX_FRAMES) && within(read->origin, 0, read->stored_frames) &&
@@ -89,8 +91,9 @@ static bool queue_resampled(Job *job, size_t at, Member *member, const Filter *f
     // soxr finds a clip's length in floating point, so at exactly half a frame it may end one early, in a zero.
     int64_t end = (int64_t)((double)read->frames / ((double)filter->rate / (double)filter->out_rate) + 0.5);
     int64_t stop = MAX(read->start, MIN(end, read->start + read->count));
+    int64_t given = stop - read->start;
     for (int64_t channel = 0; channel < target.channels; channel++)
-        set_floats(target.samples + channel * target.stride + (stop - read->start), 0, read->start + read->count - stop, false);
+        set_floats(target.samples + channel * target.stride + given, 0, read->count - given, false);
     for (int64_t start = read->start; start < stop;) {
         Piece piece = first_piece(filter, start, stop, WAITING_FRAMES / target.channels);
         if (piece.stop == start) return false;

@@ -1,8 +1,7 @@
 """Filters for resample.c, measured from soxr so that both give the same audio.
 
 Away from a clip's start, soxr is a fixed filter, which its answer to one impulse describes. At the start its
-later stages lose what the first would have rung before time zero, so those few outputs get weights of their
-own.
+later stages lose what the first would have rung before time zero, so those few outputs get a correction.
 """
 
 from functools import lru_cache
@@ -15,9 +14,8 @@ from numpy.typing import NDArray
 from .._base.frames import clocks_agree, round_up
 from .fft import fft_plan
 
-# In frames of the lower rate: the filter is below 2e-7 beyond the first, and the start is felt up to the
-# second.
-_REACH, _HEAD = 104, 80
+_REACH = 104  # In frames of the lower rate. The filter is below 2e-7 beyond it.
+_IMPULSES = 32  # Measured at a time.
 _NEGLIGIBLE = 4e-7
 _MAX_BLOCK_FRAMES = 16_384
 _MAX_RATIO = 12
@@ -66,15 +64,19 @@ def _gains(rate: int, out_rate: int, size: int, out_size: int) -> NDArray[np.flo
 
 
 def _head(rate: int, out_rate: int, period: int, out_period: int) -> NDArray[np.float32]:
-    """[outputs, inputs]: the weights of the first outputs, up to the last that the filter gets wrong."""
-    lower = min(rate, out_rate)
-    outputs, inputs = _HEAD * out_rate // lower, (_HEAD + _REACH) * rate // lower
-    later = round_up(2 * inputs, period)
-    # Channel i has an impulse at frame i, and the same again whole periods later, where the start is
-    # forgotten.
-    impulses = np.eye(later + inputs, inputs, dtype=np.float32) + np.eye(
-        later + inputs, inputs, -later, np.float32
-    )
-    answers: NDArray[np.float32] = soxr.resample(impulses, rate, out_rate)
-    errors = np.abs(answers[:outputs] - answers[later // period * out_period :][:outputs]).max(axis=1)
-    return answers[: np.flatnonzero(errors > _NEGLIGIBLE).max(initial=-1) + 1]
+    """[outputs, inputs]: what to add to the fixed filter's weights at a clip's start, where it matters."""
+    outputs, inputs = (_REACH * each // min(rate, out_rate) for each in (out_rate, rate))
+    later = round_up(2 * inputs + _IMPULSES, period)
+    parts = []
+    for first in range(0, inputs, _IMPULSES):
+        # Each channel has one impulse, and the same again whole periods later, where the start is forgotten.
+        channels = np.arange(_IMPULSES)
+        impulses = np.zeros((later + inputs + _IMPULSES, _IMPULSES), np.float32, order="F")
+        impulses[first + channels, channels] = impulses[later + first + channels, channels] = 1
+        answers = soxr.resample(impulses, rate, out_rate)
+        parts.append(answers[:outputs] - answers[later // period * out_period :][:outputs])
+        if np.abs(parts[-1]).max() <= _NEGLIGIBLE:
+            break
+    head: NDArray[np.float32] = np.hstack(parts)
+    rows, columns = np.nonzero(np.abs(head) > _NEGLIGIBLE)
+    return head[: rows.max(initial=-1) + 1, : columns.max(initial=-1) + 1]

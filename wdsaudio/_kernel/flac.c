@@ -49,7 +49,7 @@ FlacQueue *new_flac_queue(Scratch *scratch) {
 }
 
 // A line more than a power of two, or the lanes would fight for one set of the cache.
-static uint32_t stride_for(uint32_t block) { return (block + 15) / 16 * 16 + 16; }
+static uint32_t stride_for(uint32_t block) { return (block + STRIP - 1) / STRIP * STRIP + 16; }
 
 static uint32_t take_frame_number(Bits *bits) {  // Coded as UTF-8 codes a character.
     uint32_t number = take(bits, 8), ones = (uint32_t)__builtin_clz(~(number << 24));
@@ -116,7 +116,8 @@ static int64_t frame_offset(const Read *read, const Member *member, int64_t numb
 bool queue_flac(FlacQueue *queue, const Read *read, Member *member, int64_t first, int64_t count, Target target,
                 uint8_t *status) {
     int64_t block = read->detail >> 8, depth = read->detail & 255;
-    if (!within(block, 1, MAX_BLOCK) || !within(depth, 4, MAX_DEPTH) || read->channels > MAX_FLAC_CHANNELS) return false;
+    if (!within(block, 1, MAX_BLOCK) || !within(depth, 4, MAX_DEPTH) || read->channels > MAX_FLAC_CHANNELS)
+        return false;
     int64_t stop = first + count, end = (stop + block - 1) / block;
     if (!within(read->seek_words, end, MAX_COUNT) || !holds(member->page, read->seek_at, 4 * read->seek_words))
         return false;
@@ -150,6 +151,10 @@ static bool is_side(const Frame *frame, uint32_t channel) {
     return frame->assignment >= LEFT_SIDE && channel == (frame->assignment != SIDE_RIGHT);
 }
 
+static void restore_wasted_bits(uint32_t *samples, uint32_t count, uint32_t wasted) {
+    for (uint32_t at = 0; at < count; at++) samples[at] <<= wasted;
+}
+
 // A channel's bits begin where the one before it ends, so the lanes take one channel of all frames at a time.
 static void decode_channel(FlacQueue *queue, uint32_t channel, uint32_t stride) {
     Subframe subframes[FLAC_LANES];
@@ -165,8 +170,11 @@ static void decode_channel(FlacQueue *queue, uint32_t channel, uint32_t stride) 
         }
     }
     decode_subframes(queue->words, subframes, samples);
-    for (uint32_t lane = 0; lane < queue->count; lane++)
-        if (subframes[lane].block) queue->frames[lane].bits = subframes[lane].bits;
+    for (uint32_t lane = 0; lane < queue->count; lane++) {
+        const Subframe *subframe = &subframes[lane];
+        if (subframe->block) queue->frames[lane].bits = subframe->bits;
+        if (subframe->wasted) restore_wasted_bits(samples[lane], subframe->block, subframe->wasted);
+    }
 }
 
 static bool ends_well(FlacQueue *queue, Frame *frame) {
@@ -191,6 +199,18 @@ static void restore_stereo(uint32_t assignment, int32_t *restrict left, int32_t 
         }
 }
 
+// Replaces the first channel by left + right, without restoring either.
+static void add_stereo(uint32_t assignment, int32_t *restrict first, const int32_t *restrict second, uint32_t count) {
+    if (assignment == LEFT_SIDE)
+        for (uint32_t at = 0; at < count; at++) first[at] = 2 * first[at] - second[at];
+    else if (assignment == SIDE_RIGHT)
+        for (uint32_t at = 0; at < count; at++) first[at] += 2 * second[at];
+    else if (assignment == MID_SIDE)
+        for (uint32_t at = 0; at < count; at++) first[at] = 2 * first[at] + (second[at] & 1);
+    else
+        for (uint32_t at = 0; at < count; at++) first[at] += second[at];
+}
+
 static void scale_samples(const int32_t *samples, float scale, int64_t count, float *out, bool streamed) {
     WRITE_FLOATS(out, count, streamed, (float)samples[at] * scale, to_floats((Ints)load_words(samples + at)) * scale);
 }
@@ -200,6 +220,11 @@ static void write_frame(const Frame *frame, int32_t *samples, uint32_t stride) {
     float scale = 1.0f / (float)(1 << (frame->depth - 1));
     bool mixes = target.channels < frame->channels;
     samples += frame->skip;
+    if (mixes && frame->channels == 2) {  // The usual mix. It rounds once, as the sum of two floats would.
+        add_stereo(frame->assignment, samples, samples + stride, frame->count);
+        scale_samples(samples, scale / 2, frame->count, target.samples, target.streamed);
+        return;
+    }
     restore_stereo(frame->assignment, samples, samples + stride, frame->count);
     for (uint32_t channel = 0; channel < frame->channels; channel++) {
         int32_t *row = samples + channel * stride;

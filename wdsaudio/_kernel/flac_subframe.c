@@ -1,6 +1,8 @@
 #include "flac_subframe.h"
 
-#include <string.h>
+#include "lanes.h"
+
+#define MAX_SHORT_PARAMETER 13  // Beyond it, four codes seldom fit in 64 bits.
 
 enum { CONSTANT = 0, VERBATIM = 1, FIXED = 8, LINEAR = 32 };
 
@@ -35,7 +37,8 @@ static void take_coefficients(Subframe *subframe) {
 static void explain_warm_up(Subframe *subframe, const int32_t *samples) {
     for (uint32_t at = 0; at < subframe->order; at++) {
         int64_t sum = 0;
-        for (uint32_t back = 0; back < at; back++) sum += (int64_t)subframe->coefficients[back] * samples[at - 1 - back];
+        for (uint32_t back = 0; back < at; back++)
+            sum += (int64_t)subframe->coefficients[back] * samples[at - 1 - back];
         subframe->first_residuals[at] = (int32_t)(samples[at] - (sum >> subframe->shift));
     }
 }
@@ -66,7 +69,6 @@ void begin_subframe(Subframe *subframe, Bits start, uint32_t block, uint32_t dep
 static int32_t take_residual(Subframe *subframe, uint32_t at) {
     Bits *bits = &subframe->bits;
     if (at < subframe->order) return subframe->first_residuals[at];
-    if (at == subframe->partition_end) begin_partition(subframe);
     if (subframe->escaped) return take_signed(bits, subframe->parameter);
     uint64_t folded = (uint64_t)take_unary(bits) << subframe->parameter;
     folded |= take(bits, subframe->parameter);
@@ -74,7 +76,43 @@ static int32_t take_residual(Subframe *subframe, uint32_t at) {
     return (int32_t)(uint32_t)(folded >> 1 ^ -(folded & 1));
 }
 
-void take_residuals(Subframe *subframe, uint32_t at, int32_t residuals[4]) {
-    for (uint32_t step = 0; step < 4; step++)
-        residuals[step] = at + step < subframe->block && !subframe->bits.failed ? take_residual(subframe, at + step) : 0;
+// Takes plain Rice codes for as long as four fit in 64 bits, and returns how many of the `count` it took.
+static uint32_t take_short_codes(Bits *bits, uint32_t parameter, uint32_t count, uint32_t *residuals, size_t step) {
+    uint32_t done = 0, position = bits->position, end = bits->end, one = 1u << parameter;
+    for (const uint32_t *words = bits->words; done + 4 <= count; done += 4) {
+        const uint32_t *next = words + position / 32;
+        uint32_t skip = position % 32, taken = 0;
+        uint64_t window = ((uint64_t)next[0] << 32 | next[1]) << skip | (uint64_t)next[2] << skip >> 32;
+        UNROLL for (int code = 0; code < 4; code++, residuals += step) {
+            uint32_t zeros = (uint32_t)__builtin_clzll(window | 1), length = zeros + 1 + parameter;
+            // The rotation brings the code to the low end. What it leaves there is never within the 64 bits.
+            window = window << length % 64 | window >> -length % 64;
+            uint32_t folded = zeros * one + ((uint32_t)window & (one - 1));
+            *residuals = folded >> 1 ^ -(folded & 1);
+            taken += length;
+        }
+        if (taken >= 64 || taken > end - position) break;
+        position += taken;
+    }
+    bits->position = position;
+    return done;
+}
+
+void take_residuals(Subframe *subframe, uint32_t at, uint32_t count, uint32_t *residuals, size_t step) {
+    uint32_t done = 0;
+    while (done < count && !has_only_zeros(subframe, at + done)) {
+        if (at + done >= subframe->order) {
+            if (at + done == subframe->partition_end) begin_partition(subframe);
+            uint32_t left = MIN(count - done, subframe->partition_end - (at + done));
+            if (!subframe->escaped && subframe->parameter <= MAX_SHORT_PARAMETER) {
+                uint32_t *next = residuals + done * step;
+                uint32_t taken = take_short_codes(&subframe->bits, subframe->parameter, left, next, step);
+                done += taken;
+                if (taken == left) continue;
+            }
+        }
+        residuals[done * step] = (uint32_t)take_residual(subframe, at + done);
+        done++;
+    }
+    for (; done < count; done++) residuals[done * step] = 0;
 }

@@ -4,6 +4,8 @@
 // sample. So the lanes need a single loop.
 #pragma once
 
+#include <stddef.h>
+
 #include "flac_bits.h"
 
 #define MAX_ORDER 32
@@ -23,5 +25,12 @@ typedef struct {
 // Reads all that comes before the first coded residual.
 void begin_subframe(Subframe *subframe, Bits bits, uint32_t block, uint32_t depth);
 
-// The residuals of four samples from sample `at`, in order; zero past the block's end.
-void take_residuals(Subframe *subframe, uint32_t at, int32_t residuals[4]);
+// Whether no more bits are to be read from sample `at` on.
+static inline bool has_only_zeros(const Subframe *subframe, uint32_t at) {
+    bool is_empty = subframe->escaped && !subframe->parameter && subframe->partition_end == subframe->block;
+    return subframe->bits.failed || at >= subframe->block || (at >= subframe->order && is_empty);
+}
+
+// The residuals of `count` samples from sample `at`, which are taken in order, to places `step` apart.
+// Past the block's end they are zero.
+void take_residuals(Subframe *subframe, uint32_t at, uint32_t count, uint32_t *residuals, size_t step);

@@ -9,6 +9,8 @@
 
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -21,9 +23,20 @@
 #define LANES 4
 #endif
 
+#if defined(__SSE2__) && !defined(__AVX2__)
+#define SHIFTS_BY_LANE 0  // They work, but each takes several instructions.
+#else
+#define SHIFTS_BY_LANE 1
+#endif
+
 // For functions that are fast only where their arguments are constants.
 #define INLINE static inline __attribute__((always_inline))
+#define NOT_INLINE __attribute__((noinline))
+#if defined(NOT_UNROLLED)  // Sanitizers would take minutes to compile the unrolled loops.
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -34,8 +47,8 @@ typedef uint64_t Longs __attribute__((vector_size(4 * LANES)));
 
 // Picks from the lanes of two vectors, within each group of four.
 #if LANES == 8
-#define IN_EACH_QUAD(a, b, c, d) \
-    a + (a & 4), b + (b & 4), c + (c & 4), d + (d & 4), a + (a & 4) + 4, b + (b & 4) + 4, c + (c & 4) + 4, d + (d & 4) + 4
+#define IN_QUAD(first, a, b, c, d) first + a + (a & 4), first + b + (b & 4), first + c + (c & 4), first + d + (d & 4)
+#define IN_EACH_QUAD(a, b, c, d) IN_QUAD(0, a, b, c, d), IN_QUAD(4, a, b, c, d)
 #else
 #define IN_EACH_QUAD(a, b, c, d) a, b, c, d
 #endif
@@ -103,10 +116,20 @@ INLINE void store_quads(void *const arrays[LANES], size_t at, Words quad[4]) {
     }
 }
 
+#if !SHIFTS_BY_LANE
+// SSE2 shifts all lanes by one count, so this shifts four times and keeps a lane of each.
+#define SHIFT_EACH_LANE(shift, words, counts)                                                                    \
+    SHUFFLE(SHUFFLE(SHIFT_ALL(shift, words, counts[0]), SHIFT_ALL(shift, words, counts[1]), 0, 0, 5, 5),         \
+            SHUFFLE(SHIFT_ALL(shift, words, counts[2]), SHIFT_ALL(shift, words, counts[3]), 2, 2, 7, 7), 0, 2, 4, 6)
+#define SHIFT_ALL(shift, words, count) (Words) shift((__m128i)words, _mm_cvtsi32_si128((int)count))
+#endif
+
 // These two shifts take any count, and give 0 from 32 on.
 INLINE Words shift_left(Words words, Words counts) {
 #if defined(__AVX2__)
     return (Words)_mm256_sllv_epi32((__m256i)words, (__m256i)counts);
+#elif defined(__SSE2__)
+    return SHIFT_EACH_LANE(_mm_sll_epi32, words, counts);
 #else
     return words << (counts & 31) & (Words)(counts < 32);
 #endif
@@ -115,8 +138,52 @@ INLINE Words shift_left(Words words, Words counts) {
 INLINE Words shift_right(Words words, Words counts) {
 #if defined(__AVX2__)
     return (Words)_mm256_srlv_epi32((__m256i)words, (__m256i)counts);
+#elif defined(__SSE2__)
+    return SHIFT_EACH_LANE(_mm_srl_epi32, words, counts);
 #else
     return words >> (counts & 31) & (Words)(counts < 32);
+#endif
+}
+
+// To the right, by less than 32.
+INLINE Words shift_signed(Words words, Words counts) {
+#if SHIFTS_BY_LANE
+    return (Words)((Ints)words >> (Ints)counts);
+#else
+    return SHIFT_EACH_LANE(_mm_sra_epi32, words, counts);
+#endif
+}
+
+INLINE Words larger(Words a, Words b) {
+#if defined(__AVX2__)
+    return (Words)_mm256_max_epu32((__m256i)a, (__m256i)b);
+#elif defined(__aarch64__)
+    return (Words)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b);
+#else
+    return a ^ ((a ^ b) & (Words)(a < b));
+#endif
+}
+
+// A lane as a pair of signed 16-bit values: the low one moves up, and the low half of `words` takes its place.
+INLINE Words push_into_pairs(Words pairs, Words words) {
+#if defined(__AVX2__)
+    return (Words)_mm256_blend_epi16((__m256i)words, (__m256i)(pairs << 16), 0xAA);
+#else
+    return pairs << 16 | (words & 0xFFFF);
+#endif
+}
+
+// The product of the low values plus that of the high ones.
+INLINE Words multiply_pairs(Words a, Words b) {
+#if defined(__AVX2__)
+    return (Words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return (Words)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#elif defined(__aarch64__)
+    int16x8_t left = (int16x8_t)a, right = (int16x8_t)b;
+    return (Words)vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
+#else
+    return (Words)(((Ints)(a << 16) >> 16) * ((Ints)(b << 16) >> 16)) + (Words)(((Ints)a >> 16) * ((Ints)b >> 16));
 #endif
 }
 

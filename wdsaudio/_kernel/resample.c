@@ -1,6 +1,7 @@
 #include "resample.h"
 
 #define MAX_RATE (1 << 22)
+#define AHEAD 64
 #define ROW_GAP 16  // Keeps rows whose length is a power of two out of one set of the cache.
 
 typedef struct {
@@ -60,14 +61,22 @@ Piece first_piece(const Filter *filter, int64_t start, int64_t stop, int64_t roo
 
 static void load_blocks(const Filter *filter, const Pair pairs[LANES], Complex *values) {
     const void *sources[LANES];
-    for (int lane = 0; lane < LANES; lane++)
-        sources[lane] = pairs[lane].piece->source + in_source_frames(filter, pairs[lane].start - pairs[lane].piece->block_start);
+    for (int lane = 0; lane < LANES; lane++) {
+        const Piece *piece = pairs[lane].piece;
+        sources[lane] = piece->source + in_source_frames(filter, pairs[lane].start - piece->block_start);
+    }
     size_t second = (size_t)in_source_frames(filter, filter->hop), size = (size_t)filter->source_fft.size;
     for (size_t at = 0; at < size; at += 4) {
         Words re[4], im[4];
+        // These are more streams than the processor would follow by itself.
+        for (size_t lane = at / 4 % 4; lane < LANES; lane += 4) {
+            __builtin_prefetch((const float *)sources[lane] + at + AHEAD);
+            __builtin_prefetch((const float *)sources[lane] + second + at + AHEAD);
+        }
         load_quads(sources, at, re);
         load_quads(sources, second + at, im);
-        UNROLL for (size_t step = 0; step < 4; step++) values[at + step] = (Complex){(Floats)re[step], (Floats)im[step]};
+        UNROLL for (size_t step = 0; step < 4; step++)
+            values[at + step] = (Complex){(Floats)re[step], (Floats)im[step]};
     }
 }
 
@@ -99,7 +108,8 @@ static void store_blocks(const Filter *filter, const Pair *pairs, int count, con
         const Piece *piece = pairs[lane].piece;
         int64_t first = pairs[lane].start + filter->reach;
         int64_t start = MAX(first, piece->start), stop = MIN(first + 2 * filter->hop, piece->stop);
-        copy_floats(piece->out + (start - piece->start), (float *)rows[lane] + (start - first), stop - start, piece->streamed);
+        const float *wanted = (float *)rows[lane] + (start - first);
+        copy_floats(piece->out + (start - piece->start), wanted, stop - start, piece->streamed);
     }
 }
 
@@ -119,7 +129,7 @@ static void correct_head(const Filter *filter, const Piece *piece) {
         const float *weights = filter->head + frame * filter->head_inputs;
         double sum = 0;
         for (int64_t at = first; at < end; at++) sum += (double)weights[at] * piece->source[at - piece->source_start];
-        piece->out[frame - piece->start] = (float)sum;
+        piece->out[frame - piece->start] += (float)sum;
     }
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     int64_t reach, hop;          // In output frames: what is lost at a block's start, and what is kept after that.
     int64_t head_outputs, head_inputs;
     const float *gains;  // For each bin from 0 up to the lower rate's limit.
-    const float *head;   // [head_outputs, head_inputs]: a clip's first outputs, where soxr follows another rule.
+    const float *head;   // [head_outputs, head_inputs]: what soxr adds to a clip's first outputs.
     Fft source_fft, out_fft;
 } Filter;
 

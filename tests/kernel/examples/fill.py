@@ -11,19 +11,8 @@ from ..reads import Read, arguments, flipped, random_span
 RATES = [(8000, 16000), (48000, 16000), (17600, 16000), (15200, 16000), (16800, 16000), (13000, 16000)]
 
 
-def call(reads, spare=0, short_heads=False):
-    given = arguments(reads, spare, background=0)
-    if short_heads:
-        given[-1] = list(map(with_short_head, given[-1]))
-    _kernel.run("fill", *given)
-
-
-def with_short_head(filter):
-    """The weights for a clip's first outputs would make a seed too large."""
-    words = np.frombuffer(filter, np.int32).copy()
-    dropped = max(0, words[6] - 2) * words[7]
-    words[6] = min(words[6], 2)
-    return words[: len(words) - dropped]
+def call(reads, spare=0):
+    _kernel.run("fill", *arguments(reads, spare, background=0))
 
 
 def make_calls():
@@ -46,7 +35,7 @@ def make_calls():
         call([Read(data, 3, 90, checked=False, fields=fields)], spare=1 << 19)
         call([Read(data, 0, 1)])
     for rates, data in zip(RATES, files[::8], strict=True):
-        call([Read(data, rates=rates, checked=False)], short_heads=True)
+        call([Read(data, rates=rates, checked=False)])
     call([Read(data, checked=False) for data in files[:8]])
     call([Read(files[1], checked=False, source=flipped(files[1], 500))])
 
