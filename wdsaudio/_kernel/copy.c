@@ -25,7 +25,8 @@ int64_t copy(const Argument *arguments, Scratch scratch) {
     int64_t bytes_read = 0;
     for (size_t at = 0; at < count; at++) {
         Member member;
-        bool copied = open_member(&member, ((const Place *)places.data)[at], pages.buffers[at], sources.buffers[at], room) &&
+        Place place = ((const Place *)places.data)[at];
+        bool copied = open_member(&member, place, pages.buffers[at], sources.buffers[at], room) &&
                       copy_member(&member, outputs.buffers[at]);
         close_member(&member);
         statuses.data[at] = copied ? DONE : LEFT_TO_PYTHON;
