@@ -155,3 +155,62 @@ def test_a_seeded_decode_repeats_its_crops_until_the_epoch_changes():
     assert decode(raw)["start"] == first
     decode.set_epoch(1)
     assert decode(raw)["start"] != first
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pad", "wider"),
+    [
+        ("uint16", -100, torch.int32),
+        ("uint8", -1, torch.int16),
+        ("uint8", 256, torch.int16),
+        ("uint32", -1, torch.int64),
+        ("int8", 1024, torch.int16),
+        ("int16", 65535, torch.int32),
+        ("bool", -100, torch.int8),
+        ("uint16", 1024, torch.uint16),
+    ],
+)
+@pytest.mark.parametrize("as_tensors", [False, True])
+def test_a_pad_value_that_the_type_cannot_hold_widens_it(dtype, pad, wider, as_tensors):
+    top = 1 if dtype == "bool" else np.iinfo(dtype).max
+    arrays = [np.full(length, top, dtype) for length in (2, 1)]
+    samples = [{"codes": torch.from_numpy(array) if as_tensors else array} for array in arrays]
+    codes = Collate(pad_value={"codes": pad})(samples)["codes"]
+    assert codes.tolist() == [[top, top], [top, pad]] and codes.dtype == wider
+    assert Collate(pad_value={"codes": pad})(samples[:1])["codes"].dtype == wider
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pad"),
+    [("uint64", -1), ("int64", 2**63), ("int16", 0.5), ("int32", float("nan")), ("float16", -1e9)],
+)
+def test_a_pad_value_that_no_wider_type_holds_is_refused(dtype, pad):
+    with pytest.raises(wdsaudio.SettingsError, match=r"'codes'.*pad_value"):
+        Collate(pad_value={"codes": pad})([{"codes": np.ones(length, dtype)} for length in (2, 1)])
+
+
+def test_stored_tokens_are_padded_with_the_value_asked_for(tmp_path):
+    rows = [row(n, codes=np.full((n + 1, 2), 65_000, np.uint16)) for n in range(2)]
+    wdsaudio.pack(rows, tmp_path / "set", shuffle=False)
+    (batch,) = wdsaudio.Loader(tmp_path / "set", 2, shuffle=False, collate_fn=Collate({"codes": -100}))
+    assert batch["codes"][..., 0].tolist() == [[65_000, -100], [65_000, 65_000]]
+
+
+def add_doubled(sample):
+    doubled = sample["audio"][:, : sample["lengths"]].repeat(1, 2)
+    return sample | {"doubled": doubled, "audio_fields": (*sample["audio_fields"], "doubled")}
+
+
+@pytest.mark.parametrize("options", [{}, {"seconds": 0.05, "short": "pad"}])
+def test_audio_that_a_transform_adds_keeps_its_own_lengths(rich, options):
+    halve = {"doubled": wdsaudio.transforms.Gain((-6.0206, -6.0206))}
+    seen = []
+    steps = [halve, lambda batch: seen.append(batch["audio_fields"]) or batch]
+    for batch in wdsaudio.Loader(
+        rich, 4, columns=[], transform=add_doubled, batch_transform=steps, **options
+    ):
+        assert batch["doubled_lengths"].tolist() == (2 * batch["lengths"]).tolist()
+        for audio, doubled, length in zip(batch["audio"], batch["doubled"], batch["lengths"], strict=True):
+            assert torch.allclose(doubled[:, : 2 * length], audio[:, :length].repeat(1, 2) / 2, atol=1e-5)
+            assert not doubled[:, 2 * length :].any()
+    assert seen == [("audio", "doubled")] * 3

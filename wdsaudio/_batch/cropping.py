@@ -111,7 +111,7 @@ def _within(spans: Ints, length: int) -> tuple[Ints, Ints]:
 
 
 def marked_rows(spans: Ints, hop: Fraction, length: int) -> Ints:
-    """For each span, the first and the stop of the rows whose middle it covers, or else of the one it is in."""
+    """The first and the stop of the rows whose middle each span covers, or else of the one it is in."""
     rows: Ints = -((hop.numerator - 2 * hop.denominator * spans) // (2 * hop.numerator))
     rows[spans[:, 1] == length, 1] = math.ceil(length / hop)  # The last row's middle may lie past the end.
     if (brief := rows[:, 0] >= rows[:, 1]).any():

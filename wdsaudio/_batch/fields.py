@@ -138,6 +138,10 @@ class Fields:
 
     def _members(self, index: Index) -> dict[str, int]:
         members = index.schema.members
+        refuse(
+            self.audio and not index.schema.audio,
+            f"{index.location} has no audio. Load it apart from those that have, or say audio=False.",
+        )
         for name in [*self.audio, *self.arrays]:
             refuse(name not in members, f"{index.location} has no {name!r}. Leave it out of columns=.")
         return {name: members.index(name) for name in [*self.audio, *self.arrays]}

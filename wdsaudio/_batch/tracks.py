@@ -51,7 +51,7 @@ class Tracks(NamedTuple):
                 to_frames(f"The seconds of {name}", seconds, fitting.sample_rate), fitting.multiple
             )
             crops.append(Crop(name, partner, int(frames) if frames else None))
-            tracks.append(Track(name, len(crops) - 1, 0, pad_of("audio" if partner is None else name)))
+            tracks.append(Track(name, len(crops) - 1, 0, pad_of(name)))
             return len(tracks) - 1
 
         seconds = view_seconds(rows)
