@@ -1,0 +1,162 @@
+"""What views, groups, partners, packed rows and windows cost beside plain crops: in CPU time, and from S3.
+
+    python -m benchmarks.rows [--clips 4096] [--parts cost traffic]
+
+The clips are LibriSpeech's FLAC files again and again, under made-up speakers of 50 clips each, packed with
+`group_by="speaker"`. The recordings are the same speech, joined to ten minutes each. Cost is the CPU time
+for a second of delivered audio, on one core with the files in the page cache: the least of several epochs,
+which the kinds take in turn. Traffic is what 4 ranks fetch in an epoch, index included, for a byte of the
+dataset's audio files; a clip counts once, however many rows use it. It needs SeaweedFS's `weed` on PATH.
+"""
+
+import argparse
+import io
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+import wdsaudio
+from tests.storage.servers import S3Server
+from wdsaudio import Field, Groups, Packed, Partner, Views
+
+from .corpora import AUDIO_NEEDED, CACHE, add_audio_option, cached
+from .storage import upload
+from .tables import print_table
+
+RATE = 16000
+SPEAKER_CLIPS = 50
+RECORDING_SECONDS, CLIPS_A_RECORDING = 600, 256
+BUDGET = 200
+EPOCHS, RANKS = 7, 4
+PARTS = ("cost", "traffic")
+CROPS = {"batch_size": 32, "seconds": 3}
+PROMPT = Partner("speaker", seconds=3)
+TARGETS = {"columns": ["turns"], "fields": {"turns": Field(kind="spans", rate=50, classes=4)}}
+
+# title: (the seconds of a window, or None for clips; the Loader's options)
+KINDS: dict[str, tuple[float | None, dict[str, Any]]] = {
+    "plain crops of 3 s": (None, CROPS),
+    "Views(3, 3, 2, 2)": (None, {"batch_size": 32, "rows": Views(3, 3, 2, 2)}),
+    'Groups("speaker", 4)': (None, CROPS | {"rows": Groups("speaker", 4)}),
+    'Partner("speaker")': (None, CROPS | {"rows": PROMPT}),
+    "Partner(None)": (None, CROPS | {"rows": Partner(None)}),
+    "Packed()": (None, {"batch_seconds": BUDGET, "rows": Packed()}),
+    "Packed() with a prompt": (None, {"batch_seconds": BUDGET, "rows": [Packed(), PROMPT]}),
+    "windows of 3 s": (3, CROPS),
+    "windows of 10 s with frame targets": (10, {"batch_size": 32, "seconds": 10} | TARGETS),
+}
+
+
+def clip_rows(files: list[Path], clips: int) -> Iterator[dict[str, Any]]:
+    for number, file in enumerate(islice(cycle(files), clips)):
+        yield {"id": f"clip{number}", "audio": file.read_bytes(), "speaker": f"s{number // SPEAKER_CLIPS}"}
+
+
+def recording_rows(files: list[Path], recordings: int) -> Iterator[dict[str, Any]]:
+    speech = np.concatenate([soundfile.read(file, dtype="int16")[0] for file in files])
+    turns = [[start, start + 2.5, f"s{start % 3}"] for start in range(0, RECORDING_SECONDS - 2, 2)]
+    for number in range(recordings):
+        samples = np.resize(np.roll(speech, -number * RECORDING_SECONDS * RATE), RECORDING_SECONDS * RATE)
+        soundfile.write(file := io.BytesIO(), samples, RATE, format="FLAC")
+        yield {"id": f"recording{number}", "audio": file.getvalue(), "turns": turns}
+
+
+def loader_of(kind: str, sources: tuple[Any, Any], **options: Any) -> Any:
+    window, own = KINDS[kind]
+    dataset = sources[1].windows(window) if window else sources[0]
+    return wdsaudio.Loader(dataset, **{"columns": [], "num_workers": 0} | own | options)
+
+
+def frames_of(batch: dict[str, Any]) -> int:
+    own = batch["views_lengths" if "views" in batch else "lengths"].sum()
+    return int(own + (batch["partner_lengths"].sum() if "partner" in batch else 0))
+
+
+def costs(sources: tuple[Any, Any]) -> dict[str, float]:
+    """Microseconds of CPU time for a second of audio."""
+    loaders = {kind: loader_of(kind, sources) for kind in KINDS}
+    # Counted apart, so that the timed loop only takes the batches. Every epoch has as many frames.
+    seconds = {kind: sum(map(frames_of, loader)) / RATE for kind, loader in loaders.items()}
+    least = dict.fromkeys(KINDS, np.inf)
+    for _ in range(EPOCHS):
+        for kind, loader in loaders.items():
+            start = time.process_time()
+            for _batch in loader:
+                pass
+            least[kind] = min(least[kind], 1e6 * (time.process_time() - start) / seconds[kind])
+    return least
+
+
+def fetched_bytes(kind: str, sources: tuple[Any, Any]) -> int:
+    total = 0
+    for rank in range(RANKS):
+        with loader_of(kind, sources, rank=rank, world_size=RANKS, num_workers=2) as loader:
+            for _batch in loader:
+                pass
+            total += loader.stats.bytes_read
+    return total
+
+
+def audio_bytes(folder: Path) -> int:
+    sizes = 0
+    for shard in folder.glob("*.tar"):
+        with tarfile.open(shard) as tar:
+            sizes += sum(member.size for member in tar if member.name.endswith(".flac"))
+    return sizes
+
+
+def traffic(folders: tuple[Path, Path]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory(dir=CACHE) as data, S3Server(data) as server:
+        for folder in folders:
+            upload(server, folder)
+        clips, recordings = (wdsaudio.Dataset(f"s3://{server.bucket}/{f.name}", server.options) for f in folders)
+        sizes = list(map(audio_bytes, folders))
+        return {
+            kind: fetched_bytes(kind, (clips, recordings)) / sizes[bool(window)]
+            for kind, (window, _) in KINDS.items()
+        }
+
+
+def packed_share(clips: Any, world_size: int) -> float:
+    loader = loader_of("Packed()", (clips, None), rank=0, world_size=world_size)
+    return float(clips.durations.sum() / (len(loader) * world_size * BUDGET))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_audio_option(parser)
+    parser.add_argument("--clips", type=int, default=4096)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    if not (files := sorted(options.audio.glob("speech/**/*.flac"))):
+        parser.error(AUDIO_NEEDED)
+    home, count = CACHE / f"rows-{options.clips}", options.clips
+    long = recording_rows(files, -(-count // CLIPS_A_RECORDING))
+    folders = (
+        cached(home / "clips", lambda out: wdsaudio.pack(clip_rows(files, count), out, group_by="speaker")),
+        cached(home / "recordings", lambda out: wdsaudio.pack(long, out)),
+    )
+    sources = wdsaudio.Dataset(folders[0]), wdsaudio.Dataset(folders[1])
+    header, cells = ["Rows"], {kind: [kind] for kind in KINDS}
+    if "cost" in options.parts:
+        header += ["µs for a second of audio", "Against plain crops"]
+        for kind, cost in (found := costs(sources)).items():
+            cells[kind] += [f"{cost:.1f}", f"{cost / found['plain crops of 3 s']:.2f}"]
+    if "traffic" in options.parts:
+        header += ["Bytes from S3 for a byte of audio"]
+        for kind, ratio in traffic(folders).items():
+            cells[kind] += [f"{ratio:.2f}"]
+    print_table("Rows that are more than one crop", header, cells.values())
+    alone, together = (packed_share(sources[0], world_size) for world_size in (1, RANKS))
+    print(f"\nPacked() fills {alone:.1%} of {BUDGET} s on one rank, and {together:.1%} on {RANKS}.")
+
+
+if __name__ == "__main__":
+    main()
