@@ -116,7 +116,9 @@ def traffic(folders: tuple[Path, Path]) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir=CACHE) as data, S3Server(data) as server:
         for folder in folders:
             upload(server, folder)
-        clips, recordings = (wdsaudio.Dataset(f"s3://{server.bucket}/{f.name}", server.options) for f in folders)
+        clips, recordings = (
+            wdsaudio.Dataset(f"s3://{server.bucket}/{f.name}", server.options) for f in folders
+        )
         sizes = list(map(audio_bytes, folders))
         return {
             kind: fetched_bytes(kind, (clips, recordings)) / sizes[bool(window)]

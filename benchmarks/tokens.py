@@ -3,16 +3,17 @@
     python -m benchmarks.tokens [--clips 8000]
 
 Clips last 2 to 16 s, with a transcript and 8 codebooks of uint16 at 75 frames a second. Every contender gives
-shuffled, padded batches of 32 with their lengths, keys and texts, on one core. The peers get a store that
+shuffled, padded batches of 32 with their lengths, keys and texts, on one core, and two
+more rows show wdsaudio under a budget of tokens. The peers get a store that
 holds the tokens alone. The figure is the median of several epochs, with the files in the page cache.
 """
 
 import argparse
-import io
 import json
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ BATCH = 32
 CODEBOOKS, FRAMES_A_SECOND = 8, 75
 RATE = 16000
 EPOCHS = 5
+NPY_HEADER = 128
+BUDGET = {"batch_tokens": 32 * 675, "length": "codes"}  # As many as 32 clips have on average.
 Epoch = Callable[[], Iterable[dict[str, Any]]]
 
 
@@ -61,7 +64,9 @@ def webdataset_epoch(folder: Path) -> Epoch:
 
     def collate(samples: list[dict[str, Any]]) -> dict[str, Any]:
         texts = [json.loads(sample["json"])["text"] for sample in samples]
-        arrays = [np.lib.format.read_array(io.BytesIO(sample["codes.npy"])) for sample in samples]
+        # Passing over the header, whose size is known, is far quicker than NumPy's parsing of it.
+        flat = [np.frombuffer(sample["codes.npy"], np.uint16, offset=NPY_HEADER) for sample in samples]
+        arrays = [array.reshape(-1, CODEBOOKS) for array in flat]
         return padded([sample["__key__"] for sample in samples], texts, arrays)
 
     tars = sorted(map(str, folder.glob("*.tar")))
@@ -86,16 +91,18 @@ def datasets_epoch(folder: Path) -> Epoch:
 def save_for_datasets(folder: Path, clips: int) -> None:
     import datasets
 
+    datasets.disable_progress_bars()
     flat = [row | {"codes": row["codes"].ravel()} for row in rows(clips, False)]
     datasets.Dataset.from_list(flat).save_to_disk(str(folder))
 
 
-def our_loader(folder: Path) -> Any:
-    return wdsaudio.Loader(folder, BATCH, audio=False, columns=["text", "codes"], num_workers=0)
+def our_loader(folder: Path, options: dict[str, Any]) -> Any:
+    return wdsaudio.Loader(folder, audio=False, columns=["text", "codes"], num_workers=0, **options)
 
 
-def our_epoch(folder: Path) -> Epoch:
-    return lambda: our_loader(folder)  # A new one, so that each epoch reads and parses the index's pages.
+def our_epoch(options: dict[str, Any], folder: Path) -> Epoch:
+    # A new loader, so that each epoch reads and parses the index's pages.
+    return partial(our_loader, folder, options)
 
 
 def clips_a_second(make_epoch: Callable[[Path], Epoch], folder: Path) -> float:
@@ -107,8 +114,8 @@ def clips_a_second(make_epoch: Callable[[Path], Epoch], folder: Path) -> float:
     return statistics.median(speeds)
 
 
-def read_for_a_token_byte(folder: Path) -> float:
-    loader = our_loader(folder)
+def read_for_a_token_byte(options: dict[str, Any], folder: Path) -> float:
+    loader = our_loader(folder, options)
     frames = sum(int(batch["codes_lengths"].sum()) for batch in loader)
     return float(loader.stats.bytes_read / (frames * CODEBOOKS * 2))
 
@@ -121,19 +128,24 @@ def main() -> None:
     alone = cached(home / "alone", lambda out: wdsaudio.pack(rows(clips, False), out, shard_clips=1000))
     beside = cached(home / "beside", lambda out: wdsaudio.pack(rows(clips // 4, True), out, codec="flac"))
     arrow = cached(home / "arrow", lambda out: save_for_datasets(out, clips))
-    contenders = {
-        "wdsaudio, tokens alone": (our_epoch, alone),
-        "wdsaudio, tokens beside FLAC": (our_epoch, beside),
+    ours = {
+        "wdsaudio": ({"batch_size": BATCH}, alone),
+        "wdsaudio, tokens beside FLAC": ({"batch_size": BATCH}, beside),
+        "wdsaudio, batch_tokens": (BUDGET, alone),
+        "wdsaudio, batch_tokens and Packed()": (BUDGET | {"rows": wdsaudio.Packed()}, alone),
+    }
+    contenders: dict[str, tuple[Callable[[Path], Epoch], Path]] = {
+        **{name: (partial(our_epoch, options), folder) for name, (options, folder) in ours.items()},
         "webdataset": (webdataset_epoch, alone),
         "Hugging Face datasets": (datasets_epoch, arrow),
     }
     results = [
         [
             name,
-            f"{in_own_process(clips_a_second, make_epoch, folder):,.0f}",
-            f"{read_for_a_token_byte(folder):.2f}" if make_epoch is our_epoch else "",
+            f"{in_own_process(clips_a_second, *contender):,.0f}",
+            f"{read_for_a_token_byte(*ours[name]):.2f}" if name in ours else "",
         ]
-        for name, (make_epoch, folder) in contenders.items()
+        for name, contender in contenders.items()
     ]
     print_table("Token batches", ["Loader", "Clips a CPU second", "Bytes read for a byte of tokens"], results)
 

@@ -1,3 +1,4 @@
+import io
 import shutil
 import tarfile
 
@@ -77,3 +78,23 @@ def test_transforms_and_stages_get_samples_without_audio(clips):
     options = {"batch_tokens": 99, "length": "codes", "audio": False}
     assert plain(load(clips, stages=[iter], transform=unchanged, **options)) == plain(load(clips, **options))
     assert_codes(list(load(clips, batch_transform=unchanged, **options)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [np.asfortranarray, lambda array: array.astype(">u2"), lambda array: array.reshape(-1, 2, *[1] * 25)],
+)
+def test_arrays_of_any_layout_keep_their_values_when_their_header_comes_again(tmp_path, change):
+    arrays = [change(codes(number, 200)) for number in range(3)]
+    files = [io.BytesIO() for _ in arrays]
+    for file, array in zip(files, arrays, strict=True):
+        np.save(file, array)
+    with tarfile.open(tmp_path / "shard.tar", "w") as tar:
+        for number, file in enumerate(files):
+            for name, data in {"wav": row(number)["audio"], "codes.npy": file.getvalue()}.items():
+                member = tarfile.TarInfo(f"{key(number)}.{name}")
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
+    wdsaudio.index(tmp_path)
+    batches = list(load(tmp_path, 1, audio=False, shuffle=False))
+    assert [batch["codes"][0].tolist() for batch in batches] == [array.tolist() for array in arrays]

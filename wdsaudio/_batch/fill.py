@@ -17,6 +17,7 @@ from .._base.frames import round_up
 from .._format import ClipReader, view_array
 from .._plan import SOURCE_SHIFT
 from .._storage import cancelled_by
+from .arrays import view_arrays
 from .locating import Clips, Locator
 from .resolve import Reads, Resolved, place_members
 from .tracks import Tracks
@@ -81,9 +82,11 @@ class Filler:
         left = self._in_kernel("copy", places, copies, some.tables.tolist(), some.sources.tolist())
         errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
         damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
-        return [
-            None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)
-        ], damage
+        if damage:
+            return [
+                None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)
+            ], damage
+        return view_arrays(copies), damage
 
     def blame(self, clips: Clips, at: int, error: DataError) -> DataError:
         return self._reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
