@@ -95,6 +95,6 @@ def test_arrays_of_any_layout_keep_their_values_when_their_header_comes_again(tm
                 member = tarfile.TarInfo(f"{key(number)}.{name}")
                 member.size = len(data)
                 tar.addfile(member, io.BytesIO(data))
-    wdsaudio.index(tmp_path)
-    batches = list(load(tmp_path, 1, audio=False, shuffle=False))
+    wdsaudio.index(tmp_path / "shard.tar", tmp_path / "set")
+    batches = list(load(tmp_path / "set", 1, audio=False, shuffle=False))
     assert [batch["codes"][0].tolist() for batch in batches] == [array.tolist() for array in arrays]
