@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # The benchmarks need real audio: docs/benchmarks.md says which.
 AUDIO ?= ../shared/audio
 
-.PHONY: test test-gpu lint demo bench clean
+.PHONY: test test-gpu lint docs demo bench clean
 .PRECIOUS: $(VENV)/installed-%
 
 test: $(VENV)/installed-test
@@ -18,6 +18,10 @@ lint: $(VENV)/installed-ci
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/make_reference.py --check
+
+docs: $(VENV)/installed-ci
+	$(BIN)/python scripts/make_reference.py
 
 demo: $(VENV)/installed-test
 	rm -rf demo

@@ -11,19 +11,19 @@ class Error(Exception):
 
 
 class SettingsError(Error, ValueError):
-    """An argument or flag has a value that cannot work."""
+    """An argument or flag has a value that cannot work, alone or with the others."""
 
 
 class ManifestError(Error):
-    """A manifest, or a file that it names, cannot be packed."""
+    """A manifest, a file that it names, or a table of annotations cannot be used."""
 
 
 class DataError(Error):
-    """Audio, a shard or an index is damaged or past a limit. Only these can be skipped."""
+    """Audio, a shard or an index is damaged or past a limit. A loader can skip no other error."""
 
 
 class StorageError(Error):
-    """Storage refused a request or stayed unreachable. Never skipped."""
+    """Storage refused a request or stayed unreachable, or the dataset was replaced while in use."""
 
 
 class NotFoundError(StorageError):
@@ -31,7 +31,7 @@ class NotFoundError(StorageError):
 
 
 class StateError(Error):
-    """A saved state does not fit the loader, or ranks disagree."""
+    """A saved state does not fit the loader, ranks disagree, or an iterator that has ended is used."""
 
 
 class WorkerError(Error):

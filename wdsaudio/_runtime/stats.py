@@ -9,7 +9,18 @@ from .._format import ClipReader
 
 @dataclass
 class Stats:
-    """Totals on this rank since the loader was made. All but the traffic count delivered batches only."""
+    """Totals on this rank since the loader was made. All but the traffic count delivered batches only.
+
+    Attributes:
+        clips: The clips that were delivered.
+        fillers: The rows that `batch["filler"]` marked.
+        skips: The damaged clips that `on_error="skip"` left out.
+        audio_seconds: The audio in the batches, without padding.
+        padding_seconds: The padding in the batches.
+        bytes_read: The bytes that were read from the dataset, also ahead of the loop.
+        retries: The requests that were repeated after a fault or a failed checksum.
+        wait_seconds: How long the loop has waited for batches.
+    """
 
     clips: int = 0
     fillers: int = 0
