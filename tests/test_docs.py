@@ -1,9 +1,12 @@
 """The examples of the README and the loading pages run as printed, and links lead somewhere."""
 
+import io
 import re
 
 import numpy as np
 import pytest
+import soundfile
+import webdataset
 
 import wdsaudio
 from tests.doc_examples import REPOSITORY, run_examples
@@ -45,6 +48,26 @@ def test_the_examples_run(page, folder, monkeypatch):
     batch = names.get("batch") or next(iter(names["pipeline"]))
     assert batch["audio"].ndim == 3
     names.clear()
+
+
+def test_the_example_of_an_iterable_packs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/manifests.md")
+    assert wdsaudio.Dataset("shards").labels == ["220 Hz", "440 Hz"]
+
+
+def test_the_example_of_existing_shards_loads_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    audio = io.BytesIO()
+    soundfile.write(audio, np.zeros(800), 8000, format="WAV")
+    for number in range(100):
+        with webdataset.TarWriter(f"data/shard-{number:03}.tar") as tar:
+            fields = {"language": ("en", "hak")[number % 2]}
+            tar.write({"__key__": f"clip{number}", "wav": audio.getvalue(), "json": fields})
+    with run_examples("docs/existing-shards.md")["loader"] as loader:
+        assert loader.dataset.labels == ["en", "hak"]
+        assert sum(len(batch["key"]) for batch in loader) == 100
 
 
 def anchors(page):
