@@ -26,19 +26,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     corpora.add_audio_option(parser)
     parser.add_argument("--jobs", nargs="+", choices=jobs.TITLES, default=list(jobs.TITLES))
-    parser.add_argument("--clips", type=int, default=2048, help="clips in the corpus (default: 2048)")
+    parser.add_argument(
+        "--clips", type=int, default=2048, help="crops, or twice the whole clips (default: 2048)"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="timed repeats (default: 3)")
     parser.add_argument("--seconds", type=float, default=1, help="least length of a repeat (default: 1)")
     options = parser.parse_args()
     if min(options.clips, options.repeats, options.seconds) <= 0:
         parser.error("--clips, --repeats and --seconds must be positive")
-    data = jobs.prepare(options.audio, options.clips)
 
     entrants = [("ours", 0), ("plain_loop",), ("lhotse_cuts",), ("ours", 1), ("ours", 2)]
     costs, scaling = [], []
     with ExitStack() as stack:
         processes = {name: stack.enter_context(own_process()) for name in {name for name, *_ in entrants}}
         for job in options.jobs:
+            data = jobs.prepare(options.audio, options.clips if job == "speaker" else -(-options.clips // 2))
             turns = defaultdict(list)
             for name, *threads in entrants * options.repeats:
                 if (name, job) != ("lhotse_cuts", "whisper"):
