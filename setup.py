@@ -1,6 +1,7 @@
 """Builds the C kernel, once for each instruction set. All else is in pyproject.toml."""
 
 import platform
+from copy import copy
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -15,15 +16,16 @@ INSTRUCTION_SETS = {"baseline": []} | (
 
 
 class BuildApart(build_ext):
-    """The modules share their sources, so each needs its own folder for object files."""
+    """Builds the modules side by side. They share their sources, so each needs its own folder for objects."""
+
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = True
 
     def build_extension(self, extension):
-        shared = self.build_temp
-        self.build_temp = str(Path(shared, extension.name))
-        try:
-            super().build_extension(extension)
-        finally:
-            self.build_temp = shared
+        apart = copy(self)
+        apart.build_temp = str(Path(self.build_temp, extension.name))
+        build_ext.build_extension(apart, extension)
 
 
 setup(
