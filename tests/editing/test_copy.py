@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import wdsaudio
-from tests.editing.data import OLD_DATASETS, assert_same_clips, key, keys, make, run
+from tests.editing.data import OLD_DATASETS, assert_same_clips, files, key, keys, make, run
 from tests.loading.data import row
 from wdsaudio._audio import probing
 
@@ -54,6 +54,20 @@ def test_datasets_are_joined_and_appended_with_distinct_keys(dataset, tmp_path, 
         1,
         4,
     ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda at: wdsaudio.annotate(at, {key(3): {"mos": 2}}), lambda at: make(at, [41], append=True)],
+    ids=["annotate", "append"],
+)
+def test_pruning_in_place_never_erases_a_change_made_since_opening(folder, change):
+    opened = wdsaudio.Dataset(folder)
+    change(folder)
+    before = files(folder)
+    with pytest.raises(wdsaudio.SettingsError, match="Open it again"):
+        wdsaudio.pack(opened[:30], folder, overwrite=True)
+    assert files(folder) == before
 
 
 def test_a_dataset_is_pruned_in_place(folder, dataset):

@@ -1,5 +1,6 @@
 """Packing the clips of a `Dataset`: their stored bytes with their current columns. Nothing is decoded."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from importlib.metadata import version
@@ -60,6 +61,8 @@ def copy_dataset(
         if journal := destination.published(job, ""):
             store.delete(JOURNAL_NAME)
             return journal.summary(store)
+        if destination.overwritten:
+            _require_current(dataset, destination.overwritten)
         if earlier:
             clips.schema = _grown(earlier, clips.schema)
         journal = destination.begin(job, "", clips.schema)
@@ -70,6 +73,18 @@ def copy_dataset(
         journal.save(store)
         destination.publish(journal)
         return journal.summary(store)
+
+
+def _require_current(dataset: Dataset, overwritten: Index) -> None:
+    """A dataset keeps what it opened, so a copy over its own folder would erase all that came since."""
+    for selection in dataset._selections:
+        opened = selection.index
+        refuse(
+            os.path.realpath(opened.location) == os.path.realpath(overwritten.location)
+            and opened.sections != overwritten.sections,
+            f"{opened.location} has changed since it was opened, and overwriting it would lose its new "
+            "values or clips. Open it again, and choose the clips from that.",
+        )
 
 
 def _grouped(dataset: Dataset, column: str) -> Ints:

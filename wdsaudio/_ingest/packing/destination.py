@@ -43,6 +43,11 @@ class Destination:
         """The dataset that grows."""
         return self._index if self._mode == "append" else None
 
+    @property
+    def overwritten(self) -> Index | None:
+        """The dataset that is replaced."""
+        return self._index if self._mode == "overwrite" else None
+
     def published(self, job: str, stamps: str) -> Journal | None:
         """If this very pack was stopped after it had written the index: finishes it and gives its journal."""
         journal, index = self._journal, self._index
