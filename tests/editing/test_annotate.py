@@ -170,6 +170,8 @@ def test_a_datasets_own_table_changes_nothing(folder, dataset):
         ({"key": [key(1)], "codes": [1]}, "lies in the tars"),
         ({"key": [key(1)], "snr": [1], "SNR": [2]}, "two columns"),
         ({"key": [key(1)], "label": [None]}, "key 'clip00001': it has no label"),
+        ({"key": [key(1), key(2)], "label": np.array([3, 0])}, "look like class ids"),
+        ({"key": [key(1)], "label": [3.0]}, "look like class ids"),
     ],
 )
 def test_a_bad_table_is_refused_and_changes_nothing(folder, rows, message):
@@ -194,6 +196,13 @@ def test_corrected_labels_move_no_class_id(folder, dataset):
     assert keys(now.filter(labels=["ant", "class1"])) == [key(1), key(11), key(21)]
     make(folder, [41], append=True)
     assert wdsaudio.Dataset(folder).column("label").tolist() == [*expected, 1]
+
+
+def test_whole_floats_name_integer_classes(tmp_path):
+    wdsaudio.pack([row(n) | {"label": n} for n in range(3)], tmp_path, shuffle=False)
+    wdsaudio.annotate(tmp_path, {"key": [key(0)], "label": np.array([2.0])})
+    dataset = wdsaudio.Dataset(tmp_path)
+    assert (dataset.labels, dataset.column("label").tolist()) == (["0", "1", "2"], [2, 1, 2])
 
 
 def test_labels_are_added_to_all_clips_or_to_none(tmp_path):

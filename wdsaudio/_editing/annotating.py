@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -173,13 +173,27 @@ def _repeats_durations(table: Table, index: Index, clips: Ints, columns: Columns
 
 def _with_labels(index: Index, table: Table, count: int) -> Index:
     earlier = labels_in(index)
+    if earlier.kind == "class" and table.columns["label"].type == pa.float64():
+        with suppress(pa.ArrowInvalid):  # A data frame makes floats of integers.
+            table.columns["label"] = table.columns["label"].cast(pa.int64())
     labels = table.settle_labels(LabelSurvey(earlier=earlier))
+    _refuse_ids_as_names(table, earlier.names, labels.names[len(earlier.names) :])
     if earlier.type is None and labels.type is not None and count < index.clips:
         raise ManifestError(
             f"{index.location} has no labels yet, and {table.name} gives one to {count:,} of its "
             f"{index.clips:,} clips. Label all of them, or give the column another name than 'label'."
         )
     return replace(index, schema=index.schema._replace(label_kind=labels.kind, labels=labels.names))
+
+
+def _refuse_ids_as_names(table: Table, known: Sequence[str], added: Sequence[str]) -> None:
+    """Models and `Dataset.column` give ids or rows of booleans, which would each become a new class."""
+    ids = {*map(str, range(len(known))), "True", "False"} if known else set()
+    if ids.isdisjoint(known) and (mistaken := [name for name in added if name in ids]):
+        raise ManifestError(
+            f"{table.name}: the labels {mistaken[:5]} look like class ids, but the classes have names, such "
+            f"as {known[0]!r}. Give the names: the one of id i is Dataset.labels[i]."
+        )
 
 
 def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
