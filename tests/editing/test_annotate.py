@@ -148,6 +148,12 @@ def test_an_rttm_file_gives_each_recording_its_turns(folder, tmp_path):
     ]
 
 
+def test_a_sheet_with_rounded_seconds_leaves_the_lengths_alone(folder, dataset):
+    sheet = dataset[:9].table(["key", "seconds"]).to_pandas().round(2).assign(text="mended")
+    assert wdsaudio.annotate(folder, sheet).columns == ("text",)
+    assert wdsaudio.Dataset(folder).column("seconds").tolist() == dataset.durations.tolist()
+
+
 def test_a_datasets_own_table_changes_nothing(folder, dataset):
     before = files(folder)
     assert wdsaudio.annotate(folder, dataset.table().to_pandas()).columns == ()
@@ -168,6 +174,7 @@ def test_a_datasets_own_table_changes_nothing(folder, dataset):
         ({"key": [key(1), key(2)], "snr": ["2.5", "loud"]}, "row 2, key 'clip00002': 'loud' does not fit"),
         ({"key": [key(1)], "a": np.array([np.inf])}, "infinite"),
         ({"key": [key(1)], "codes": [1]}, "lies in the tars"),
+        ({"key": [key(1)], "seconds": [99.0]}, "would hide them"),
         ({"key": [key(1)], "snr": [1], "SNR": [2]}, "two columns"),
         ({"key": [key(1)], "label": [None]}, "key 'clip00001': it has no label"),
         ({"key": [key(1), key(2)], "label": np.array([3, 0])}, "look like class ids"),

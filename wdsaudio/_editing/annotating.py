@@ -32,6 +32,7 @@ from .labels import labels_in
 
 logger = logging.getLogger("wdsaudio")
 _FAMILIES = {"text": "text", "int": "numbers", "float": "numbers", "bool": "booleans"}
+_ROUNDED_SECONDS = 0.0051  # A spreadsheet may save no more than two decimals.
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,15 @@ def _repeats_durations(table: Table, index: Index, clips: Ints, columns: Columns
     """A table that began as `Dataset.table()` has the built-in "seconds", which a stored copy would hide."""
     if "seconds" not in table.columns or "seconds" in columns.kinds:
         return False
-    return np.array_equal(arrow.to_numpy(table.columns["seconds"]), Selection(index).durations()[clips])
+    given, durations = arrow.to_numpy(table.columns["seconds"]), Selection(index).durations()[clips]
+    if given.dtype.kind in "if" and np.allclose(given, durations, rtol=0, atol=_ROUNDED_SECONDS):
+        return True
+    if index.schema.audio and len(clips) < index.clips:
+        raise ManifestError(
+            f"{table.name}: 'seconds' differs from the clips' lengths. Stored, it would hide them, and the "
+            "other clips would have none. Leave the column out, or rename it."
+        )
+    return False
 
 
 def _with_labels(index: Index, table: Table, count: int) -> Index:
