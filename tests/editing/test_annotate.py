@@ -174,6 +174,7 @@ def test_a_datasets_own_table_changes_nothing(folder, dataset):
         ({"key": [key(1), key(2)], "snr": ["2.5", "loud"]}, "row 2, key 'clip00002': 'loud' does not fit"),
         ({"key": [key(1)], "a": np.array([np.inf])}, "infinite"),
         ({"key": [key(1)], "codes": [1]}, "lies in the tars"),
+        ({"key": [key(1), key(2)], "tokens": [[0.5], "1 2"]}, "'1 2' does not fit .* lists of numbers"),
         ({"key": [key(1)], "seconds": [99.0]}, "would hide them"),
         ({"key": [key(1)], "snr": [1], "SNR": [2]}, "two columns"),
         ({"key": [key(1)], "label": [None]}, "key 'clip00001': it has no label"),

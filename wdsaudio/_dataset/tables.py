@@ -55,7 +55,8 @@ class Table:
     @staticmethod
     def first_misfit(values: Values, kinds: set[str]) -> tuple[int, Any]:
         """The first row whose value is of none of these kinds, with that value."""
-        kinds = kinds | {"int", "float"} if kinds & {"int", "float"} else kinds
+        for alike in {"int", "float"}, {"ints", "floats"}:
+            kinds = kinds | alike if kinds & alike else kinds
         misfits = [
             pair for pair in enumerate(arrow.to_python(values)) if kind_of(pair[1]) not in {*kinds, "missing"}
         ]

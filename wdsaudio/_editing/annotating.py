@@ -31,7 +31,14 @@ from .committing import commit, editable_index
 from .labels import labels_in
 
 logger = logging.getLogger("wdsaudio")
-_FAMILIES = {"text": "text", "int": "numbers", "float": "numbers", "bool": "booleans"}
+_FAMILIES = {
+    "text": "text",
+    "int": "numbers",
+    "float": "numbers",
+    "bool": "booleans",
+    "ints": "lists of numbers",
+    "floats": "lists of numbers",
+}
 _ROUNDED_SECONDS = 0.0051  # A spreadsheet may save no more than two decimals.
 
 
