@@ -195,6 +195,14 @@ def test_fractions_never_round_a_columns_large_integers(folder):
         wdsaudio.annotate(folder, {key(1): {"take": 0.5}})
 
 
+def test_floats_never_round_the_integers_of_lists(folder):
+    wdsaudio.annotate(folder, {key(0): {"tokens": [16777217]}})
+    wdsaudio.annotate(folder, {key(1): {"tokens": [2.0]}})
+    assert wdsaudio.Dataset(folder)[0]["tokens"].tolist() == [16777217]
+    with pytest.raises(wdsaudio.ManifestError, match="would round"):
+        wdsaudio.annotate(folder, {key(1): {"tokens": [0.5]}})
+
+
 def test_corrected_labels_move_no_class_id(folder, dataset):
     wdsaudio.annotate(folder, {"key": [key(1), key(31)], "label": ["ant", "class7"]})
     now = wdsaudio.Dataset(folder)

@@ -137,11 +137,8 @@ def _annotated(index: Index, table: Table, changed: Counter[str]) -> Index:
     for name in table.columns.keys() & columns.kinds.keys() - {"label"}:
         whole = len(rows[name]) == index.clips
         table.columns[name] = _fitted(table, name, columns.kinds[name] - {"missing"}, whole)
-        if (
-            not whole
-            and columns.kinds[name] <= {"int", "missing"}
-            and table.columns[name].type == pa.float64()
-        ):
+        types = arrow.type_of(columns.kinds[name]), table.columns[name].type
+        if not whole and types in ((pa.int64(), pa.float64()), (arrow.INTS, arrow.FLOATS)):
             _require_small_integers(index, name)
     sections, first = [], 0
     for part in index.parts:
@@ -222,7 +219,8 @@ def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
             )
     if values.type == pa.int64() and kinds == {"text"} and not whole:
         return values.cast(arrow.TEXT)
-    if values.type in (pa.int64(), pa.float64()) and kinds and kinds <= {"int", "float"}:
+    types = {values.type, arrow.type_of(kinds)}
+    if types <= {pa.int64(), pa.float64()} or types <= {arrow.INTS, arrow.FLOATS}:
         try:
             return values.cast(arrow.type_of(kinds))
         except pa.ArrowInvalid:
@@ -241,7 +239,9 @@ def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
 
 
 def _require_small_integers(index: Index, name: str) -> None:
-    largest = pc.max(pc.abs(read_values(index, name).cast(pa.int64()))).as_py() or 0
+    values = read_values(index, name)
+    numbers = pc.list_flatten(values) if values.type == arrow.INTS else values.cast(pa.int64())
+    largest = pc.max(pc.abs(numbers)).as_py() or 0
     if largest > EXACT_IN_FLOAT32:
         raise ManifestError(
             f"The column {name!r} holds integers up to {largest:,}, and with fractions among them a batch "
