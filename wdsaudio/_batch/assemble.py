@@ -1,7 +1,7 @@
 """From filled arrays and gathered columns to the batch that a user gets: stages, transforms, collation."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,10 +170,9 @@ class Assembler:
         lengths = columns["lengths"][rows][~fillers].tolist()
         frames = sum(lengths)
         padding = 0 if self._packed == "audio" else len(lengths) * filled.width - frames
-        changed = (
-            np.flatnonzero(columns["lengths"] != columns["source_lengths"]) if self._reports_refits else ()
-        )
-        refitted = columns["key"][changed[0]] if len(changed) else None
+        refitted = None
+        if self._reports_refits:
+            refitted = next(compress(columns["key"], columns["lengths"] != columns["source_lengths"]), None)
         return Built(*facts, [], context, len(fillers) - len(lengths), frames, padding, refitted)
 
     def _ordered(self, filled: Filled) -> dict[str, Any]:

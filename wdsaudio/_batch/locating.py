@@ -112,7 +112,7 @@ class Locator:
 
     def read_page(self, wanted: "PageList", at: int) -> Page:
         shard = wanted.shards[at]
-        return self.readers[self._datasets[shard]].page(
+        return self.readers[int(self._datasets[shard])].page(
             int(self._own_numbers[shard]), int(wanted.numbers[at])
         )
 

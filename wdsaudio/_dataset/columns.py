@@ -58,6 +58,12 @@ class Columns:
     def multi_hot(self) -> bool:
         return "classes" in self._label_kinds
 
+    def number_classes(self, names: Sequence[str]) -> None:
+        self.label_ids.clear()
+        self.label_ids.update(zip(names, range(len(names)), strict=True))
+        if self.multi_hot:
+            self.shapes["label"] = [len(names)]
+
     def output_name(self, name: str) -> str:
         """A column named like one of the batch's own keys gets a prefix."""
         stem = name.removesuffix("_lengths")

@@ -1,5 +1,6 @@
 """`Dataset`: look into packed data and choose clips from it."""
 
+import logging
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from .._base.arguments import names, positive, refuse
 from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._format import ClipReader
-from .._format.locations import Location
+from .._storage.locations import Location
 from .choosing import NoSuchKey, NoSuchPosition, checked_mask, chosen, find, key_hashes
 from .columns import Columns
 from .excerpts import Windows
@@ -45,6 +46,10 @@ class Dataset:
         if not items:
             raise SettingsError("The list of datasets is empty. Name at least one.")
         self._selections: list[Selection] = []
+        # The ids that a loader gave the classes, which every dataset made from its own keeps.
+        self._numbered: list[str] = next(
+            (i._numbered for i in items if isinstance(i, Dataset) and i._numbered), []
+        )
         for group in [[item] for item in items] if any(isinstance(i, Dataset) for i in items) else [items]:
             if isinstance(group[0], Dataset):
                 self._selections += group[0]._selections
@@ -52,14 +57,24 @@ class Dataset:
                 self._selections += map(Selection, open_indexes(group, storage_options))  # type: ignore[arg-type]
 
     @classmethod
-    def _of(cls, selections: Sequence[Selection]) -> "Dataset":
+    def _of(cls, selections: Sequence[Selection], numbered: Sequence[str] = ()) -> "Dataset":
         dataset = cls.__new__(cls)
-        dataset._selections = list(selections)
+        dataset._selections, dataset._numbered = list(selections), list(numbered)
         return dataset
+
+    def _with(self, selections: Sequence[Selection]) -> "Dataset":
+        return self._of(selections, self._numbered)
+
+    def _number_classes(self, names: list[str]) -> None:
+        if names != self.labels:
+            self._numbered = names
+            self._columns.number_classes(names)
 
     @cached_property
     def _columns(self) -> Columns:
-        return Columns(self._selections)
+        columns = Columns(self._selections)
+        columns.number_classes(list(dict.fromkeys([*self._numbered, *columns.label_ids])))
+        return columns
 
     @cached_property
     def _readers(self) -> list[ClipReader]:
@@ -214,8 +229,14 @@ class Dataset:
         """
         if not 0 < fraction < 1:
             raise SettingsError(f"fraction is the validation share, between 0 and 1; got {fraction!r}.")
+        if {"int", "float"} <= self._columns.kinds.get(self._stored_name(by), set()):
+            logging.getLogger("wdsaudio").warning(
+                "%r mixes integers and floats. A split tells 1 from 1.0, so one value may fall on both "
+                "sides. Give the column one type with annotate.",
+                by,
+            )
         train, valid = split(self._selections, fraction, self._stored_name(by), seed)
-        return self._of(train), self._of(valid)
+        return self._with(train), self._with(valid)
 
     def windows(self, seconds: float, hop: float | None = None) -> "Dataset":
         """A dataset in which each window of each recording is a clip. Nothing is stored or copied.
@@ -233,7 +254,7 @@ class Dataset:
         seconds = positive("seconds", seconds, _LONGEST_WINDOW)
         hop = seconds if hop is None else positive("hop", hop, _LONGEST_WINDOW)
         refuse(min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}.")
-        return self._of(
+        return self._with(
             [Selection(each.index, excerpts=Windows(each, seconds, hop)) for each in self._selections]
         )
 
@@ -252,11 +273,11 @@ class Dataset:
         from .segments import with_segments  # Needs pyarrow, which is slow to import.
 
         self._require_recordings("segments")
-        return self._of(with_segments(self._selections, table, storage_options))
+        return self._with(with_segments(self._selections, table, storage_options))
 
     def _keep(self, mask: Mask) -> "Dataset":
         masks = np.split(mask, np.cumsum([len(selection) for selection in self._selections[:-1]], dtype=int))
-        return self._of(
+        return self._with(
             [selection.keep(mask) for selection, mask in zip(self._selections, masks, strict=True)]
         )
 

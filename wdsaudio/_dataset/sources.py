@@ -6,8 +6,9 @@ from typing import Any
 
 from .._base.errors import SettingsError
 from .._format import Index, open_index
-from .._format.locations import Location, expand
+from .._format.locations import expand
 from .._storage import open_store, split
+from .._storage.locations import Location
 
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 

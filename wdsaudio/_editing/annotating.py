@@ -22,11 +22,11 @@ from .._dataset.tables import Table, read_table, record_table
 from .._format import Index, Section, arrow
 from .._format.annotations import write_annotation
 from .._format.arrow import Values
-from .._format.locations import Location
 from .._format.values import read_values
 from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import RowError
 from .._ingest.manifests.values import json_value
+from .._storage.locations import Location
 from .committing import commit, editable_index
 from .labels import labels_in
 

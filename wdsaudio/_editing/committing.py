@@ -14,9 +14,9 @@ from .._base.wording import command
 from .._dataset.dataset import Dataset
 from .._dataset.sources import names_tars
 from .._format import INDEX_NAME, Index, open_index
-from .._format.locations import Location
 from .._ingest.packing.publishing import Publisher, exclusive
 from .._storage import ConflictError
+from .._storage.locations import Location
 
 _PATIENCE = 120  # Seconds to wait for other writers. Several ranks may annotate one after another.
 

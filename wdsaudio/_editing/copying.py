@@ -16,7 +16,6 @@ from .._base.threads import worker_count
 from .._base.wording import option
 from .._dataset.dataset import Dataset
 from .._format import Index, Schema, read_column
-from .._format.locations import Location
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.destination import Destination
 from .._ingest.packing.journal import JOURNAL_NAME
@@ -26,6 +25,7 @@ from .._ingest.packing.sharding import write_shards
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.tars import Clip
 from .._storage import open_store
+from .._storage.locations import Location
 from .stored_clips import StoredClip, StoredClips, require_alike
 
 

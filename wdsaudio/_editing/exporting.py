@@ -22,13 +22,13 @@ from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
 from .._dataset.dataset import Dataset, Source
 from .._format import value_hash
-from .._format.locations import Location
 from .._ingest.manifests import AudioSource, BadRow, Row, RowError, plain_records
 from .._ingest.manifests.values import json_value
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import json_bytes
 from .._storage import Store, is_url, open_store
+from .._storage.locations import Location
 from .labels import labels_in
 from .stored_clips import StoredClip, StoredClips
 

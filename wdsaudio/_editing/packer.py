@@ -21,7 +21,7 @@ from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
 from .._ingest.packing.destination import Destination, exclusive
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
-from .._ingest.packing.parts import Location, open_part, require_no_dataset
+from .._ingest.packing.parts import open_part, require_no_dataset
 from .._ingest.packing.preview import check_first_rows, show_reading
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
@@ -30,6 +30,7 @@ from .._ingest.packing.spool import Spool
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.survey import Survey
 from .._storage import is_url, open_store, split
+from .._storage.locations import Location
 from .copying import copy_dataset
 from .exporting import open_export
 from .labels import labels_in

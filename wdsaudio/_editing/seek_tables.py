@@ -16,9 +16,9 @@ from .._base.errors import DataError
 from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
 from .._format import ClipReader, Index, Shard
-from .._format.locations import Location
 from .._format.pages import parse_page
 from .._format.revising import revised_body, write_revised
+from .._storage.locations import Location
 from .committing import commit, editable_index
 
 logger = logging.getLogger("wdsaudio")

@@ -7,7 +7,6 @@ from braceexpand import braceexpand
 from .._base.errors import SettingsError
 from .._storage import is_url, split
 
-Location = str | os.PathLike[str]
 _MAX_EXPANSIONS = 1_000_000
 
 

@@ -225,7 +225,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
             length is not None and wanted.aligned and (fitting.frames or fitting.max_frames),
             "length measures whole columns, and seconds or max_seconds would cut those that declare a rate.",
         )
-        self._numbering = Numbering(selections, labels)
+        self._numbering = Numbering(selections, dataset._numbered or None if labels is None else labels)
         self._number_classes(self._numbering.names, self._numbering.ids)
 
         self._ordering = ordering = Ordering(
@@ -374,6 +374,11 @@ class Loader(PipelineStage):  # type: ignore[misc]
         Args:
             step: A step of this epoch, from 0. By default the latest.
         """
+        refuse(
+            step is None and not self.step,
+            "No batch of this epoch was delivered yet, so there is no latest step. Name one, as in "
+            "totals(0).",
+        )
         return Totals(*self._cursor.totals(self.step - 1 if step is None else step))
 
     def set_epoch(self, epoch: int) -> None:
@@ -447,12 +452,8 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
     def _number_classes(self, names: list[str], ids: ClassIds) -> None:
         self._class_ids = ids
-        for columns in (self._columns, self.dataset._columns):
-            if names != list(columns.label_ids):
-                columns.label_ids.clear()
-                columns.label_ids.update(zip(names, range(len(names)), strict=True))
-                if columns.multi_hot:
-                    columns.shapes["label"] = [len(names)]
+        self.dataset._number_classes(names)
+        self._columns.number_classes(names)
 
     def _facts(self) -> dict[str, Any]:
         """All that ranks must agree on."""

@@ -12,9 +12,8 @@ from ..._base.progress import progress_bar
 from ..._base.threads import worker_count
 from ..._base.wording import command, option, option_name
 from ..._format import INDEX_NAME, Index, write_sections
-from ..._format.locations import Location
 from ..._storage import is_url, open_store
-from ..._storage.locations import Url
+from ..._storage.locations import Location, Url
 from ..packing.publishing import COLUMNS_FILE, Publisher, exclusive
 from ..packing.rejections import REJECTED_NAME, rejection_lines
 from ..packing.renaming import rename

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from ..._base.errors import SettingsError
 from ..._base.threads import map_in_order
-from ..._format.locations import Location, expand
+from ..._format.locations import expand
 from ..._storage import Store, is_url, open_store, split
+from ..._storage.locations import Location
 
 _NEMO_RANGE = re.compile(r"_OP_(\d+\.\.\d+)_CL_")
 _RANGE_BYTES = 8 << 20

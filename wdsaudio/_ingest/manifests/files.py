@@ -15,9 +15,7 @@ from typing import Any, BinaryIO
 from ..._base.errors import ManifestError
 from ..._base.wording import option
 from ..._storage import is_url, open_store, redact, split
-from ..._storage.locations import Url
-
-Location = str | os.PathLike[str]
+from ..._storage.locations import Location, Url
 
 MAX_LINE = 2**20
 MAX_EXPANSION = 250  # Real manifests shrink 5 to 50 times under gzip.

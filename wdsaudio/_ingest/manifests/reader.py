@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from ..._base.errors import ManifestError, SettingsError
 from ..._base.wording import option
+from ..._storage.locations import Location
 from . import names
-from .files import Location
 from .joins import joined
 from .lhotse import cut_rows, is_lhotse
 from .locating import with_paths

@@ -9,7 +9,8 @@ from typing import Any
 from ..._base.errors import SettingsError
 from ..._base.wording import option, option_name
 from ..._storage import is_url
-from .files import File, Location
+from ..._storage.locations import Location
+from .files import File
 from .names import folded
 from .presets import FORMATS, PRESETS, Preset
 from .rows import Records

@@ -7,10 +7,11 @@ from typing import Any
 
 from ..._base.errors import ManifestError, SettingsError
 from ..._base.wording import command, option
+from ..._storage.locations import Location
 from . import folders
 from .delimited import open_delimited
 from .fairseq import is_fairseq, open_fairseq
-from .files import File, Location
+from .files import File
 from .json_manifests import is_json, open_json
 from .kaldi import open_kaldi
 from .names import AUDIO_NAME, is_audio_name

@@ -9,14 +9,12 @@ from ..._base.errors import DataError, NotFoundError, SettingsError
 from ..._base.wording import command, option
 from ..._format import INDEX_NAME, Index, write_sections
 from ..._storage import Store, is_url, open_store
-from ..._storage.locations import Url
+from ..._storage.locations import Location, Url
 from .journal import JOURNAL_NAME, Journal, load_journal
 from .publishing import PART_FOLDER, Publisher, exclusive
 from .rejections import REJECTED_NAME
 from .settings import MAX_PARTS, Part
 from .summary import Summary
-
-Location = str | os.PathLike[str]
 
 
 def open_part(out: Location, part: Part, options: Mapping[str, Any] | None) -> Store:
