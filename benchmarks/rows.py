@@ -6,7 +6,8 @@ The clips are LibriSpeech's FLAC files again and again, under made-up speakers o
 `group_by="speaker"`. The recordings are the same speech, joined to ten minutes each. Cost is the CPU time
 for a second of delivered audio, on one core with the files in the page cache: the least of several epochs,
 which the kinds take in turn. Traffic is what 4 ranks fetch in an epoch, index included, for a byte of the
-dataset's audio files; a clip counts once, however many rows use it. It needs SeaweedFS's `weed` on PATH.
+audio files that they use: a file counts once for a rank, however many rows use it, and a window counts
+as its share of the recording. It needs SeaweedFS's `weed` on PATH.
 """
 
 import argparse
@@ -94,21 +95,22 @@ def costs(sources: tuple[Any, Any]) -> dict[str, float]:
     return least
 
 
-def fetched_bytes(kind: str, sources: tuple[Any, Any]) -> int:
-    total = 0
+def fetched_for_a_used_byte(kind: str, sources: tuple[Any, Any], sizes: dict[str, int]) -> float:
+    fetched = used = 0.0
     for rank in range(RANKS):
         with loader_of(kind, sources, rank=rank, world_size=RANKS, num_workers=2) as loader:
-            for _batch in loader:
-                pass
-            total += loader.stats.bytes_read
-    return total
+            keys = {key for batch in loader for key in (*batch["key"], *batch.get("partner_key", ()))}
+            fetched += loader.stats.bytes_read
+        share = (KINDS[kind][0] or RECORDING_SECONDS) / RECORDING_SECONDS
+        used += share * sum(sizes[key.partition("@")[0]] for key in keys)
+    return fetched / used
 
 
-def audio_bytes(folder: Path) -> int:
-    sizes = 0
-    for shard in folder.glob("*.tar"):
+def file_sizes(folders: tuple[Path, Path]) -> dict[str, int]:
+    sizes = {}
+    for shard in (shard for folder in folders for shard in folder.glob("*.tar")):
         with tarfile.open(shard) as tar:
-            sizes += sum(member.size for member in tar if member.name.endswith(".flac"))
+            sizes |= {file.name.removesuffix(".flac"): file.size for file in tar}
     return sizes
 
 
@@ -119,11 +121,8 @@ def traffic(folders: tuple[Path, Path]) -> dict[str, float]:
         clips, recordings = (
             wdsaudio.Dataset(f"s3://{server.bucket}/{f.name}", server.options) for f in folders
         )
-        sizes = list(map(audio_bytes, folders))
-        return {
-            kind: fetched_bytes(kind, (clips, recordings)) / sizes[bool(window)]
-            for kind, (window, _) in KINDS.items()
-        }
+        sizes = file_sizes(folders)
+        return {kind: fetched_for_a_used_byte(kind, (clips, recordings), sizes) for kind in KINDS}
 
 
 def packed_share(clips: Any, world_size: int) -> float:
