@@ -5,7 +5,7 @@ import pytest
 
 import wdsaudio
 from tests.loading.data import RATE, keys_of
-from tests.rows.data import HOP, LONG_FRAMES, assert_true_to_source, codes, load, number_of, row
+from tests.rows.data import HOP, LONG_FRAMES, assert_true_to_source, codes, load, number_of, plain, row
 from wdsaudio import Field, Groups, Packed, Partner, Views
 
 CODES = {"codes": Field(rate=RATE / HOP)}
@@ -71,3 +71,26 @@ def test_the_text_of_a_whole_recording_is_warned_of(tmp_path, caplog):
     assert not caplog.text
     load(dataset.windows(0.05), 2)
     assert "the 'text' of its whole recording" in caplog.text
+
+
+@pytest.fixture(scope="module", params=["wav", "flac"])
+def minutes(request, tmp_path_factory):
+    """One recording of noise that is larger than a block, and longer than one job reads ahead."""
+    folder = tmp_path_factory.mktemp("minutes") / "set"
+    noise = np.random.default_rng(0).integers(-999, 999, 540 * RATE, np.int16)
+    wdsaudio.pack([{"id": "long", "audio": noise, "sample_rate": RATE}], folder, codec=request.param)
+    return wdsaudio.Dataset(folder), (folder / "shard-000000.tar").stat().st_size
+
+
+def test_neighbouring_windows_of_a_long_recording_are_read_ahead_together(minutes):
+    windows, size = minutes[0].windows(1.5, hop=1), minutes[1]
+    loader = load(windows, 64, seconds=1, sample_rate=16000, fetch="blocks")
+    assert plain(loader) == plain(load(windows, 64, seconds=1, sample_rate=16000))
+    assert loader.stats.bytes_read < 1.1 * size and loader.stats.retries == 0
+
+
+def test_few_segments_read_little_of_their_recording(minutes):
+    segments = minutes[0].segments([{"key": "long", "start": at, "duration": 2} for at in (0, 99.9, 538)])
+    loader = load(segments, 3, fetch="blocks")
+    assert plain(loader) == plain(load(segments, 3))
+    assert loader.stats.bytes_read < 0.05 * minutes[1] and loader.stats.retries == 0

@@ -5,6 +5,7 @@ Bad audio raises DataError with the cause and the cure; callers add the file or 
 
 from .cutting import cut
 from .encoding import encode_array, transcode
+from .extents import extent_of_span
 from .layout import Layout, Probe, Read, may_gain_table
 from .probing import decode_bytes, probe
 from .rendering import render
@@ -19,6 +20,7 @@ __all__ = [
     "decode_bytes",
     "decode_span",
     "encode_array",
+    "extent_of_span",
     "may_gain_table",
     "probe",
     "render",

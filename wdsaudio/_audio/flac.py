@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 
 from .. import _kernel
+from .extents import extent_of_span
 from .layout import Layout, Read, damaged
 from .samples import Floats, Samples
 
@@ -26,10 +27,9 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
 
 def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:
     """None where neither the kernel nor libsndfile can decode it, and the file must go through FFmpeg."""
-    block, offsets = layout.detail >> 8, layout.seek
-    first, end = start // block, -(-stop // block)
-    data = read(offsets[first], offsets[end] if end < len(offsets) else layout.size)
-    if _kernel.available() and (planes := _by_kernel(layout, data, offsets[first], start, stop)) is not None:
+    block, (low, high) = layout.detail >> 8, extent_of_span(layout, start, stop)
+    first, data = start // block, read(low, high)
+    if _kernel.available() and (planes := _by_kernel(layout, data, low, start, stop)) is not None:
         return planes.T
     if layout.detail & 255 not in SOUNDFILE_DEPTHS:
         return None

@@ -8,6 +8,7 @@ import struct
 
 import numpy as np
 
+from .extents import extent_of_span
 from .layout import A_LAW, FFMPEG, MU_LAW, PADDED_PCM, PCM, Layout, Read, check_format, check_size, damaged
 from .samples import Samples, signed
 
@@ -118,10 +119,9 @@ def _data_length(claimed: int, present: int, finished: bool) -> int:
 
 
 def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memoryview:
-    detail = layout.detail
-    offset, frame_size = detail >> 8, (detail & 15) * layout.channels
-    data = read(offset + start * frame_size, offset + stop * frame_size)
-    if len(data) != (stop - start) * frame_size:
+    low, high = extent_of_span(layout, start, stop)
+    data = read(low, high)
+    if len(data) != high - low:
         raise damaged("the WAV file ends early")
     return data
 

@@ -1,7 +1,8 @@
 """The shuffle buffer of encoded bytes: long reads, ahead of the plan, within a memory budget.
 
 When a clip comes near, one job reads its block's page and then every clip of that block which the
-rank will want soon. The bytes stay until the last of those clips has gone to a worker.
+rank will want soon. The bytes stay until the last of those clips has gone to a worker. Of a long
+recording, the job reads the stretches that hold the wanted windows or segments.
 """
 
 import threading
@@ -9,23 +10,27 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._audio import extent_of_span
 from .._base.errors import DataError
+from .._base.frames import round_up
 from .._batch.builder import Task
 from .._batch.locating import Fetched, Locator
 from .._batch.resolve import clips_of
-from .._format import BLOCK_BYTES, Held, Page
+from .._format import BLOCK_BYTES, ClipReader, Held, Page
+from .._format.pages import CHUNK
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
 
 _READS_AT_ONCE = 32
 _LONGEST_READ = 2 * BLOCK_BYTES
+_JOB_FRAMES = 1 << 22  # Of a long recording: some minutes, so that several jobs can read it at once.
 _NEXT_EPOCH_SHARE = 0.04  # Of an epoch's bytes: all that is wasted if the next epoch never comes.
 
 
@@ -40,25 +45,29 @@ class FetchRules(NamedTuple):
     largest_clip: int  # Larger clips are left to the workers, which read only the crop's window.
 
 
+_Part = tuple[int, int, int]  # A row of a page, with an excerpt's first frame and frames, or else 0 and -1.
+_Block = tuple[int, int, int, int, int]  # Epoch, source, shard, page, and which stretch of a long recording.
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     size: int  # A guess, until the page is read.
     users: int
-    future: Future[tuple[Page, dict[int, Held]] | None]
+    future: Future[tuple[Page, dict[_Part, Held]] | None]
 
 
 @dataclass(slots=True, eq=False)
 class _Want:
     clip: int
-    block: tuple[int, int, int, int]  # Epoch, source, shard, page.
-    row: int
+    block: _Block
+    part: _Part
     job: Job | None = None
 
 
 class _Span(NamedTuple):
     start: int
     stop: int
-    row: int
+    part: _Part
     turn: int  # Among the claimed clips.
 
 
@@ -117,17 +126,24 @@ class ReadAhead:
 
     def _wants(self, batch: PlannedBatch) -> list[_Want | None]:
         locator = self._rules.locator
-        clips, shards, pages, rows, _, _ = locator.addresses(clips_of([batch]))
-        places = zip(clips.tolist(), locator.own_shards(shards), pages.tolist(), rows.tolist(), strict=True)
+        clips, shards, pages, *parts = locator.addresses(clips_of([batch]))
+        own_parts = zip(*(column.tolist() for column in parts), strict=True)
+        places = zip(clips.tolist(), locator.own_shards(shards), pages.tolist(), own_parts, strict=True)
         return [
-            self._expect(clip, (batch.epoch, source, shard, page), row)
+            self._expect(clip, (batch.epoch, source, shard, page, self._stretch(source, shard, part)), part)
             if source in self._rules.members
             else None
-            for clip, (source, shard), page, row in places
+            for clip, (source, shard), page, part in places
         ]
 
-    def _expect(self, clip: int, block: tuple[int, int, int, int], row: int) -> _Want:
-        want = _Want(clip, block, row)
+    def _stretch(self, source: int, shard_number: int, part: _Part) -> int:
+        if part[1] < _JOB_FRAMES:
+            return 0
+        shard = self._rules.locator.readers[source].index.shards[shard_number]
+        return part[1] // _JOB_FRAMES if shard.size // shard.clips > self._rules.largest_clip else 0
+
+    def _expect(self, clip: int, block: _Block, part: _Part) -> _Want:
+        want = _Want(clip, block, part)
         if carried := self._carried.get(clip):
             want.job = Job(0, 1, carried.future)
         else:
@@ -138,7 +154,7 @@ class ReadAhead:
         for want in wants:
             if want is None or want.job:
                 continue
-            _, source, shard_number, _ = want.block
+            _, source, shard_number, *_ = want.block
             shard = self._rules.locator.readers[source].index.shards[shard_number]
             each = min(shard.size // shard.clips, self._rules.largest_clip)
             group = self._unrequested[want.block]
@@ -155,7 +171,7 @@ class ReadAhead:
             job = Job(size, len(group), Future())
             with self._lock:
                 self._held += size
-            job.future = self._pool.submit(self._read, job, want.block, {member.row for member in group})
+            job.future = self._pool.submit(self._read, job, want.block, {member.part for member in group})
             for member in group:
                 member.job = job
         return True
@@ -167,31 +183,35 @@ class ReadAhead:
                 if not job.users:
                     self._held -= job.size
 
-    def _read(self, job: Job, block: tuple[int, ...], rows: set[int]) -> tuple[Page, dict[int, Held]] | None:
-        _, source, shard, number = block
+    def _read(self, job: Job, block: _Block, parts: set[_Part]) -> tuple[Page, dict[_Part, Held]] | None:
+        _, source, shard, number, _ = block
         reader = self._rules.locator.readers[source]
         with cancelled_by(self._stop):
             try:
                 page = reader.page(shard, number)
             except DataError:
                 return None  # The worker meets the same error, and knows whether to skip.
-            spans = self._spans(source, shard, page, list(rows))
+            spans = self._spans(source, shard, page, list(parts))
             small = [span for span in spans if span.stop - span.start <= self._rules.largest_clip]
             runs = _runs(small, self._rules.bridged_gap)
             if not self._resize(job, sum(stop - start for start, stop, _ in runs)):
                 return page, {}
-            held: dict[int, Held] = {}
+            held: dict[_Part, Held] = {}
             for start, stop, members in runs:
-                held |= dict.fromkeys(members, Held(start, reader.fetch(page, start, stop)))
+                data = memoryview(reader.fetch(page, start, stop))
+                held |= {part: Held(low, data[low - start : high - start]) for low, high, part, _ in members}
             return page, held
 
-    def _spans(self, source: int, shard: int, page: Page, rows: list[int]) -> list[_Span]:
-        members, claimed = self._rules.members[source], self._rules.claimed[source]
-        first = self._rules.locator.readers[source].index.starts[shard] + page.number * page.shard.page_clips
-        turns = rows if claimed is None else np.searchsorted(claimed, np.add(rows, first)).tolist()
-        return sorted(
-            _Span(*page.extent(row, members), row, turn) for row, turn in zip(rows, turns, strict=True)
+    def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> list[_Span]:
+        reader, claimed = self._rules.locator.readers[source], self._rules.claimed[source]
+        first, rows = (
+            reader.index.starts[shard] + page.number * page.shard.page_clips,
+            [row for row, *_ in parts],
         )
+        turns = rows if claimed is None else np.searchsorted(claimed, np.add(rows, first)).tolist()
+        extents = _extents(reader, page, self._rules.members[source], parts)
+        places = zip(extents, parts, turns, strict=True)
+        return sorted(_Span(*extent, part, turn) for extent, part, turn in places)
 
     def _resize(self, job: Job, size: int) -> bool:
         """Replace the guess by the true size, unless that breaks the budget."""
@@ -203,19 +223,35 @@ class ReadAhead:
         return fits
 
 
-def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[int]]]:
-    runs: list[tuple[int, int, list[int]]] = []
-    for at, (start, stop, row, turn) in enumerate(spans):
-        follows = at > 0 and abs(turn - spans[at - 1].turn) <= 1
-        if follows and start - runs[-1][1] <= bridged_gap and stop - runs[-1][0] <= _LONGEST_READ:
-            first, end, rows = runs[-1]
-            rows.append(row)
-            runs[-1] = first, max(end, stop), rows
+def _extents(
+    reader: ClipReader, page: Page, members: list[int], parts: list[_Part]
+) -> Iterator[tuple[int, int]]:
+    """The bytes of the tar that each part needs. Arrays and further audio need those of the whole clip."""
+    layout_of = cache(lambda row: reader.audio(page, row, 0)[0])
+    for row, origin, frames in parts:
+        start, stop = page.extent(row, members)
+        if frames >= 0 and members == [0]:
+            low, high = extent_of_span(layout_of(row), origin, origin + frames)
+            start, stop = start + low - low % CHUNK, min(stop, start + round_up(high, CHUNK))
+        yield start, stop
+
+
+def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Span]]]:
+    runs: list[tuple[int, int, list[_Span]]] = []
+    for at, span in enumerate(spans):
+        follows = at > 0 and abs(span.turn - spans[at - 1].turn) <= 1
+        if follows and span.start - runs[-1][1] <= bridged_gap and span.stop - runs[-1][0] <= _LONGEST_READ:
+            first, end, members = runs[-1]
+            members.append(span)
+            runs[-1] = first, max(end, span.stop), members
         else:
-            runs.append((start, stop, [row]))
+            runs.append((span.start, span.stop, [span]))
     return runs
 
 
 def _wait_for(wants: list[_Want | None]) -> list[Fetched]:
-    outcomes = [(want.job.future.result(), want.row) if want and want.job else (None, 0) for want in wants]
-    return [outcome and (outcome[0], outcome[1].get(row)) for outcome, row in outcomes]
+    outcomes = [want.job.future.result() if want and want.job else None for want in wants]
+    return [
+        (outcome[0], outcome[1].get(want.part)) if want and outcome else None
+        for want, outcome in zip(wants, outcomes, strict=True)
+    ]

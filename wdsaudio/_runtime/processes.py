@@ -29,10 +29,8 @@ from .._base.errors import SettingsError, WorkerError
 from .._batch.assemble import Built
 from .._batch.builder import BatchBuilder, Task
 from .._batch.locating import Fetched
-from .._batch.resolve import clips_of
 from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
 from .._format import Held
-from .._plan import SOURCE_SHIFT, PlannedBatch
 from .stats import Traffic, traffic
 from .threads import in_order
 
@@ -96,25 +94,19 @@ class Processes:
     def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
         slot = self._free.pop() if self._free else Slot()
         self._slots.add(slot)
-        fetched = self._own_bytes(task.planned, task.fetched()) if task.fetched else None
+        fetched = self._as_arrays(task.fetched()) if task.fetched else None
         self.under_way += 1
         self._send(worker, slot, store(slot.descriptor, (task.planned, fetched)))
         return partial(self._receive, worker, slot)
 
-    def _own_bytes(self, planned: PlannedBatch, fetched: Sequence[Fetched]) -> list[Fetched]:
-        """Each clip's part of the block that holds it."""
-        locator = self._builder.locator
-        addresses = locator.addresses(clips_of([planned]))
-        members = locator.members[addresses.clips >> SOURCE_SHIFT].tolist()
-        trimmed: list[Fetched] = []
-        for row, own, ahead in zip(addresses.rows.tolist(), members, fetched, strict=True):
-            if ahead and ahead[1]:
-                page, (offset, data) = ahead[0], ahead[1]
-                start, stop = page.extent(row, own)
-                part = np.frombuffer(data, np.uint8)[start - offset : stop - offset]
-                ahead = page, Held(start, part)  # type: ignore[arg-type]  # An array, to stay out of the pickle.
-            trimmed.append(ahead)
-        return trimmed
+    def _as_arrays(self, fetched: Sequence[Fetched]) -> list[Fetched]:
+        """As arrays, the clips' bytes stay out of the pickle."""
+        return [
+            (ahead[0], Held(held.offset, np.frombuffer(held.data, np.uint8)))  # type: ignore[arg-type]
+            if ahead and (held := ahead[1])
+            else ahead
+            for ahead in fetched
+        ]
 
     def _send(self, worker: int, slot: Slot, parts: Parts) -> None:
         process, connection = self._workers[worker]
