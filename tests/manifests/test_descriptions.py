@@ -233,3 +233,15 @@ def test_the_same_rows_in_any_container(data, record, options, span):
         results.append((row.name, row.audio, {name.lower(): value for name, value in row.fields.items()}))
     assert results == [results[0]] * 4
     assert results[0][1]["audio"].span == span
+
+
+@pytest.mark.parametrize(
+    ("record", "options"),
+    [
+        ({"audio_filepath": "a", "offset": 1, "duration": 2}, {"audio_path": "{audio_filepath}.wav"}),
+        ({"key": "u", "wav": "a", "start": 1, "end": 3}, {"audio_path": "{wav}.wav"}),
+        ({"key": "u", "wav": "a.wav", "start": 1, "end": 3}, {"rename": "key=id"}),
+    ],
+)
+def test_times_still_cut_when_an_option_replaces_a_toolkit_s_column(manifest, record, options):
+    assert rows(manifest(json.dumps(record)), **options)[0].audio["audio"].span == Span(1, 3)

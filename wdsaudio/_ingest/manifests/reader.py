@@ -181,6 +181,9 @@ def _preset(request: Request, source: Source, first: Mapping[str, Any]) -> Prese
     preset = request.preset if request.preset.name else source.preset or request.preset
     if not preset.name and {"ID", "duration"} <= first.keys() and not rule_by_keys(dict.fromkeys(keys, "")):
         preset = PRESETS["speechbrain"]
+    if (request.audio_path or request.renames) and not (preset.times or request.preset.separators):
+        # These options may replace the very column by which a toolkit's rows are known.
+        preset = replace(preset, times=rule_by_keys(dict.fromkeys(map(names.folded, keys), "")))
     corpus = known_corpus(first)
     return replace(corpus, times=preset.times) if corpus.name else preset
 
