@@ -46,8 +46,8 @@ def test_audio_under_another_name_is_not_left_out(out, row):
         wdsaudio.pack([row], out)
 
 
-def class_parquet(path, labels, feature=None):
-    classes = {"_type": "ClassLabel", "names": ["yes", "no", "up"]}
+def class_parquet(path, labels, feature=None, names=("yes", "no", "up")):
+    classes = {"_type": "ClassLabel", "names": names}
     features = {"label": {"_type": feature, "feature": classes} if feature else classes}
     table = pyarrow.Table.from_pylist(
         [{"audio": encoded(n), "label": label} for n, label in enumerate(labels)]
@@ -73,6 +73,16 @@ def test_class_names_in_a_parquet_schema(tmp_path, out, labels, feature, options
     )
     assert summary.labels == classes
     assert [fields.get("label") for fields in stored(out).values()] == wanted
+
+
+def test_class_names_that_are_numbers_mean_the_same_in_every_split(tmp_path, out):
+    names = ("0", "1", "10", "2")  # As folders of these names are sorted.
+    table = class_parquet(tmp_path / "a.parquet", [2, 3], names=names)
+    wdsaudio.pack(table, out, shuffle=False)
+    wdsaudio.pack(table, tmp_path / "valid", shuffle=False, labels_from=out)
+    assert [fields["label"] for fields in stored(tmp_path / "valid").values()] == ["10", "2"]
+    assert wdsaudio.pack(table, out, shuffle=False, append=True).labels == names
+    assert [fields["label"] for fields in stored(out).values()] == ["10", "2"] * 2
 
 
 def test_commas_part_classes_in_json_as_in_csv(tmp_path):

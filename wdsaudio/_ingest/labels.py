@@ -128,11 +128,13 @@ class LabelSurvey:
         known = self._fixed or self._earlier.names
         return self._type in (None, "classes") and not any("," in name for name in known)
 
-    @property
-    def takes_names(self) -> bool:
-        """Whether class ids should be replaced by their names, where a manifest has both."""
-        known = self._fixed or self._earlier.names
-        return self._type != "number" and not (known and all(map(_DIGITS.fullmatch, known)))
+    def takes_names(self, names: Sequence[str]) -> bool:
+        """Whether class ids should be replaced by these names, where a manifest has both."""
+        known = Labels("class", self._fixed or self._earlier.names)
+        numbered = bool(known.names) and all(map(_DIGITS.fullmatch, known.names))
+        # Names may be numbers too, as speakers' are. Then only 0, 1, 2 and so on, in order, are ids.
+        are_ids = known.integers or (numbered and not all(map(_DIGITS.fullmatch, names)))
+        return self._type != "number" and not are_ids
 
     def suggest(self, names: Sequence[str]) -> None:
         """The manifest's own classes, whose order holds unless the user or an earlier dataset gives one."""

@@ -33,23 +33,23 @@ def parquet_parts(folder: str) -> list[File]:
 
 
 def open_parquet(files: list[File]) -> Source:
-    classes: dict[str, list[str]] = {}
+    classes: dict[str, tuple[str, ...]] = {}
     records = (record for file in files for record in _records(file, classes))
     return Source("parquet", records, classes=classes)
 
 
-def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, list[str]]:
+def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, tuple[str, ...]]:
     """The names behind each column of class ids, which Hugging Face keeps in the schema."""
     try:
         features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
         inner = {k: f[0] if isinstance(f, list) else f.get("feature", f) for k, f in features.items()}
         labels = {k: f for k, f in inner.items() if isinstance(f, dict) and f.get("_type") == "ClassLabel"}
-        return {column: list(map(str, feature["names"])) for column, feature in labels.items()}
+        return {column: tuple(map(str, feature["names"])) for column, feature in labels.items()}
     except (LookupError, ValueError, TypeError, AttributeError):
         return {}
 
 
-def _records(file: File, classes: dict[str, list[str]]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _records(file: File, classes: dict[str, tuple[str, ...]]) -> Iterator[tuple[str, dict[str, Any]]]:
     """`classes` is kept true for the file that is being read."""
     try:
         import pyarrow

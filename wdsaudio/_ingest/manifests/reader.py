@@ -1,9 +1,10 @@
 """From a manifest to rows, one step after another, keeping what was understood on the way."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Literal
 
@@ -28,13 +29,14 @@ from .templates import Template
 from .values import is_array
 
 _FIRST_ROWS = 50
+TakesNames = Callable[[Sequence[str]], bool]
 
 
 def read_manifest(
     manifest: Location | Iterable[Mapping[str, Any]],
     *,
     several_labels: bool = True,
-    class_names: bool = True,
+    class_names: TakesNames = lambda names: True,
     **options: Any,
 ) -> "Reading":
     """Start to read a manifest file, URL, folder or iterable of dicts. `options` are `checked_request`'s.
@@ -57,14 +59,16 @@ class Reading:
     A row that cannot be used comes as a BadRow. A fault of the whole manifest raises ManifestError.
     """
 
-    def __init__(self, request: Request, source: Source, several_labels: bool, class_names: bool) -> None:
+    def __init__(
+        self, request: Request, source: Source, several_labels: bool, class_names: TakesNames
+    ) -> None:
         self.request, self.source = request, source
         records: Records
         first, records = peeked(source.records)
         self.preset = _preset(request, source, first)
         self.columns: Columns | None = None  # Those of the first row.
         self.audio_path: Template | None = None
-        self.classes: list[str] | None = None  # In the order that the manifest gives them.
+        self.classes: Sequence[str] | None = None  # In the order that the manifest gives them.
         folders = source.folders or request.folders(*self.preset.folders)
         if self.preset.name == "lhotse":
             rows = cut_rows(records, request.label_column)
@@ -145,7 +149,7 @@ class Reading:
             None if whole or not all(names.first_of((name,), keys) for name in template.columns) else template
         )
 
-    def _casting(self, first: Mapping[str, Any], several_labels: bool, class_names: bool) -> Casting:
+    def _casting(self, first: Mapping[str, Any], several_labels: bool, class_names: TakesNames) -> Casting:
         request, preset, classes = self.request, self.preset, self.source.classes
         audio_columns = request.audio_columns
         if self.audio_path:
@@ -154,13 +158,19 @@ class Reading:
                 *(name for name in audio_columns or () if name not in self.audio_path.columns),
             )
         old_names = {new: old for old, new in request.renames}
+        wanted = lru_cache(maxsize=8)(class_names)
+
+        def names_behind(column: str) -> Sequence[str] | None:
+            found = classes.get(old_names.get(column, column))
+            return found if found and wanted(found) else None
+
         return Casting(
             audio_columns,
             request.label_column,
             "error" if audio_columns is None else _without_audio_column(first),
             _times(request, preset, self.source.has_offsets),
             "always part" if preset.several_labels else "may part" if several_labels else "text",
-            lambda column: classes.get(old_names.get(column, column)) if class_names else None,
+            names_behind,
         )
 
 

@@ -1,7 +1,7 @@
 """Records (dicts from a table, JSON, Parquet or Python) become rows: which column plays which part."""
 
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
@@ -34,7 +34,7 @@ class Casting:
     without_audio_column: Literal["error", "by id", "no audio"] = "error"
     times: Callable[[Mapping[str, str]], SpanRule | None] = lambda keys: None
     commas: Literal["text", "may part", "always part"] = "text"  # In a label whose column's name is plural.
-    classes: Callable[[str], list[str] | None] = field(default=lambda column: None)  # Names behind its ids.
+    classes: Callable[[str], Sequence[str] | None] = field(default=lambda _: None)  # Names behind its ids.
 
 
 class Columns:
@@ -143,7 +143,7 @@ def _audio_source(
     return AudioSource(content, span), path
 
 
-def _class(classes: list[str], number: Any) -> str:
+def _class(classes: Sequence[str], number: Any) -> str:
     if type(number) is not int or not 0 <= number < len(classes):
         raise RowError(
             f"the label {number!r:.80} is not one of the schema's {len(classes)} classes. Correct it."

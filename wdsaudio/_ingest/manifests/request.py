@@ -73,7 +73,7 @@ class Source:
     preset: Preset | None = None
     header: tuple[str, ...] = ()  # The names that were supplied for a list that has none.
     folders: list[str] | None = None  # Where paths start, if the container says so.
-    classes: Mapping[str, list[str]] = field(default_factory=dict)  # The names behind columns of ids.
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # The names behind columns of ids.
     has_offsets: Callable[[], bool] = lambda: False  # Whether any record has an "offset".
     file: File | None = None  # The list that was read for a folder.
 
