@@ -85,6 +85,12 @@ def test_class_names_that_are_numbers_mean_the_same_in_every_split(tmp_path, out
     assert [fields["label"] for fields in stored(out).values()] == ["10", "2"] * 2
 
 
+@pytest.mark.parametrize("names", [("crane", "crane", "wren"), ("", "crane", "wren")])
+def test_class_ids_stay_where_names_cannot_stand_for_them(tmp_path, out, names):
+    wdsaudio.pack(class_parquet(tmp_path / "a.parquet", [0, 1, 2], names=names), out, shuffle=False)
+    assert [clip["label"] for clip in wdsaudio.Dataset(out)] == [0, 1, 2]
+
+
 def test_commas_part_classes_in_json_as_in_csv(tmp_path):
     write(tmp_path / "a.wav", encoded(0))
     labels = ["dog", "dog,rain", "", "rain, wind"]

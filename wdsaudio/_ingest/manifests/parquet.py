@@ -44,7 +44,9 @@ def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, tuple[str, ..
         features = json.loads((metadata or {})[b"huggingface"])["info"]["features"]
         inner = {k: f[0] if isinstance(f, list) else f.get("feature", f) for k, f in features.items()}
         labels = {k: f for k, f in inner.items() if isinstance(f, dict) and f.get("_type") == "ClassLabel"}
-        return {column: tuple(map(str, feature["names"])) for column, feature in labels.items()}
+        named = {column: tuple(map(str, feature["names"])) for column, feature in labels.items()}
+        # A name that is empty or comes twice cannot stand for its id.
+        return {column: found for column, found in named.items() if len(set(found) - {""}) == len(found)}
     except (LookupError, ValueError, TypeError, AttributeError):
         return {}
 
