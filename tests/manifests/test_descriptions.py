@@ -208,6 +208,8 @@ def as_parquet(records):
     [
         ({"audio_filepath": "a.wav", "offset": 1.5, "duration": 2.0, "text": "hi"}, {}, Span(1.5, 3.5)),
         ({"audio_filepath": "a.wav", "duration": 2.5, "text": "hi"}, {}, None),
+        ({"audio_filename": "a.wav", "onset": 0.5, "offset": 1.5, "event_label": "dog"}, {}, None),
+        ({"audio_filepath": "a.wav", "offset": "", "duration": ""}, {}, None),
         ({"key": "u", "wav": "a.wav", "txt": "hi", "start": 1, "end": 2}, {}, Span(1, 2)),
         ({"ID": "u", "duration": 1, "wav": "$data_root/a.wav", "start": 8, "stop": 9}, {}, Span(8, 9, True)),
         ({"path": "a.wav", "start": 1, "end": 2}, {}, None),

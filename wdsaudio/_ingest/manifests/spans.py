@@ -57,8 +57,8 @@ def frames_span(start: Any, stop: Any) -> Span | None:
 
 
 def _offset_span(offset: Any, duration: Any) -> Span | None:
-    start = 0.0 if offset is None else time_value(offset, "offset")
-    length = 0.0 if duration is None else time_value(duration, "duration")
+    start = 0.0 if offset is None or str(offset) == "" else time_value(offset, "offset")
+    length = 0.0 if duration is None or str(duration) == "" else time_value(duration, "duration")
     return seconds_span(start, start + length if length else None)
 
 
@@ -83,5 +83,5 @@ WHOLE = SpanRule(("", ""), lambda *_: None)  # For a list that could have times,
 def rule_by_keys(keys: Mapping[str, str]) -> SpanRule | None:
     """The rule of the toolkit whose own column names a record has."""
     if "audio_filepath" in keys or "audio_filename" in keys:
-        return NEMO
+        return None if "onset" in keys else NEMO  # After an onset, the offset is where an event ends.
     return SECONDS if "key" in keys and "wav" in keys else None
