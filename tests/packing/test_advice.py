@@ -124,8 +124,17 @@ def test_the_option_in_a_message_cuts_the_clip(caplog, case):
     assert wdsaudio.Dataset("../out")[0]["audio"].shape == (1, 800)
 
 
-def test_a_channel_that_was_only_stored(caplog):
-    follow(caplog, "path,channel\ntwo.wav,1\n", {}, ["format"])
+@pytest.mark.parametrize(
+    ("content", "argument"),
+    [
+        ("path,channel\ntwo.wav,1\n", "format"),
+        (lines({"audio_filepath": "two.wav", "duration": 1, "channel": 1}), "rename"),
+        (lines({"key": "u", "wav": "two.wav", "channel": "A"}), "rename"),
+    ],
+)
+def test_a_channel_that_was_only_stored(caplog, content, argument):
+    follow(caplog, content, {}, [argument])
+    assert wdsaudio.Dataset("../first")[0]["audio"].shape == (2, 8000)
     assert wdsaudio.Dataset("../out")[0]["audio"].shape == (1, 8000)
 
 

@@ -113,7 +113,7 @@ def test_frames_of_an_opus_file_count_at_the_manifest_s_rate(tmp_path, out, opus
     [
         {"wav.scp": "a sph2pipe -f wav -p -c 1 two.wav |\nb sox two.wav -t wav - remix 2 |\n"},
         {"wav.scp": "r two.wav\n", "segments": "a r 0 -1 0\nb r 0 0.1 1\n"},
-        {"metadata.csv": "key,wav,channel\na,two.wav,A\nb,two.wav,B\n"},
+        {"metadata.csv": "key,wav,channel_selector\na,two.wav,A\nb,two.wav,B\n"},
         {"metadata.csv": "id,audio_filepath,channel_selector\na,two.wav,0\nb,two.wav,1\n"},
     ],
 )
@@ -129,7 +129,7 @@ def test_a_row_names_its_channel(tmp_path, out, files):
 
 
 def test_the_channel_that_a_mono_file_came_from_picks_nothing(out):
-    wdsaudio.pack([{"key": "a", "wav": encoded(0), "channel": 1}], out)
+    wdsaudio.pack([{"key": "a", "wav": encoded(0), "channel_selector": 1}], out)
     assert members(out)["a.wav"] == encoded(0)
 
 

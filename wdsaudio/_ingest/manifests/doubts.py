@@ -16,7 +16,7 @@ def doubts(reading: Reading, label_is_described: bool) -> Iterator[str]:
     rows = [row for row in reading.first_rows if isinstance(row, Row)]
     if columns is None or not rows:
         return
-    if columns.rule is None and columns.audio and not request.format:
+    if columns.audio and not columns.channel and (columns.rule or not request.format):
         yield from _unused(columns, rows)
     if request.header or request.renames or (request.preset.headers and request.format != "segments"):
         return
@@ -34,11 +34,14 @@ def doubts(reading: Reading, label_is_described: bool) -> Iterator[str]:
 def _unused(columns: Columns, rows: list[Row]) -> Iterator[str]:
     channel = names.first_of(names.CHANNEL, columns.keys)
     if channel and any(str(row.fields.get(channel)).lower() in ("0", "1", "a", "b") for row in rows):
+        cure = (
+            option("rename", f"{channel}=channel_selector") if columns.rule else option("format", "segments")
+        )
         yield (
             f"The column {channel!r} is only stored, and clips keep all their channels. If it picks one, "
-            f"use {option('format', 'segments')}."
+            f"use {cure}."
         )
-    if {"id", "duration", "start", "stop"} <= columns.spelling.keys():
+    if columns.rule is None and {"id", "duration", "start", "stop"} <= columns.spelling.keys():
         yield f"'start' and 'stop' cut nothing. If they count samples, use {option('format', 'speechbrain')}."
 
 

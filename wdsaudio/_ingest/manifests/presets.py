@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .names import folded
-from .spans import FRAMES, KALDI, NEMO, SECONDS, SpanRule
+from .spans import FRAMES, KALDI, NEMO, SECONDS, WENET, SpanRule
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ PRESETS = {
         Preset("tsv", "\t"),
         Preset("tsv-quoted", "\t", quoted=True),
         Preset("segments", headers=("path,start,end",), times=SECONDS),
-        Preset("wenet", times=SECONDS),
+        Preset("wenet", times=WENET),
         Preset("speechbrain", times=FRAMES),
         Preset("nemo", times=NEMO),
         Preset("kaldi", times=KALDI),

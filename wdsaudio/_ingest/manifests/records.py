@@ -54,7 +54,7 @@ class Columns:
         self._commas = casting.commas if names.is_plural(self.label or "") else "text"
         self.text = names.first_of(names.TEXT, keys)
         self.rule = casting.times(self.spelling) if self.audio or self.by_id else None
-        self.channel = names.first_of(names.CHANNEL, keys) if self.rule else None
+        self.channel = names.first_of(self.rule.channel_columns, keys) if self.rule else None
         self.fields = self._field_names(keep_label=wanted is not None)
 
     def _audio_columns(self) -> list[str]:

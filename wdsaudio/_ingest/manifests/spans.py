@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._base.wording import option
+from .names import CHANNEL
 from .rows import RowError, Span
 
 MAX_TIME = 10**12  # Seconds or frames: far past any recording, and exact as a float.
@@ -19,6 +20,7 @@ class SpanRule:
     columns: tuple[str, str]
     make: Callable[[Any, Any], Span | None]
     unit: str = "seconds"
+    channel_columns: tuple[str, ...] = CHANNEL
 
     def span(self, record: Mapping[str, Any], spelling: Mapping[str, str]) -> Span | None:
         return self.make(*(record.get(spelling.get(name, name)) for name in self.columns))
@@ -76,12 +78,14 @@ def _kaldi_span(start: Any, end: Any) -> Span | None:
 SECONDS = SpanRule(("start", "end"), seconds_span)
 KALDI = SpanRule(("start", "end"), _kaldi_span)
 FRAMES = SpanRule(("start", "stop"), frames_span, "samples")
-NEMO = SpanRule(("offset", "duration"), _offset_span)
-WHOLE = SpanRule(("", ""), lambda *_: None)  # For a list that could have times, and has none.
+# To these toolkits, "channel" is a column like any other.
+WENET = replace(SECONDS, channel_columns=("channel_selector",))
+NEMO = replace(WENET, columns=("offset", "duration"), make=_offset_span)
+WHOLE = replace(NEMO, columns=("", ""), make=lambda *_: None)  # For a NeMo list that has no offsets.
 
 
 def rule_by_keys(keys: Mapping[str, str]) -> SpanRule | None:
     """The rule of the toolkit whose own column names a record has."""
     if "audio_filepath" in keys or "audio_filename" in keys:
         return None if "onset" in keys else NEMO  # After an onset, the offset is where an event ends.
-    return SECONDS if "key" in keys and "wav" in keys else None
+    return WENET if "key" in keys and "wav" in keys else None
