@@ -114,6 +114,8 @@ def test_frames_of_an_opus_file_count_at_the_manifest_s_rate(tmp_path, out, opus
         {"wav.scp": "a sph2pipe -f wav -p -c 1 two.wav |\nb sox two.wav -t wav - remix 2 |\n"},
         {"wav.scp": "r two.wav\n", "segments": "a r 0 -1 0\nb r 0 0.1 1\n"},
         {"metadata.csv": "key,wav,channel_selector\na,two.wav,A\nb,two.wav,B\n"},
+        {"metadata.csv": "key,wav,channel_selector\na,two.wav,0.0\nb,two.wav,1.0\n"},
+        {"metadata.csv": "key,wav,channel_selector\na,two.wav,L\nb,two.wav,R\n"},
         {"metadata.csv": "id,audio_filepath,channel_selector\na,two.wav,0\nb,two.wav,1\n"},
     ],
 )

@@ -18,7 +18,7 @@ from .spans import SpanRule
 from .values import audio_content, checked_label, is_array, json_value, number_array
 
 _ROWS_TO_GIVE_UP_AFTER = 100
-_CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1} | {str(number): number for number in range(64)}
+_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1} | {str(n): n for n in range(64)}
 
 
 class ColumnError(RowError):
@@ -128,7 +128,7 @@ class Columns:
             row.audio["audio" if not row.audio else "meta_audio" if key == "audio" else key] = source
         self.fill(row, record)
         if self.channel:
-            row.channel = _CHANNELS.get(str(record[self.channel]).lower())
+            row.channel = _CHANNELS.get(str(record[self.channel]).lower().removesuffix(".0"))
         row.name = row.name or row.fields.get("path") or _digest(row)
         return row
 
