@@ -137,6 +137,15 @@ def test_three_columns_after_an_id(manifest, data, text, name, values):
     assert column(manifest(text), name) == values
 
 
+@pytest.mark.parametrize(
+    ("speaker", "texts"), [("Ann Lee", ["Good day.", "Come in."]), ("ann", ["yes", "no"])]
+)
+def test_a_speaker_that_repeats_is_not_the_text(manifest, data, speaker, texts):
+    touch(data, "wavs/u0.wav", "wavs/u1.wav")
+    path = manifest("".join(f"u{number}|{speaker}|{text}\n" for number, text in enumerate(texts)))
+    assert (column(path, "text"), column(path, "speaker")) == (texts, [speaker] * 2)
+
+
 def test_ljspeech(manifest, data):
     touch(data, "wavs/x.1.wav", "wavs/x2.wav")
     path = manifest('x.1|"Take 2, file, path|"Take two\nx2|1|one\n', "metadata.csv")

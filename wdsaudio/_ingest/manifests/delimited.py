@@ -227,6 +227,8 @@ def _id_header(sample: list[list[str]], is_ljspeech: bool) -> str:
     # In a script without spaces, one word may be a sentence; but a sentence does not repeat.
     words = all(re.fullmatch(r"[\w.-]+", cell) for cell in second)
     speakers = words and ("".join(second).isascii() or len(set(second)) < len(second))
-    if speakers and (like_sentences(sample[2]) or not is_ljspeech):
+    # One text has one normalized form, so a cell that goes with many is no text.
+    repeats = 2 * len(set(second)) <= len(set(sample[2]))
+    if repeats or (speakers and (like_sentences(sample[2]) or not is_ljspeech)):
         return "id,speaker,text"
     return "id,text,normalized_text"
