@@ -32,6 +32,8 @@ def open_delimited(request: Request) -> Source:
         separator = _separator(filled, request)
         if not supplied:
             supplied, preset = _layout(_sample(filled, separator), request)
+            if separator == "," and supplied[2:]:
+                _refuse_commas_of_sentences(filled, request)
         table = _table(request, separator, supplied, hinted, "")
     form = f"text with {_WORDS.get(table.delimiter, repr(table.delimiter))} between columns"
     return Source(form if table.columns[1:] else "text", table.records(request), preset, supplied)
@@ -171,6 +173,15 @@ def _separator(lines: list[str], request: Request) -> str:
     )
     split = request.header[1:] or not (one_name or is_in_names(BLANKS))
     return BLANKS if split else "|"
+
+
+def _refuse_commas_of_sentences(lines: list[str], request: Request) -> None:
+    """In "a.wav,Yes, sir", the space shows that the second comma is not like the first."""
+    if line := next((line for line in lines if re.match(r'[^,"]+,[^\s,"][^,"]*, ', line)), None):
+        raise ManifestError(
+            f"{request.file}: {line!r:.200} seems to have a comma inside a cell. Put quotes around such "
+            f"cells, or name the columns, as in {option('header', 'path,speaker,text')}."
+        )
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
