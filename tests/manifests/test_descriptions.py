@@ -207,7 +207,6 @@ def as_parquet(records):
     ("record", "options", "span"),
     [
         ({"audio_filepath": "a.wav", "offset": 1.5, "duration": 2.0, "text": "hi"}, {}, Span(1.5, 3.5)),
-        ({"audio_filepath": "a.wav", "duration": 2.5, "text": "hi"}, {}, None),
         ({"audio_filename": "a.wav", "onset": 0.5, "offset": 1.5, "event_label": "dog"}, {}, None),
         ({"audio_filepath": "a.wav", "offset": "", "duration": ""}, {}, None),
         ({"key": "u", "wav": "a.wav", "txt": "hi", "start": 1, "end": 2}, {}, Span(1, 2)),
@@ -247,3 +246,10 @@ def test_the_same_rows_in_any_container(data, record, options, span):
 )
 def test_times_still_cut_when_an_option_replaces_a_toolkit_s_column(manifest, record, options):
     assert rows(manifest(json.dumps(record)), **options)[0].audio["audio"].span == Span(1, 3)
+
+
+def test_nemo_durations_without_offsets_cut_only_in_parquet(data):
+    records = [{"audio_filepath": "a.wav", "duration": 2.5}]
+    contents = json.dumps(records), as_csv(records), as_parquet(records)
+    spans = [rows(write(data / "list", content))[0].audio["audio"].span for content in contents]
+    assert spans == [None, None, Span(0, 2.5)]

@@ -35,7 +35,7 @@ def parquet_parts(folder: str) -> list[File]:
 def open_parquet(files: list[File]) -> Source:
     classes: dict[str, tuple[str, ...]] = {}
     records = (record for file in files for record in _records(file, classes))
-    return Source("parquet", records, classes=classes)
+    return Source("parquet", records, classes=classes, has_offsets=lambda: True)  # So durations always cut.
 
 
 def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, tuple[str, ...]]:
