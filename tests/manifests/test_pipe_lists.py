@@ -146,6 +146,19 @@ def test_a_speaker_that_repeats_is_not_the_text(manifest, data, speaker, texts):
     assert (column(path, "text"), column(path, "speaker")) == (texts, [speaker] * 2)
 
 
+@pytest.mark.parametrize(
+    ("texts", "normalized"),
+    [
+        (["Yes.", "No.", "Stop."], ["Yes.", "No.", "Stop."]),
+        (["今天天气很好", "我们在车站见", "今天天气很好"], ["jin tian tian", "wo men zai", "jin tian tian"]),
+    ],
+)
+def test_a_sentence_without_spaces_is_not_a_speaker(manifest, data, texts, normalized):
+    touch(data, "wavs/u0.wav", "wavs/u1.wav", "wavs/u2.wav")
+    path = manifest("".join(f"u{n}|{texts[n]}|{normalized[n]}\n" for n in range(3)))
+    assert (column(path, "text"), column(path, "normalized_text")) == (texts, normalized)
+
+
 def test_ljspeech(manifest, data):
     touch(data, "wavs/x.1.wav", "wavs/x2.wav")
     path = manifest('x.1|"Take 2, file, path|"Take two\nx2|1|one\n', "metadata.csv")

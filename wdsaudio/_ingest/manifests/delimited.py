@@ -236,7 +236,7 @@ def _id_header(sample: list[list[str]], is_ljspeech: bool) -> str:
     if len(sample) == 2:
         return "id,text" if is_ljspeech or like_sentences(second) else "id,label"
     # In a script without spaces, one word may be a sentence; but a sentence does not repeat.
-    words = all(re.fullmatch(r"[\w.-]+", cell) for cell in second)
+    words = all(re.fullmatch(r"[\w.-]+", cell) for cell in second) and not like_sentences(second)
     speakers = words and ("".join(second).isascii() or len(set(second)) < len(second))
     # One text has one normalized form, so a cell that goes with many is no text.
     repeats = 2 * len(set(second)) <= len(set(sample[2]))
