@@ -210,7 +210,7 @@ def as_parquet(records):
         ({"audio_filename": "a.wav", "onset": 0.5, "offset": 1.5, "event_label": "dog"}, {}, None),
         ({"audio_filepath": "a.wav", "offset": "", "duration": ""}, {}, None),
         ({"key": "u", "wav": "a.wav", "txt": "hi", "start": 1, "end": 2}, {}, Span(1, 2)),
-        ({"ID": "u", "duration": 1, "wav": "$data_root/a.wav", "start": 8, "stop": 9}, {}, Span(8, 9, True)),
+        ({"ID": "u", "duration": 9, "wav": "$data_root/a.wav", "start": 8, "stop": 9}, {}, Span(8, 9, True)),
         ({"path": "a.wav", "start": 1, "end": 2}, {}, None),
         ({"path": "a.wav", "start": 1, "end": 2}, {"format": "segments"}, Span(1, 2)),
         ({"wav": "a.wav", "labels": "dog,rain"}, {}, None),
@@ -253,3 +253,9 @@ def test_nemo_durations_without_offsets_cut_only_in_parquet(data):
     contents = json.dumps(records), as_csv(records), as_parquet(records)
     spans = [rows(write(data / "list", content))[0].audio["audio"].span for content in contents]
     assert spans == [None, None, Span(0, 2.5)]
+
+
+@pytest.mark.parametrize(("start", "stop"), [(12, 14), (0.5, 2.5)])
+def test_times_in_the_unit_of_the_duration_are_not_speechbrain_s(manifest, start, stop):
+    record = {"ID": "u", "wav": "a.wav", "duration": 2, "start": start, "stop": stop}
+    assert rows(manifest(json.dumps(record)))[0].audio["audio"].span is None

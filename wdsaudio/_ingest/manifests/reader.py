@@ -24,7 +24,7 @@ from .request import Request, Source, checked_request
 from .rows import BadRow, Records, Row, RowError, peeked, some
 from .sources import open_iterable, open_source
 from .spans import NEMO, WHOLE, SpanRule, rule_by_keys
-from .speechbrain import plain_entry
+from .speechbrain import is_speechbrain, plain_entry
 from .templates import Template
 from .values import is_array
 
@@ -189,7 +189,7 @@ def _preset(request: Request, source: Source, first: Mapping[str, Any]) -> Prese
                 f"{option('join')} and {option('rename')}."
             )
     preset = request.preset if request.preset.name else source.preset or request.preset
-    if not preset.name and {"ID", "duration"} <= first.keys() and not rule_by_keys(dict.fromkeys(keys, "")):
+    if not preset.name and is_speechbrain(first) and not rule_by_keys(dict.fromkeys(keys, "")):
         preset = PRESETS["speechbrain"]
     if (request.audio_path or request.renames) and not (preset.times or request.preset.separators):
         # These options may replace the very column by which a toolkit's rows are known.

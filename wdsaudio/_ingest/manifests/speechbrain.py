@@ -1,11 +1,23 @@
 """SpeechBrain's lists: start and stop count samples, and paths begin with a placeholder."""
 
+import math
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from .rows import BadRow, Entry
 
 _ROOT = re.compile(r"\A(?:\$data_(?:root|folder)|\{data_(?:root|folder)\})/+")
+
+
+def is_speechbrain(record: Mapping[str, Any]) -> bool:
+    """Known by its columns, unless start and stop lie about `duration` apart, and so are not samples."""
+    if not {"ID", "duration"} <= record.keys():
+        return False
+    try:
+        return not math.isclose(record["stop"] - record["start"], record["duration"], rel_tol=0.1)
+    except (KeyError, TypeError, OverflowError):
+        return True
 
 
 def plain_entry(entry: Entry) -> Entry:
