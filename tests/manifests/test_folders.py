@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+import soundfile
 
+import wdsaudio
 from tests.manifests.helpers import column, faults, fields, rows, touch, write
 from wdsaudio import ManifestError
 
@@ -92,3 +94,10 @@ def test_real_corpora(source, root, count, field):
     values = column(AUDIO / source, field, root=root and AUDIO / root)
     assert len(values) == count
     assert all(isinstance(value, str) and value for value in values)
+
+
+def test_a_folders_table_is_found_in_any_letter_case(tmp_path):
+    soundfile.write(tmp_path / "a.wav", [0.5] * 80, 8000)
+    (tmp_path / "Metadata.CSV").write_text("file_name,text\na.wav,hello\n")
+    wdsaudio.pack(tmp_path, tmp_path.parent / "cased")
+    assert wdsaudio.Dataset(tmp_path.parent / "cased")[0]["text"] == "hello"

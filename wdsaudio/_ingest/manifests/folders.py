@@ -70,7 +70,7 @@ def _is_by_class(top: str) -> bool:
     classes: set[str] = set()
     depths, transcribed, lists = set(), False, list[str]()
     for below, names in _walk(top):
-        if description := next((name for name in DESCRIPTIONS if name in names), None):
+        if description := next((name for name in names if name.lower() in DESCRIPTIONS), None):
             raise ManifestError(
                 f"{top} holds the manifest {os.path.join(top, *below, description)}. Pack that, "
                 f"or pass over it. {choices}"

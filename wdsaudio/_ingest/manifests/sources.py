@@ -96,7 +96,9 @@ def _description(request: Request) -> File | None:
     names: tuple[str, ...] = ("wav.scp",) if request.format == "kaldi" else folders.DESCRIPTIONS
     if os.path.isdir(top.below("audio").location):
         names += ("transcripts.txt",)  # Multilingual LibriSpeech.
-    return next((file for file in map(top.below, names) if os.path.isfile(file.location)), None)
+    present = {name.lower(): name for name in sorted(os.listdir(top.location))}
+    files = (top.below(present[name]) for name in names if name in present)
+    return next((file for file in files if os.path.isfile(file.location)), None)
 
 
 def _refuse_unused(request: Request, opener: Opener | None) -> None:
