@@ -79,8 +79,8 @@ class Locator:
         starts = [index.starts[: len(index.shards)] for index in indexes]
         self._first_clips = np.concatenate(starts).astype(np.int64) | self._datasets << SOURCE_SHIFT
         self._widths = np.array([len(index.schema.members) for index in indexes])
-        self._page_clips = np.array([shard.page_clips for index in indexes for shard in index.shards])
-        self.largest_page = max(shard.page_size for index in indexes for shard in index.shards)
+        self._page_clips = np.concatenate([index.of_shards("page_clips") for index in indexes])
+        self.largest_page = max(int(index.of_shards("page_size").max()) for index in indexes)
 
     def addresses(self, clips: Ints) -> Addresses:
         stored, origins, frames = clips.copy(), np.zeros(len(clips), np.int64), np.full(len(clips), -1)

@@ -13,7 +13,7 @@ def block_bounds(index: Index) -> Ints:
 
     A block is a page of the index. A small dataset has smaller ones, so that every rank still gets many.
     """
-    page_clips = np.array([shard.page_clips for shard in index.shards])
+    page_clips = index.of_shards("page_clips")
     pieces = max(1, _FEWEST_BLOCKS * BLOCK_BYTES // index.size)
     block_clips = -(-page_clips // pieces)
     starts = np.array(index.starts)

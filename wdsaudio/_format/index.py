@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from .._base.errors import DataError, NotFoundError
+from .._base.hashing import Ints
 from .._base.wording import command
 from .._storage import Store
 from .checks import read_checked
@@ -34,10 +37,21 @@ class Index:
     def location(self) -> str:
         return self.store.locate(self.name)
 
+    def of_shards(self, field: str) -> Ints:
+        """One of the shards' numbers, as an array."""
+        if field not in self._arrays:
+            values = map(itemgetter(Shard._fields.index(field)), self.shards)
+            self._arrays[field] = np.fromiter(values, np.int64, len(self.shards))
+        return self._arrays[field]
+
+    @cached_property
+    def _arrays(self) -> dict[str, Ints]:
+        return {}
+
     @cached_property
     def starts(self) -> list[int]:
         """The number of each shard's first clip, then the total."""
-        return list(accumulate((shard.clips for shard in self.shards), initial=0))
+        return [0, *self.of_shards("clips").cumsum().tolist()]
 
     @property
     def clips(self) -> int:
@@ -62,7 +76,7 @@ class Index:
 
     @cached_property
     def size(self) -> int:
-        return sum(shard.size for shard in self.shards)
+        return sum(self.of_shards("size").tolist())
 
     @cached_property
     def remote(self) -> bool:
@@ -133,7 +147,7 @@ def _read_index(store: Store, name: str) -> Index:
         ) from None
     try:
         return _parse(store, name, json.loads(bytes(data)))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise DataError(
             f"{location} is damaged or is not a wdsaudio index ({type(error).__name__}: {error}). "
             f"Restore it from a copy, or index the shards again with {command('index')}."

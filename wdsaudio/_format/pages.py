@@ -173,7 +173,7 @@ class Page:
     @property
     def weight(self) -> int:
         """About the bytes of memory that it takes."""
-        return weight_of(self._binary_bytes + self._text_bytes, len(self.keys), len(self.fields))
+        return int(weight_of(self._binary_bytes + self._text_bytes, len(self.keys), len(self.fields)))
 
     def keep_fields(self, names: Collection[str] | None) -> None:
         """Let go of the fields that nobody will ask for. None keeps all."""
@@ -227,7 +227,8 @@ def records_of(pages: Sequence[Page], page_of: Ints, numbers: Ints) -> tuple[NDA
     return records, 8 * at_every_byte("<u4")[firsts + 4].astype(np.int64)
 
 
-def weight_of(size: int, clips: int, fields: int) -> int:
+def weight_of(size: Any, clips: Any, fields: int) -> Any:
+    """The memory that a page takes, or that each of an array of pages takes."""
     return size + _OBJECT_BYTES * (16 + clips * (1 + fields))
 
 

@@ -49,13 +49,14 @@ def open_readers(
 
 def _page_bytes(selection: Selection, fields: int, buffered_clips: int) -> int:
     """Room for the pages of a few shuffle buffers, or every clip would read its page again."""
-    shards = selection.index.shards
-    pages = sum(shard.pages for shard in shards)
+    page_clips, page_sizes = map(selection.index.of_shards, ("page_clips", "page_size"))
+    counts = -(-selection.index.of_shards("clips") // page_clips)
+    pages = int(counts.sum())
     kept = min(
         max(_FEWEST_PAGES, 3 * buffered_clips * pages // max(1, len(selection))),
         _FEWEST_PAGES + 3 * buffered_clips,
     )
-    weight = sum(shard.pages * weight_of(shard.page_size, shard.page_clips, fields) for shard in shards)
+    weight = int((counts * weight_of(page_sizes, page_clips, fields)).sum())
     return 2 * weight * kept // pages  # Twice, for annotated fields.
 
 
