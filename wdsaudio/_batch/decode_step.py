@@ -55,6 +55,11 @@ class Decode:
         self._seed, self._epoch = seed, 0
 
     def set_epoch(self, epoch: int) -> None:
+        """With a `seed`, gives each epoch crops of its own. Call it before the epoch's workers start.
+
+        Args:
+            epoch: The epoch, from 0.
+        """
         self._epoch = epoch
 
     def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
