@@ -22,4 +22,4 @@ def test_storage_is_blamed_only_when_it_costs_a_fifth(stored, limit):
 
 def test_bench_refuses_bad_settings_without_a_traceback(packed, capsys):
     status, _, err = command(capsys, "bench", packed(64), "--batch-size", "0")
-    assert status == 1 and "batch_size must be" in err and "Traceback" not in err
+    assert status == 1 and "--batch-size must be" in err and "Traceback" not in err

@@ -220,7 +220,7 @@ def test_a_blip_at_the_first_fetch_of_credentials_is_retried(role, website, scri
 def test_having_no_credentials_is_soon_final(role):
     store, service = role
     service.set(failure_rate=1, faults=["404"])
-    with pytest.raises(StorageError, match=r"no credentials.*'anon': True"):
+    with pytest.raises(StorageError, match=r'no credentials.*"anon": True'):
         store.read("a")
     assert len(service.traffic()) == 4
 

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from .arguments import whole
+from .wording import option_name
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,7 +20,7 @@ _BYTES_A_WORKER = 32 << 20
 def worker_count(num_workers: int | None) -> int:
     if num_workers is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, whole("num_workers", num_workers, 0, MAX_WORKERS))
+    return max(1, whole(option_name("num_workers"), num_workers, 0, MAX_WORKERS))
 
 
 def map_in_order(

@@ -35,6 +35,15 @@ def option_name(name: str) -> str:
     return option(name).removesuffix("=")
 
 
+def storage_option(name: str | None = None, *, on: bool = False) -> str:
+    """`storage_options["region"]` or `--storage-option region`; with `on`, the way to turn it on."""
+    if _in_a_command:
+        return "--storage-option" + (f" {name}" if name else "") + ("=true" if on else "")
+    if on:
+        return f'storage_options={{"{name}": True}}'
+    return f'storage_options["{name}"]' if name else "storage_options"
+
+
 def command(name: str) -> str:
     """`wdsaudio.merge()` or `wdsaudio merge`."""
     return f"`wdsaudio {name}`" if _in_a_command else f"wdsaudio.{name}()"

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
+from .._base.arguments import refuse, whole
+from .._base.threads import MAX_WORKERS
 from .info import Sources
 from .options import StorageOptions, parse_storage_options
 from .terminal import say
 
 _ADVICE = {
     "decoding": "More cores help. So does packing with --codec wav and --sample-rate, at the cost of space.",
-    "storage": "Use cache_dir, faster storage, or a smaller codec (--codec flac or opus).",
+    "storage": "Give the Loader a cache_dir, or use faster storage, or pack with --codec flac or opus.",
 }
 
 
@@ -27,12 +29,23 @@ def bench(
     storage_options: StorageOptions = None,
 ) -> None:
     """Time loading a dataset, and say whether storage or decoding limits it."""
+    from .._batch.fitting import to_frames
     from .._dataset.dataset import Dataset
     from .._loader.diagnosis import diagnose
 
     dataset = Dataset(sources, parse_storage_options(storage_options))
     dataset._require_audio("`wdsaudio bench`")
     crops = batch_seconds is None
+    # The Loader checks these too, but its messages name Python's arguments.
+    whole("--batch-size", batch_size)
+    whole("--sample-rate", sample_rate, 1_000, 768_000)
+    whole("--num-workers", num_workers, 0, MAX_WORKERS)
+    if batch_seconds is None:
+        to_frames("--seconds", seconds, sample_rate)
+    else:
+        to_frames("--batch-seconds", batch_seconds, sample_rate)
+        longest = dataset.durations.max()
+        refuse(longest > batch_seconds, f"The longest clip takes {longest:.2f} s. Raise --batch-seconds.")
     diagnosis = diagnose(
         dataset,
         duration,

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from .._base.errors import SettingsError
+from .._base.wording import storage_option
 from .aws_config import aws_file, profile_name
 from .client import Doubtful, Transient
 from .credentials import Credentials
@@ -43,7 +44,7 @@ class Profile:
         if credentials is None:  # So it is too when the machine's role was asked for and did not answer.
             raise Doubtful(
                 f"the AWS profile {self._name!r} has no credentials. Run aws configure, or for a public "
-                "bucket pass storage_options={'anon': True}."
+                f"bucket pass {storage_option('anon', on=True)}."
             )
         frozen = self._ask(credentials.get_frozen_credentials)
         return Credentials.of_s3(frozen.access_key, frozen.secret_key, frozen.token)

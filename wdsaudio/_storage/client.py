@@ -61,7 +61,7 @@ class Client(Protocol):
 
 TLS_FAILED = (
     "the TLS handshake failed. Check http:// against https://, and for a private authority set "
-    "SSL_CERT_FILE, or pass storage_options={'client_options': {'root_certificate': PEM}}."
+    "SSL_CERT_FILE, or root_certificate in the storage option client_options."
 )
 _PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 _MARKUP = re.compile(rb"\s*<")

@@ -9,6 +9,7 @@ from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from .._base.errors import SettingsError
+from .._base.wording import storage_option
 from .credentials import Credentials
 from .locations import Url
 from .options import Options
@@ -47,7 +48,9 @@ def bucket_config(origin: Url, options: Options) -> dict[str, Any]:
         if value is not None:
             config[aliases.get(short, short)] = value
     if origin.login:
-        raise SettingsError(f"{origin} has a login in its URL. Pass credentials in storage_options instead.")
+        raise SettingsError(
+            f"{origin} has a login in its URL. Pass credentials in {storage_option()} instead."
+        )
     if origin.scheme == "az" and (signature := origin.query or options.query):
         config["sas_key"] = signature
     key = "base_url" if origin.scheme == "gs" else "endpoint"
@@ -97,7 +100,9 @@ def connect(
         raise
     except (BaseError, ValueError, TypeError) as error:
         cause = options.scrub(error)
-    raise SettingsError(f"Cannot set up a client for {origin}: {cause}. Check the URL and storage_options.")
+    raise SettingsError(
+        f"Cannot set up a client for {origin}: {cause}. Check the URL and {storage_option()}."
+    )
 
 
 def _check(origin: Url, config: dict[str, Any]) -> None:

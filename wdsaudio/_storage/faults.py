@@ -4,6 +4,7 @@ import re
 
 from obstore.exceptions import InvalidPathError
 
+from .._base.wording import storage_option
 from .client import TLS_FAILED, Doubtful, Fault, Missing, PastEnd, Transient, status_fault
 from .options import Options
 
@@ -14,13 +15,9 @@ _EMPTY_RANGE = re.compile(r'error: Wanted range starting at|CONTENT_RANGE header
 _TOKEN_REQUEST = re.compile(
     r"/latest/(api/token|meta-data)|/computeMetadata/|/oauth2/|TokenRequest|Error performing token request"
 )
-_NO_CREDENTIALS = (
-    "no credentials were found, or they were refused. Set the provider's standard variables or pass "
-    "storage_options; for a public bucket, {'anon': True}. AWS profiles and SSO need wdsaudio[aws]."
-)
 _NO_LENGTH = "the answer had no Content-Length, so its end could not be checked"
 _KNOWN: dict[str, tuple[type[Fault], str]] = {
-    "BareRedirect": (Fault, "the bucket is in another region. Set AWS_REGION or storage_options['region']."),
+    "BareRedirect": (Fault, "the bucket is in another region. Set AWS_REGION or the storage option region."),
     "InvalidCertificate": (Fault, TLS_FAILED),
     "InvalidContentType": (Fault, TLS_FAILED),
     "TimedOut": (Transient, "the server stalled"),
@@ -42,7 +39,11 @@ def classify(error: Exception, options: Options, has_worked: bool) -> Fault:
         # A service that is busy, or that has given credentials before, has an outage like any other.
         if has_worked or isinstance(answered, Transient):
             return Transient("credentials could not be fetched")
-        return Doubtful(_NO_CREDENTIALS)
+        return Doubtful(
+            "no credentials were found, or they were refused. Set the provider's standard variables, or for "
+            f"a public bucket pass {storage_option('anon', on=True)}. AWS profiles and SSO need "
+            "wdsaudio[aws]."
+        )
     if answered:
         return answered
     if isinstance(error, FileNotFoundError):  # Azure deletes in batches, whose errors have no status.

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from .._base.errors import SettingsError
+from .._base.wording import storage_option
 from .client import Answer, Fault, Missing, PastEnd, Transient, Unsupported, status_fault
 from .locations import Url
 from .options import Options
@@ -80,7 +81,7 @@ class FsspecClient:
                 raise status_fault(status) from None
             cause = f"{type(error).__name__}: {self._options.scrub(error)}"
             if isinstance(error, _LASTING):
-                raise Fault(f"{cause}. Check the URL, its permissions and storage_options.") from None
+                raise Fault(f"{cause}. Check the URL, its permissions and {storage_option()}.") from None
             raise Transient(cause) from None
 
     def _kind(self) -> Any:

@@ -75,7 +75,7 @@ class ObjectClient:
             except (AlreadyExistsError, PreconditionError):
                 raise Refused from None
             except NotImplementedError:
-                raise Unsupported("storage_options turn conditional writes off") from None
+                raise Unsupported("the storage options turn conditional writes off") from None
 
     def names(self, path: str) -> list[str]:
         if names := self._list(path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._base.errors import SettingsError
+from .._base.wording import storage_option
 
 
 def _seconds(name: str, value: Any) -> float:
@@ -14,7 +15,7 @@ def _seconds(name: str, value: Any) -> float:
             return float(value)
     except (TypeError, ValueError):
         pass
-    raise SettingsError(f"storage_options[{name!r}] must be a number of seconds above zero; got {value!r}.")
+    raise SettingsError(f"{storage_option(name)} must be a number of seconds above zero; got {value!r}.")
 
 
 def _mapping(name: str, value: Any) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def _mapping(name: str, value: Any) -> dict[str, Any]:
     # One pair as text, which is all that a command line can give.
     if isinstance(value, str) and (pair := re.fullmatch(r"([\w-]+): *(.*)", value, re.DOTALL)):
         return {pair[1]: pair[2]}
-    raise SettingsError(f"storage_options[{name!r}] must be a dict, or one pair written as 'Name: value'.")
+    raise SettingsError(f"{storage_option(name)} must be a dict, or one pair written as 'Name: value'.")
 
 
 def _texts(value: Any) -> Iterator[str]:

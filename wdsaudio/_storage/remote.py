@@ -11,6 +11,7 @@ from functools import partial
 from typing import BinaryIO, TypeVar
 
 from .._base.errors import NotFoundError, StorageError
+from .._base.wording import storage_option
 from .backend import Bytes, Writer
 from .cancel import check_cancelled, pause
 from .client import Answer, Client, Doubtful, Fault, Missing, PastEnd, Refused, Transient, Unsupported
@@ -193,7 +194,7 @@ class Remote:
             if left <= 0:
                 raise StorageError(
                     f"Cannot {verb} {place} after retrying for {self._deadline:g} s: {cause}. Check the "
-                    "endpoint and the network, or raise storage_options['retry_deadline']."
+                    f"endpoint and the network, or raise {storage_option('retry_deadline')}."
                 )
             asked = min(asked, allowance)
             allowance -= asked

@@ -16,6 +16,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 import urllib3
 
 from .._base.errors import SettingsError
+from .._base.wording import storage_option
 from .client import Answer, Fault, Transient, refuse_page, status_fault
 from .compression import compression
 from .locations import WEB, Url
@@ -149,6 +150,6 @@ def _private_headers(origin: Url, options: Options) -> dict[str, str]:
         text = value.decode("latin-1") if isinstance(value, bytes) else value
         if not (isinstance(text, str) and text.isprintable() and _HEADER_NAME.fullmatch(name)):
             raise SettingsError(
-                f"A header for {origin} is not plain text on one line. Check storage_options['headers']."
+                f"A header for {origin} is not plain text on one line. Check {storage_option('headers')}."
             )
     return headers
