@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ._loader.loader import Loader
     from ._plan.rows import Groups, Packed, Partner
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Collate",
