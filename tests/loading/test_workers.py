@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from itertools import islice
 from pathlib import Path
 
@@ -67,6 +68,14 @@ def test_a_kept_batch_or_a_view_of_it_is_never_overwritten(packed):
     ]
     list(loader)
     assert all((view == copy.numpy()).all() for view, copy in kept)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_loader_lets_go_of_the_audio_that_it_has_delivered(packed, workers):
+    delivered = []
+    for batch in wdsaudio.Loader(packed(101), 2, seconds=0.05, columns=["label"], num_workers=workers):
+        delivered.append(weakref.ref(batch["audio"]))
+        assert sum(audio() is not None for audio in delivered) <= 1 + workers
 
 
 def test_prefetch_is_bounded_and_not_counted(packed):

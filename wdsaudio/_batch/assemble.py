@@ -138,8 +138,8 @@ class Assembler:
         return self._built(filled, self._from_arrays(filled, known), slice(None), known)
 
     def complete(self, outline: Built, audio: list[torch.Tensor]) -> Built:
-        batch = outline.batch
-        batch |= self._audio_columns(audio)
+        # A new dict: an outline lives as long as all that was prepared with it, and must not hold the audio.
+        batch = outline.batch | self._audio_columns(audio)
         if self._packed == "audio":
             batch |= packed_keys(
                 round_up(np.asarray(batch["lengths"]), self._fitting.multiple), self._buffers
@@ -149,8 +149,6 @@ class Assembler:
 
     def _with_leading_steps(self, built: Built, batch: Any) -> Built:
         batch, generators = self._transforming.in_worker(batch, built.context, built.draws)
-        if batch is built.batch and generators is None:
-            return built
         return built._replace(batch=batch, generators=generators)
 
     def _known(self, filled: Filled) -> Known:
