@@ -192,3 +192,10 @@ def test_ctrl_c_and_sigkill_leave_no_noise_process_or_shared_memory(packed, tmp_
     while any(running(int(pid)) for pid in workers):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_changing_lengths_in_place_leaves_source_lengths_alone(packed):
+    batch = next(iter(wdsaudio.Loader(packed(8), 4, num_workers=0)))
+    before = batch["source_lengths"].clone()
+    batch["lengths"] //= 160
+    assert torch.equal(batch["source_lengths"], before)

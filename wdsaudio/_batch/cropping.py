@@ -41,7 +41,7 @@ def crops_of(
 ) -> Crops:
     """Crops of `wanted` frames, or whole clips for None. They start on a multiple of `step`."""
     if wanted is None:
-        return Crops(totals, np.zeros_like(totals), totals)
+        return Crops(totals, np.zeros_like(totals), totals.copy())  # Each becomes a tensor of the batch.
     steps = np.maximum(totals - wanted, 0) // step
     if rule == "random":
         chosen = (draws % (steps + 1).astype(np.uint64)).astype(np.int64)
