@@ -16,6 +16,7 @@ import torch
 
 import wdsaudio
 from tests.loading.data import add_noise, assert_same, keys_of
+from wdsaudio._runtime.threads import Threads
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
 SETTINGS = {"batch_size": 2, "seconds": 0.05, "sample_rate": 11025, "transform": add_noise}
@@ -199,3 +200,14 @@ def test_changing_lengths_in_place_leaves_source_lengths_alone(packed):
     before = batch["source_lengths"].clone()
     batch["lengths"] //= 160
     assert torch.equal(batch["source_lengths"], before)
+
+
+def test_threads_that_are_closed_before_their_first_task_do_not_hang():
+    threads = Threads(abs, 2, 2, None)
+
+    def tasks():
+        threads.close()  # As a signal handler does while the first batches are prepared.
+        yield -1
+
+    with pytest.raises(RuntimeError, match="closed"):
+        next(threads.run(tasks()))

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
+_CLOSED = "The loader was closed while its loop waited for a batch."
 _Jobs = SimpleQueue[tuple[Any, SimpleQueue[tuple[Any, BaseException | None]]] | None]
 
 
@@ -56,6 +57,8 @@ class Threads(Generic[S, T]):
     def _submit(self, task: S) -> Callable[[], T]:
         answer: SimpleQueue[tuple[T, BaseException | None]] = SimpleQueue()
         self._jobs.put((task, answer))
+        if not self._end.alive:  # Asked after the put, so that `_end` either answers the job or is seen here.
+            raise RuntimeError(_CLOSED)
         if self._unstarted:
             self._unstarted.pop().start()
         return partial(_result, answer)
@@ -86,7 +89,7 @@ def _serve(jobs: _Jobs, work: Callable[[Any], Any], begin: Callable[[], None] | 
 def _end(jobs: _Jobs, threads: list[threading.Thread]) -> None:
     with suppress(Empty):
         while job := jobs.get_nowait():
-            job[1].put((None, RuntimeError("The loader was closed while another thread waited for a batch.")))
+            job[1].put((None, RuntimeError(_CLOSED)))
     for _ in threads:
         jobs.put(None)
     for thread in threads:
