@@ -17,7 +17,7 @@ from .assemble import Assembler, Built, Filled
 from .buffers import Buffers
 from .cropping import Crops, Cut, cuts_of
 from .fields import Fields
-from .fill import Damage, Filler, Floats, move
+from .fill import Damage, Floats, ReadRunner, move
 from .gather import Gathered, Gatherer
 from .locating import Fetched, Locator, PageList
 from .resolve import Reads, Resolved, Resolver, clips_of, reads_of
@@ -56,7 +56,7 @@ class BatchBuilder:
         self.sample_rate = resolver.fitting.sample_rate
         self._resolver, self._fields, self._skip = resolver, fields, skip
         self._gatherer = Gatherer(locator, fields, resolver.tracks)
-        self._filler = Filler(locator, resolver.tracks, self.sample_rate, exact_crops)
+        self._runner = ReadRunner(locator, resolver.tracks, self.sample_rate, exact_crops)
         self._gathered = {
             name: assembler.takes_array(name) for name in fields.values if fields.is_small(name)
         }
@@ -108,7 +108,7 @@ class BatchBuilder:
         if prepared is None:
             return Built.empty(task.planned, skipped)
         arrays, tensors = self._outputs(prepared)
-        damage = self._filler.audio(prepared.resolved, prepared.reads, arrays, stop) if arrays else {}
+        damage = self._runner.audio(prepared.resolved, prepared.reads, arrays, stop) if arrays else {}
         if prepared.outline and not damage and not skipped:
             return self.assembler.complete(prepared.outline, tensors)
         others = self._other_columns(prepared, damage, stop)
@@ -137,7 +137,7 @@ class BatchBuilder:
     ) -> Filled:
         resolved, rows, shapes = prepared.resolved, prepared.rows, prepared.reads.shapes
         columns = {name: values[rows] for name, values in prepared.gathered.columns.items()}
-        shard_of = partial(self._filler.shard_of, resolved.clips[0], rows.start)
+        shard_of = partial(self._runner.shard_of, resolved.clips[0], rows.start)
         return Filled(
             planned, audio, shapes[0][-1] if shapes else None, columns, others, resolved.draws[rows], shard_of
         )
@@ -156,7 +156,7 @@ class BatchBuilder:
             outcomes[at] = ahead[0] if fetched and (ahead := fetched[first]) else outcomes[at]
         missing = [at for at, page in enumerate(outcomes) if page is None]
         for at, outcome in zip(
-            missing, self._filler.each(partial(self._try_page, wanted), missing, stop), strict=True
+            missing, self._runner.each(partial(self._try_page, wanted), missing, stop), strict=True
         ):
             outcomes[at] = outcome
         pages = [page for page in outcomes if isinstance(page, Page)]
@@ -225,7 +225,7 @@ class BatchBuilder:
             if fields.names[name] not in gathered.columns
         }
         for member, name in enumerate(fields.arrays, len(fields.audio)):
-            others[name], broken = self._filler.arrays(clips, rows, member, stop)
+            others[name], broken = self._runner.arrays(clips, rows, member, stop)
             damage.update(broken | damage)
         declared = [name for name in others if fields.is_declared(name)]
         for row, cut in enumerate(self._cuts(prepared) if declared else (), rows.start):
@@ -233,7 +233,7 @@ class BatchBuilder:
                 for name in declared if row not in damage else ():
                     others[name][row - rows.start] = fields.fit(name, others[name][row - rows.start], cut)
             except DataError as error:
-                damage[row] = self._filler.blame(clips, row, error)
+                damage[row] = self._runner.blame(clips, row, error)
         return {fields.names[name]: values for name, values in others.items()}
 
     def _cuts(self, prepared: Prepared) -> Sequence[Cut | None]:

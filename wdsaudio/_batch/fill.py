@@ -37,7 +37,7 @@ class _Member(NamedTuple):
     held: Any
 
 
-class Filler:
+class ReadRunner:
     def __init__(self, locator: Locator, tracks: Tracks, sample_rate: int, exact: bool) -> None:
         self._locator, self._tracks = locator, tracks
         self._sample_rate, self._exact = sample_rate, exact
@@ -75,9 +75,9 @@ class Filler:
         some = clips.take(rows)
         places = np.empty(len(some.rows), _kernel.PLACE)
         place_members(places, some, member)
-        rooms = round_up(places["size"], 64)
-        memory = np.empty(rooms.sum(), np.uint8).data
-        ends = zip((rooms.cumsum() - rooms).tolist(), places["size"].tolist(), strict=True)
+        sizes = round_up(places["size"], 64)
+        memory = np.empty(sizes.sum(), np.uint8).data
+        ends = zip((sizes.cumsum() - sizes).tolist(), places["size"].tolist(), strict=True)
         copies = [memory[start : start + size] for start, size in ends]
         left = self._in_kernel("copy", places, copies, some.tables.tolist(), some.sources.tolist())
         errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)

@@ -38,13 +38,13 @@ class Preparer:
 
     def _together(self, batches: Iterator[PlannedBatch]) -> Iterator[list[PlannedBatch]]:
         some: list[PlannedBatch] = []
-        room = self._most_clips // _FIRST_SHARE
+        missing = self._most_clips // _FIRST_SHARE
         for batch in batches:
             some.append(batch)
-            room -= len(batch.clips)
-            if room <= 0:
+            missing -= len(batch.clips)
+            if missing <= 0:
                 yield some
-                some, room = [], self._most_clips
+                some, missing = [], self._most_clips
         if some:
             yield some
 
