@@ -183,11 +183,11 @@ class BatchBuilder:
 
         Groups keep their size: another row of its group stands in for a damaged one, or else another group.
         """
-        sound, size = [row for row in range(count) if row not in damaged], self._resolver.tracks.group_rows
-        if not size or not sound:
-            return sound, []
-        of_group = {row // size: row for row in sound}
-        kept = [of_group.get(row // size, sound[0]) if row in damaged else row for row in range(count)]
+        whole, size = [row for row in range(count) if row not in damaged], self._resolver.tracks.group_rows
+        if not size or not whole:
+            return whole, []
+        of_group = {row // size: row for row in whole}
+        kept = [of_group.get(row // size, whole[0]) if row in damaged else row for row in range(count)]
         return kept, list(damaged)
 
     def _try_page(self, wanted: PageList, at: int) -> Page | DataError:
