@@ -1,6 +1,6 @@
 """What views, groups, partners, packed rows and windows cost beside plain crops: in CPU time, and from S3.
 
-    python -m benchmarks.rows [--clips 4096] [--parts cost traffic]
+    python -m benchmarks.rows [--clips 2048] [--parts cost traffic]
 
 The clips are LibriSpeech's FLAC files again and again, under made-up speakers of 50 clips each, packed with
 `group_by="speaker"`. The recordings are the same speech, joined to ten minutes each. Cost is the CPU time
@@ -35,7 +35,7 @@ RATE = 16000
 SPEAKER_CLIPS = 50
 RECORDING_SECONDS, CLIPS_A_RECORDING = 600, 256
 BUDGET = 200
-EPOCHS, RANKS = 7, 4
+EPOCHS, RANKS = 5, 4
 PARTS = ("cost", "traffic")
 CROPS = {"batch_size": 32, "seconds": 3}
 PROMPT = Partner("speaker", seconds=3)
@@ -133,7 +133,7 @@ def packed_share(clips: Any, world_size: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add_audio_option(parser)
-    parser.add_argument("--clips", type=int, default=4096)
+    parser.add_argument("--clips", type=int, default=2048)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     if not (files := sorted(options.audio.glob("speech/**/*.flac"))):
