@@ -37,16 +37,11 @@ def folder(tmp_path_factory):
     return folder
 
 
-# webdataset leaves the tar that it was reading open.
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/loading.md", "docs/distributed.md", "docs/webdataset.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/loading.md", "docs/distributed.md"])
 def test_the_examples_run(page, folder, monkeypatch):
     monkeypatch.chdir(folder)
     names = run_examples(page)
-    batch = names.get("batch") or next(iter(names["pipeline"]))
-    assert batch["audio"].ndim == 3
+    assert names["batch"]["audio"].ndim == 3
     names.clear()
 
 

@@ -19,9 +19,9 @@ from .cropping import Draws
 from .fields import Fields
 from .fitting import Fitting
 from .packing import packed_keys
-from .stages import Sample, Stage, staged
+from .stages import Stage, staged
 from .tracks import Tracks
-from .transforming import Transforming
+from .transforming import Sample, Transforming
 
 
 class Filled(NamedTuple):
@@ -118,24 +118,21 @@ class Assembler:
             self._samples(filled, self._context(filled.planned, self._audio)),
             self._known(filled),
         )
-        rows: Any = slice(None)
         if self._stages:
-            samples, rows = staged(
-                self._stages, samples, map(filled.shard_of, range(len(samples))), must_keep
-            )
-        if not samples:
-            return Built.empty(filled.planned, skipped)
+            urls = map(filled.shard_of, range(len(samples)))
+            samples, rows, draws = staged(self._stages, samples, urls, filled.draws, must_keep)
+            if not samples:
+                return Built.empty(filled.planned, skipped)
+            filled = _after_stages(filled, samples, rows, draws)
         samples = list(map(self._transforming.of_sample, samples))
         known = known._replace(audio=samples[0].get("audio_fields", self._audio))
-        batch = self._from_samples(samples, filled, rows, known)
-        return self._with_leading_steps(
-            self._built(filled, batch, rows, known)._replace(skipped=skipped), batch
-        )
+        batch = self._from_samples(samples, filled, known)
+        return self._with_leading_steps(self._built(filled, batch, known)._replace(skipped=skipped), batch)
 
     def outline(self, filled: Filled) -> Built:
         """A batch that needs no samples, with empty places for its audio."""
         known = self._known(filled)
-        return self._built(filled, self._from_arrays(filled, known), slice(None), known)
+        return self._built(filled, self._from_arrays(filled, known), known)
 
     def complete(self, outline: Built, audio: list[torch.Tensor]) -> Built:
         # A new dict: an outline lives as long as all that was prepared with it, and must not hold the audio.
@@ -158,14 +155,13 @@ class Assembler:
         rate = self._fitting.sample_rate
         return {"sample_rate": rate, "epoch_seed": planned.epoch_seed, "audio_fields": tuple(audio)}
 
-    def _built(self, filled: Filled, batch: Any, rows: Any, known: Known) -> Built:
-        """`rows` are those of `filled` that are in the batch."""
+    def _built(self, filled: Filled, batch: Any, known: Known) -> Built:
         columns, context = filled.columns, self._context(filled.planned, known.audio)
-        fillers = columns["filler"][rows]
-        facts = filled.planned, batch, filled.draws[rows]
+        fillers = columns["filler"]
+        facts = filled.planned, batch, filled.draws
         if filled.width is None:
             return Built(*facts, [], context, int(np.count_nonzero(fillers)))
-        lengths = columns["lengths"][rows][~fillers].tolist()
+        lengths = columns["lengths"][~fillers].tolist()
         frames = sum(lengths)
         padding = 0 if self._packed == "audio" else len(lengths) * filled.width - frames
         refitted = None
@@ -193,11 +189,11 @@ class Assembler:
             return self.joiner.join(columns, known)
         return self._join_packed(columns, known)
 
-    def _from_samples(self, samples: list[Sample], filled: Filled, rows: Any, known: Known) -> Any:
+    def _from_samples(self, samples: list[Sample], filled: Filled, known: Known) -> Any:
         if self.joiner is None:
             return self._collate(samples)
         columns, before = columns_of(samples), filled.columns | filled.others
-        plain = {name for name in self._plain if _untouched(columns.get(name), before[name], rows)}
+        plain = {name for name in self._plain if _untouched(columns.get(name), before[name])}
         self.joiner.require_fields(columns)
         viewed = viewed_columns(samples[0]) if self._tracks.views else []
         views = {name: columns.pop(views_of(name)) for name in viewed}
@@ -268,6 +264,17 @@ class Assembler:
         return [tensor[row, :, :width] for row, width in enumerate(widths)]
 
 
-def _untouched(after: list[Any] | None, before: list[Any], rows: Any) -> bool:
-    kept = before if isinstance(rows, slice) else [before[row] for row in rows]
-    return after is not None and all(new is old for new, old in zip(after, kept, strict=True))
+def _after_stages(filled: Filled, samples: list[Sample], rows: list[int], draws: Draws) -> Filled:
+    """With a row for each of the samples, which were made from `rows`."""
+
+    def picked(values: Any) -> Any:
+        return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+
+    columns = {name: picked(values) for name, values in filled.columns.items()}
+    others = {name: picked(values) for name, values in filled.others.items()}
+    columns["filler"] = np.array([sample["filler"] for sample in samples])
+    return filled._replace(columns=columns, others=others, draws=draws)
+
+
+def _untouched(after: list[Any] | None, before: list[Any]) -> bool:
+    return after is not None and all(new is old for new, old in zip(after, before, strict=True))

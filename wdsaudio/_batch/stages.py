@@ -1,13 +1,41 @@
-"""Running WebDataset's filters, or a user's generators, over the samples of one batch."""
+"""Running WebDataset's filters, or a user's generators, over the samples of one batch.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+A stage may drop, reorder, copy or rebuild samples. So after each stage, every sample is traced to the one
+that it was made from, and gets back what the loader and the next stage need.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import webdataset
 
 from .._base.arguments import refuse
+from .._base.errors import SettingsError
+from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
+from ..transforms._views import has_views
+from .cropping import Draws
+from .transforming import Sample, follow_length
 
-Sample = dict[str, Any]
 Stage = Callable[[Iterator[Sample]], Iterable[Sample]]
+
+_WEBDATASET_KEYS = ("__key__", "__url__")
+_RESTORED = ("key", "__url__", *CONTEXT_KEYS)
+# They can leave out every trace of a sample's origin, but always answer the sample that they took last.
+_RENAMERS = (webdataset.filters.rename.f, webdataset.filters.rename_keys.f)
+
+
+class Staged(NamedTuple):
+    samples: list[Sample]
+    rows: list[int]  # The row that each sample was made from.
+    draws: Draws
+
+
+class _Traced(NamedTuple):
+    row: int
+    sample: Sample
 
 
 def checked_stages(stages: Any) -> tuple[Stage, ...]:
@@ -16,49 +44,131 @@ def checked_stages(stages: Any) -> tuple[Stage, ...]:
         f"stages takes a list, such as [webdataset.select(keep)]; got {stages!r}.",
     )
     # WebDataset's stage classes have a method where its filters are callable.
-    calls = tuple(stage if callable(stage) else getattr(stage, "run", None) for stage in stages)
+    calls: tuple[Any, ...] = tuple(
+        stage if callable(stage) else getattr(stage, "run", None) for stage in stages
+    )
     refuse(
         not all(map(callable, calls)),
         "Each stage must take an iterator of samples and yield samples, as webdataset.map(f) does; got "
         f"{stages!r}.",
     )
-    return calls  # type: ignore[return-value]
+    return calls
 
 
 def staged(
-    stages: Sequence[Stage], samples: list[Sample], urls: Iterable[str], must_keep: bool
-) -> tuple[list[Sample], list[int]]:
-    """The samples that are left, and for each the row that it came from.
-
-    With `must_keep`, a stage that drops every sample is passed over.
-    """
-    rows = {sample["key"]: row for row, sample in reversed(list(enumerate(samples)))}
+    stages: Sequence[Stage], samples: list[Sample], urls: Iterable[str], draws: Draws, must_keep: bool
+) -> Staged:
+    """The samples that the stages leave. With `must_keep`, a stage that drops them all is passed over."""
     current = [
-        sample | {"__key__": sample["key"], "__url__": url} for sample, url in zip(samples, urls, strict=True)
+        _Traced(row, sample | {"__key__": sample["key"], "__url__": url})
+        for row, (sample, url) in enumerate(zip(samples, urls, strict=True))
     ]
     for stage in stages:
-        audio = {id(sample.get(name)) for sample in current for name in sample.get("audio_fields", ())}
-        after = list(stage(iter([dict(sample) for sample in current])))
-        for sample in after:
-            refuse(
-                not isinstance(sample, dict),
-                f"A stage gave a {type(sample).__name__}, and stages must give one dict a sample. The loader "
-                "makes the batches; for tuples, use collate_fn=Collate(as_tuple=...).",
-            )
-            _follow_renamed_audio(sample, audio)
-        current = after if after or not must_keep else current
-    origins = [rows.get(sample.get("__key__"), at % len(samples)) for at, sample in enumerate(current)]
-    restored = []
-    for sample, row in zip(current, origins, strict=True):
-        context = {name: samples[row][name] for name in CONTEXT_KEYS if name in samples[row]}
-        kept = {name: value for name, value in sample.items() if name not in ("__key__", "__url__")}
-        restored.append(context | kept | {"filler": samples[row]["filler"]})
-    return restored, origins
-
-
-def _follow_renamed_audio(sample: Sample, audio: set[int]) -> None:
-    known = sample.get("audio_fields", ("audio",))
-    names = [
-        name for name, value in sample.items() if name in known or (value is not None and id(value) in audio)
+        current = list(_through(stage, current)) or (current if must_keep else [])
+    rows = [row for row, _ in current]
+    left = [
+        {name: value for name, value in sample.items() if name not in _WEBDATASET_KEYS}
+        for _, sample in current
     ]
-    sample["audio_fields"] = tuple(names)
+    return Staged(left, rows, _own_draws(draws, rows))
+
+
+def _through(stage: Stage, samples: list[_Traced]) -> Iterator[_Traced]:
+    source = _Source(samples)
+    results = stage(source)
+    if isinstance(results, Mapping) or not isinstance(results, Iterable):
+        raise SettingsError(
+            f"The stage {_name(stage)} returned a {type(results).__name__}, and a stage must yield samples. "
+            "Wrap a function of one sample in webdataset.map or webdataset.select."
+        )
+    for sample in results:
+        if not isinstance(sample, dict) or isinstance(sample.get("__key__"), list):
+            raise SettingsError(
+                f"The stage {_name(stage)} must give one dict a sample, and gave {sample!r:.60}. The loader "
+                "makes the batches; for tuples, use collate_fn=Collate(as_tuple=...)."
+            )
+        row, before = source.origin(sample, stage)
+        yield _Traced(row, _restored(sample, before))
+
+
+class _Source(Iterator[Sample]):
+    """What a stage reads. It hands out copies, so that each sample can be compared with what it was."""
+
+    def __init__(self, samples: list[_Traced]) -> None:
+        self._waiting = iter(samples)
+        self._last: _Traced | None = None
+        self._by_key: dict[Any, _Traced] = {}
+        self._by_rng: dict[int, _Traced] = {}
+
+    def __next__(self) -> Sample:
+        self._last = taken = next(self._waiting)
+        self._by_key[taken.sample["__key__"]] = self._by_rng[id(taken.sample["rng"])] = taken
+        return dict(taken.sample)
+
+    def __getitem__(self, name: Any) -> NoReturn:
+        raise SettingsError(
+            f"A stage gets an iterator of samples, and one asked it for {name!r}. Wrap a function of one "
+            "sample in webdataset.map or webdataset.select."
+        )
+
+    def origin(self, sample: Sample, stage: Stage) -> _Traced:
+        key = sample.get("__key__") or sample.get("key")
+        by_key, by_rng = self._by_key.get(key), self._by_rng.get(id(sample.get("rng")))
+        # Keys repeat in a batch that has a clip twice, and generators where a stage made copies.
+        if by_key and (not by_rng or by_key.row == by_rng.row):
+            return by_key
+        if by_rng:
+            return by_rng
+        if self._last is None or "rng" in sample:
+            raise SettingsError(
+                f"The stage {_name(stage)} gave a sample, {key!r}, that is not of this batch. Stages run on "
+                "each batch apart and must keep nothing for the next, or clips would be lost or repeated."
+            )
+        if key is None and getattr(stage, "f", None) not in _RENAMERS:
+            raise SettingsError(
+                f"The stage {_name(stage)} gave a sample without a key, so the loader cannot tell which clip "
+                'it is. Add "__key__": sample["__key__"] to the dict that it yields.'
+            )
+        return self._last
+
+
+def _restored(sample: Sample, before: Sample) -> Sample:
+    sample = sample | {name: before[name] for name in _RESTORED if name not in sample}
+    sample["filler"] = before["filler"] or bool(sample.get("filler"))
+    if sample.get("__key__") not in (None, before["__key__"]):
+        sample["key"] = sample["__key__"]
+    sample["__key__"] = sample["key"]
+
+    sources = _audio_sources(sample, before)
+    sample["audio_fields"] = tuple(sources)
+    main = next((name for name, source in sources.items() if source == before["audio_fields"][0]), None)
+    if main:
+        sample.setdefault("lengths", before.get("lengths"))
+        follow_length(sample, main, np.shape(before[sources[main]])[-1], before.get("lengths"))
+    if main == "audio" and has_views(sample) and sample["audio"] is not before.get("audio"):
+        sample["views"] = [sample["audio"], *sample["views"][1:]]
+    return sample
+
+
+def _audio_sources(sample: Sample, before: Sample) -> dict[str, str]:
+    """Each field that holds audio, and the name that it had before the stage. The main audio is first."""
+    sources: dict[str, str] = {}
+    for source in before["audio_fields"]:
+        renamed = [name for name, value in sample.items() if value is before[source]]
+        sources |= {name: source for name in (source, *renamed) if getattr(sample.get(name), "ndim", 0)}
+    return sources
+
+
+def _own_draws(draws: Draws, rows: list[int]) -> Draws:
+    """Samples that were made from one clip must not all get the same augmentation."""
+    own, seen = draws[rows], Counter[int]()
+    for at, row in enumerate(rows):
+        if seen[row]:
+            own[at] = seed_of(int(draws[row]), seen[row])
+        seen[row] += 1
+    return own
+
+
+def _name(stage: Stage) -> str:
+    function = getattr(stage, "f", stage)
+    return str(getattr(function, "__qualname__", function)).lstrip("_")

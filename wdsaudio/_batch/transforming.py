@@ -65,10 +65,7 @@ class Transforming:
             return self._transform(sample)
         width, length = sample["audio"].shape[-1], sample.get("lengths")
         sample = self._transform(sample)
-        shape = getattr(sample.get("audio"), "shape", ())
-        if shape and shape[-1] != width and length is not None and sample.get("lengths") == length:
-            # The transform changed the audio's length and left "lengths" behind.
-            sample["lengths"] = shape[-1] if length == width else min(length, shape[-1])
+        follow_length(sample, "audio", width, length)
         return sample
 
     def of_whole_batch(self, batch: Sample, context: Sample, draws: Draws) -> Sample:
@@ -107,6 +104,13 @@ class Transforming:
         sample = batch | context | {"rng": generators}
         changed = run_in_loader(steps, sample, self.buffers.take, time_last, private)
         return {name: value for name, value in changed.items() if name not in CONTEXT_KEYS or name in batch}
+
+
+def follow_length(sample: Sample, audio: str, width: int, length: int | None) -> None:
+    """Corrects "lengths" if the user's code has changed the audio's `width` and left it at `length`."""
+    shape = getattr(sample.get(audio), "shape", ())
+    if shape and shape[-1] != width and length is not None and sample.get("lengths") == length:
+        sample["lengths"] = shape[-1] if length == width else min(length, shape[-1])
 
 
 def _pickles(steps: Compose) -> bool:
