@@ -40,6 +40,9 @@ def test_ragged_padded_and_single_results_become_plain_values():
         ([{"loss": [1.0]}], 'each with its "key"'),
         ({"key": ["a"], "loss": [1.0]}, "list of dicts"),
         ([{"key": ["a", "b"], "loss": torch.tensor(1.0)}], "Do not reduce"),
+        ([{"key": ["a"], "audio": torch.zeros(1, 1, 4), "audio_lengths": [2]}], "Put time first"),
+        ([{"key": ["a"], "text": ["three short words"], "text_lengths": [3]}], "another name"),
+        ([{"key": ["a"], "score": [0.5], "score_lengths": [3]}], "another name"),
         ([{"key": "a", "loss": 1}, {"key": "a", "loss": 2}], "'a' has two different results"),
     ],
 )

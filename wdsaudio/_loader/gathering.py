@@ -17,8 +17,8 @@ def gather(results: Iterable[Mapping[str, Any]], *, group: Any = None) -> dict[s
     Args:
         results: This rank's results. Each is a dict for one batch, with the batch's `"key"` and for every
             other name a tensor, array or list with one value a clip; or a dict for one clip, whose `"key"`
-            is a string. Rows that a `"filler"` marks are left out. A padded value is cut to the length in
-            `"<name>_lengths"`, if that is given.
+            is a string. Rows that a `"filler"` marks are left out. A padded value is cut along its first
+            axis to the length in `"<name>_lengths"`, if that is given.
         group: The process group. By default, all processes.
 
     Returns:
@@ -26,7 +26,8 @@ def gather(results: Iterable[Mapping[str, Any]], *, group: Any = None) -> dict[s
         and lists. `annotate` takes it as it is.
 
     Raises:
-        SettingsError: A result lacks its key or has too few values, or a key has two different results.
+        SettingsError: A result lacks its key, has too few values or lengths that do not fit them, or a key
+            has two different results.
     """
     own: list[tuple[str, dict[str, Any]]] | SettingsError
     try:
@@ -62,12 +63,20 @@ def _rows(result: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         )
     filler = columns.pop("filler", [False] * len(keys))
     for name in [name for name in columns if f"{name}_lengths" in columns]:
-        columns[name] = [
-            row[:n] for row, n in zip(columns[name], columns.pop(f"{name}_lengths"), strict=True)
-        ]
+        lengths = columns.pop(f"{name}_lengths")
+        columns[name] = [_unpadded(name, *pair) for pair in zip(columns[name], lengths, strict=True)]
     for at, key in enumerate(keys):
         if not filler[at]:
             yield key, {name: values[at] for name, values in columns.items()}
+
+
+def _unpadded(name: str, value: Any, length: Any) -> Any:
+    refuse(
+        not (isinstance(value, list) and isinstance(length, int) and 0 <= length <= len(value)),
+        f"gather cuts each clip's {name!r} along its first axis, and '{name}_lengths' does not fit that "
+        "axis. Put time first, or give the lengths another name.",
+    )
+    return value[:length]
 
 
 def _plain(value: Any) -> Any:
