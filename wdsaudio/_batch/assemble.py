@@ -1,4 +1,4 @@
-"""From filled arrays and gathered columns to the batch that a user gets: stages, transforms, collation."""
+"""From filled arrays and columns to the batch that a user gets: stages, transforms, collation."""
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate, compress
@@ -18,7 +18,7 @@ from .collate import Collate, Known, columns_of, joiner_of
 from .cropping import Draws
 from .fields import Fields
 from .fitting import Fitting
-from .packing import packed_keys
+from .packed_rows import packed_keys
 from .stages import Stage, staged
 from .tracks import Tracks
 from .transforming import Sample, Transforming

@@ -18,8 +18,8 @@ from .buffers import Buffers
 from .cropping import Crops, Cut, cuts_of
 from .fields import Fields
 from .fill import Damage, Floats, ReadRunner, move
-from .gather import Gathered, Gatherer
 from .locating import Fetched, Locator, PageList
+from .lookup import ColumnLookup, LookedUp
 from .resolve import Reads, Resolved, Resolver, clips_of, reads_of
 
 
@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
     """All that is known of a batch before its bytes are read. It may share its tables with other batches."""
 
     resolved: Resolved
-    gathered: Gathered
+    looked_up: LookedUp
     rows: slice
     reads: Reads
     outline: Built | None = None  # The batch but for its audio, if nothing else waits for bytes.
@@ -55,12 +55,12 @@ class BatchBuilder:
         self.locator, self.assembler, self.buffers = locator, assembler, buffers
         self.sample_rate = resolver.fitting.sample_rate
         self._resolver, self._fields, self._skip = resolver, fields, skip
-        self._gatherer = Gatherer(locator, fields, resolver.tracks)
+        self._lookup = ColumnLookup(locator, fields, resolver.tracks)
         self._runner = ReadRunner(locator, resolver.tracks, self.sample_rate, exact_crops)
-        self._gathered = {
+        self._looked_up = {
             name: assembler.takes_array(name) for name in fields.values if fields.is_small(name)
         }
-        self._has_others = bool(fields.arrays) or len(self._gathered) < len(fields.values)
+        self._has_others = bool(fields.arrays) or len(self._looked_up) < len(fields.values)
 
     def pages_for(self, batches: Sequence[PlannedBatch]) -> PageList:
         return self.locator.pages_of(self.locator.addresses(clips_of(batches)))
@@ -73,13 +73,13 @@ class BatchBuilder:
         fetched: Sequence[Fetched] | None = None,
     ) -> list[Prepared]:
         resolved = self._resolver.resolve(batches, self.locator.clips(wanted, pages, fetched))
-        gathered = self._gatherer.gather(batches, resolved, self._gathered)
+        looked_up = self._lookup.look_up(batches, resolved, self._looked_up)
         # Python runs several times faster in this loop than between calls of the kernel, which empty the
         # caches.
         outlines, prepared = self.assembler.can_outline and not self._has_others, []
         for number, planned in enumerate(batches):
             own = Prepared(
-                resolved, gathered, slice(*resolved.bounds[number : number + 2]), reads_of(resolved, number)
+                resolved, looked_up, slice(*resolved.bounds[number : number + 2]), reads_of(resolved, number)
             )
             outline = self.assembler.outline(self._filled(planned, own, [], {})) if outlines else None
             prepared.append(Prepared(*own[:-1], outline))
@@ -136,7 +136,7 @@ class BatchBuilder:
         others: dict[str, list[Any]],
     ) -> Filled:
         resolved, rows, shapes = prepared.resolved, prepared.rows, prepared.reads.shapes
-        columns = {name: values[rows] for name, values in prepared.gathered.columns.items()}
+        columns = {name: values[rows] for name, values in prepared.looked_up.columns.items()}
         shard_of = partial(self._runner.shard_of, resolved.clips[0], rows.start)
         return Filled(
             planned, audio, shapes[0][-1] if shapes else None, columns, others, resolved.draws[rows], shard_of
@@ -212,17 +212,17 @@ class BatchBuilder:
     def _other_columns(
         self, prepared: Prepared, damage: Damage, stop: threading.Event
     ) -> dict[str, list[Any]]:
-        """The fields that were not gathered, and the stored arrays. Adds to `damage`."""
-        fields, gathered, rows, clips = (
+        """The fields that were not looked up, and the stored arrays. Adds to `damage`."""
+        fields, looked_up, rows, clips = (
             self._fields,
-            prepared.gathered,
+            prepared.looked_up,
             prepared.rows,
             prepared.resolved.clips[0],
         )
         others = {
-            name: fields.column(name, gathered.pages[rows], gathered.rows[rows])
+            name: fields.column(name, looked_up.pages[rows], looked_up.rows[rows])
             for name in fields.values
-            if fields.names[name] not in gathered.columns
+            if fields.names[name] not in looked_up.columns
         }
         for member, name in enumerate(fields.arrays, len(fields.audio)):
             others[name], broken = self._runner.arrays(clips, rows, member, stop)

@@ -13,7 +13,7 @@ from .resolve import Resolved
 from .tracks import Tracks
 
 
-class Gathered(NamedTuple):
+class LookedUp(NamedTuple):
     """Arrays and lists with an entry a row."""
 
     columns: dict[str, Any]  # By their keys in the batch.
@@ -21,14 +21,14 @@ class Gathered(NamedTuple):
     rows: list[int]
 
 
-class Gatherer:
+class ColumnLookup:
     def __init__(self, locator: Locator, fields: Fields, tracks: Tracks) -> None:
         self._locator, self._fields, self._tracks = locator, fields, tracks
 
-    def gather(
+    def look_up(
         self, batches: Sequence[PlannedBatch], resolved: Resolved, stored: Mapping[str, bool]
-    ) -> Gathered:
-        """`stored` has the fields to gather, and for each whether numbers may come as an array."""
+    ) -> LookedUp:
+        """`stored` has the fields to look up, and for each whether numbers may come as an array."""
         own, tracks = resolved.clips[0], self._tracks
         pages, rows = self._places(own)
         columns: dict[str, Any] = {}
@@ -59,7 +59,7 @@ class Gatherer:
         for name, as_array in stored.items():
             values = self._fields.column(name, pages, rows)
             columns[self._fields.names[name]] = self._fields.numbers(name, values) if as_array else values
-        return Gathered(columns, pages, rows)
+        return LookedUp(columns, pages, rows)
 
     def _places(self, clips: Clips) -> tuple[list[Any], list[int]]:
         pages, rows = clips.pages.tolist(), clips.rows.tolist()
