@@ -5,12 +5,14 @@ import socket
 import struct
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.audio.files import KINDS, by_libsndfile, example, sound
-from wdsaudio._audio import decode_bytes, probe, render
+from tests.audio.test_rendering import rendered
+from wdsaudio._audio import decode_bytes, probe
 from wdsaudio._base.errors import DataError
 
 # ADTS and MP2 are bare runs of frames, so a shorter run is a valid file.
@@ -122,7 +124,6 @@ def test_playlists_open_nothing(tmp_path, monkeypatch):
 def test_fuzzed_files_give_audio_or_a_data_error(kind, capfd, rounds=40):
     original = example(kind, channels=2, seconds=1)
     rng = random.Random(kind)
-    out = np.empty((1, 2000), np.float32)
     refused = 0
     for _ in range(rounds):
         data = bytearray(original)
@@ -135,8 +136,9 @@ def test_fuzzed_files_give_audio_or_a_data_error(kind, capfd, rounds=40):
         except DataError:
             refused += 1
             continue
-        render(layout, lambda a, b, data=data: data[a:b], out, layout.frames // 2, layout.rate, 16000, True)
-        assert np.isfinite(out).all()
+        clip = SimpleNamespace(layout=layout, read=lambda a, b, data=data: data[a:b])
+        start = layout.frames // 2 * 16000 // layout.rate
+        assert np.isfinite(rendered(clip, 4000, start, rates=(layout.rate, 16000))[0]).all()
     assert refused
     assert capfd.readouterr() == ("", "")
 
@@ -189,8 +191,8 @@ def test_an_hour_is_probed_cropped_and_cut_in_bounded_memory(tmp_path, has_table
     if not has_table:
         data = data[data.index(b"\xff\xf8", 42) :]
     statement = (
-        "layout = probe(data).layout; out = np.empty((1, 48000), np.float32); "
-        "count = render(layout, lambda a, b: data[a:b], out, 3590 * 16000, 8000, 16000, False); "
+        "layout = probe(data).layout; "
+        "count = len(decode_span(layout, lambda a, b: data[a:b], 3590 * 8000, 3596 * 8000)); "
         "parts = cut(path, [(3500, 3501, False, None), (1, 3, False, None)], 'keep', None); "
         "print(layout.frames, count, *(probe(part).layout.frames for part in parts))"
     )
