@@ -75,7 +75,7 @@ class _SectionBuilder:
             self.clips += len(page.keys)
 
     def _extend(self, name: str, values: Iterable[int]) -> None:
-        self._columns.setdefault(name, array("Q")).extend(values)
+        self._columns.setdefault(name, array(np.dtype(column_type(name)).char)).extend(values)
 
     def _add_labels(self, page: Page) -> None:
         if self._schema.label_kind == "class":
@@ -104,28 +104,37 @@ class _SectionBuilder:
         self._shapes[name] = common_shape([self._shapes.get(name, shapes[0]), *shapes])
 
     def _streams(self) -> Iterator[tuple[str, bytes]]:
-        for name, values in self._columns.items():
-            yield name, zlib.compress(np.frombuffer(values, np.uint64).astype(column_type(name)).tobytes(), 1)
+        for name in list(self._columns):  # Each is let go at once: this is a pack's peak of memory.
+            yield (
+                name,
+                zlib.compress(
+                    np.asarray(self._columns.pop(name)).astype(column_type(name), copy=False).data, 1
+                ),
+            )
         yield from self._keys.streams()
         for copies in self._copies.values():
             for copy in copies:
                 yield from copy.streams()
 
+    def _seconds_and_rates(self) -> tuple[float, list[int]]:
+        frames, rates = (np.asarray(self._columns.get(column, [])) for column in ("frames", "rate"))
+        return round(float((frames / rates).sum()), 3), np.unique(rates).tolist()
+
     def write(self, store: Store) -> Section:
+        seconds, rates = self._seconds_and_rates()
         data = bytearray()
         places = {}
         for name, stream in self._streams():
             places[name] = (len(data), len(stream), xxhash.xxh3_64_hexdigest(stream))
             data += stream
         name = f"columns-{xxhash.xxh3_64_hexdigest(data)}.bin"
-        store.write(name, bytes(data))
-        frames, rates = (np.asarray(self._columns.get(column, [])) for column in ("frames", "rate"))
+        store.write(name, memoryview(data))
         return Section(
             name=name,
             shards=self._shards,
             clips=self.clips,
-            seconds=round(float((frames / rates).sum()), 3),
-            rates=np.unique(rates).tolist(),
+            seconds=seconds,
+            rates=rates,
             fields={name: sorted(kinds) for name, kinds in self._kinds.items()},
             shapes=self._shapes,
             columns=places,
