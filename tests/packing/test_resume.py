@@ -68,7 +68,7 @@ def test_a_killed_pack_goes_on_and_ends_byte_identical(manifest, out, tmp_path, 
     arguments = [sys.executable, "-c", PAUSING, "pack", manifest, out, "--shard-clips", "4"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert process.stdout.readline() == "paused\n"
+            assert "paused\n" in process.stdout  # After the preview.
             with pytest.raises(wdsaudio.StorageError, match="Another pack is writing"):
                 wdsaudio.pack(manifest, out)
         finally:
