@@ -1,25 +1,24 @@
-"""Resolving local batches ahead of the workers, several at a time.
+"""Resolving local batches ahead of the workers, several at a time, on a thread of its own.
 
-This runs in the training thread. It needs the GIL throughout, so another thread would take as much of the
-trainer's time, and would wait for the GIL after every pause. Workers are left with one call of the kernel a
-batch.
+Workers are then left with one call of the kernel a batch, and the training thread with handing batches over.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 from .._base.errors import Error
 from .._batch.builder import BatchBuilder, Task
 from .._batch.locating import PageList
+from .._format import Page
 from .._plan import PlannedBatch
-from .threads import in_order
+from .threads import Threads
 
 _MOST_CLIPS = 2048
 _MOST_PAGE_BYTES = 32 << 20  # Each clip may lie in a page of its own, which stays in memory with it.
 _FIRST_SHARE = 16  # The first batches wait for fewer pages.
 _PAGE_READERS = 4
+_GROUPS_AHEAD = 2
 
 
 class Preparer:
@@ -27,14 +26,16 @@ class Preparer:
         self._builder = builder
         self._pool = ThreadPoolExecutor(_PAGE_READERS, "wdsaudio-pages") if in_background else None
         self._most_clips = min(_MOST_CLIPS, _MOST_PAGE_BYTES // builder.locator.largest_page)
+        self._thread = Threads(self._prepare, int(in_background), _GROUPS_AHEAD, None)
 
     def tasks(self, batches: Iterator[PlannedBatch]) -> Iterator[Task]:
-        for tasks in in_order(self._together(batches), self._read_pages, 1):
+        for tasks in self._thread.run(self._together(batches)):
             yield from tasks
 
     def close(self) -> None:
+        self._thread.close()
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown()
 
     def _together(self, batches: Iterator[PlannedBatch]) -> Iterator[list[PlannedBatch]]:
         some: list[PlannedBatch] = []
@@ -48,28 +49,21 @@ class Preparer:
         if some:
             yield some
 
-    def _read_pages(self, batches: list[PlannedBatch]) -> Callable[[], list[Task]]:
+    def _prepare(self, batches: list[PlannedBatch]) -> list[Task]:
         wanted = self._builder.pages_for(batches)
-        pages = self._builder.locator.in_memory(wanted)
-        missing = [at for at, page in enumerate(pages) if page is None] if None in pages else []
-
-        def read(numbers: list[int]) -> None:
-            for at in numbers:
-                pages[at] = self._builder.locator.read_page(wanted, at)
-
-        waits: list[Callable[[], None]] = [partial(read, missing)]
-        if self._pool and missing:
-            shares = range(min(_PAGE_READERS, len(missing)))
-            waits = [self._pool.submit(read, missing[share::_PAGE_READERS]).result for share in shares]
-        return partial(self._prepare, batches, wanted, pages, waits)
-
-    def _prepare(
-        self, batches: list[PlannedBatch], wanted: PageList, pages: list[Any], waits: list[Callable[[], None]]
-    ) -> list[Task]:
         try:
-            for wait in waits:
-                wait()
-            prepared = self._builder.prepare(batches, wanted, pages)
+            prepared = self._builder.prepare(batches, wanted, self._pages(wanted))
         except Error:
             return list(map(Task, batches))  # The worker whose batch it concerns meets it again, in its turn.
         return [Task(planned, None, own) for planned, own in zip(batches, prepared, strict=True)]
+
+    def _pages(self, wanted: PageList) -> list[Page]:
+        pages: list[Any] = self._builder.locator.in_memory(wanted)
+        unread = [at for at, page in enumerate(pages) if page is None]
+
+        def read(share: int) -> None:
+            for at in unread[share::_PAGE_READERS]:
+                pages[at] = self._builder.locator.read_page(wanted, at)
+
+        list((self._pool.map if self._pool else map)(read, range(min(_PAGE_READERS, len(unread)))))
+        return pages
