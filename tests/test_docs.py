@@ -9,7 +9,7 @@ import soundfile
 import webdataset
 
 import wdsaudio
-from tests.doc_examples import REPOSITORY, run_examples
+from tests.doc_examples import REPOSITORY, code_blocks, run_examples
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -43,6 +43,15 @@ def test_the_examples_run(page, folder, monkeypatch):
     names = run_examples(page)
     assert names["batch"]["audio"].ndim == 3
     names.clear()
+
+
+def test_the_readmes_loop_can_be_run_again(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    names = run_examples("README.md")
+    [code] = (block for block in code_blocks("README.md", None) if "for epoch in" in block)
+    delivered = names["loader"].stats.clips
+    exec(code[code.index("for epoch in") :], names)
+    assert names["loader"].stats.clips == 2 * delivered > 0
 
 
 def test_the_example_of_an_iterable_packs(tmp_path, monkeypatch):
