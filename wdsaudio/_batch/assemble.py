@@ -13,6 +13,7 @@ from .._dataset.columns import OWN_KEYS
 from .._plan import PlannedBatch
 from ..transforms._generators import Generators
 from ..transforms._views import viewed_columns, views_of
+from .array_copies import Copies
 from .buffers import Buffers
 from .collate import Collate, Known, columns_of, joiner_of
 from .cropping import Draws
@@ -22,6 +23,8 @@ from .packed_rows import packed_keys
 from .stages import Stage, staged
 from .tracks import Tracks
 from .transforming import Sample, Transforming
+
+_PLACE = torch.empty(0)  # Keeps a key's place in an outline.
 
 
 class Filled(NamedTuple):
@@ -70,7 +73,7 @@ class Assembler:
         """`packed` names the column that lies end to end, if any: "audio", or tokens."""
         self._fields, self._fitting, self._tracks = fields, fitting, tracks
         self._stages, self._transforming, self._collate = stages, transforming, collate
-        self._packed, self._buffers = packed, buffers
+        self.packed, self._buffers = packed, buffers
         self._audio = tuple(
             track.name for at, track in enumerate(tracks.tracks) if at not in tracks.views[1:]
         )
@@ -89,7 +92,7 @@ class Assembler:
             transforming.refuse_packed(self._own_audio if packed == "audio" else [packed])
         self.runs_users_code = bool(stages) or not self._can_transform_whole_batches()
         self._needs_samples = self.runs_users_code or not (self.joiner and self.joiner.stacks(self._audio))
-        self._places_for_audio = dict.fromkeys(self._audio_columns(tracks.tracks), torch.empty(0))
+        self._places_for_audio = dict.fromkeys(self._audio_columns(tracks.tracks), _PLACE)
         self._reports_refits = fields.has_text and bool(fitting.frames)
 
     @property
@@ -99,7 +102,7 @@ class Assembler:
     def _can_transform_whole_batches(self) -> bool:
         """Features come padded with zeros, so collation must have no other plans for them."""
         joiner, added = self.joiner, self._transforming.added_to_whole_batch(self._audio)
-        if joiner is None or added is None or (self._packed and self._transforming.has_transform):
+        if joiner is None or added is None or (self.packed and self._transforming.has_transform):
             return False
         added += [f"{name}_lengths" for name in added]
         padded = joiner.pad_value if isinstance(joiner.pad_value, dict) else added if joiner.pad_value else ()
@@ -113,7 +116,7 @@ class Assembler:
 
     def assemble(self, filled: Filled, skipped: list[str], must_keep: bool) -> Built:
         if not self._needs_samples:
-            return self.complete(self.outline(filled)._replace(skipped=skipped), filled.audio)
+            return self.complete(self.outline(filled, {})._replace(skipped=skipped), filled.audio, {})
         samples, known = (
             self._samples(filled, self._context(filled.planned, self._audio)),
             self._known(filled),
@@ -129,18 +132,20 @@ class Assembler:
         batch = self._from_samples(samples, filled, known)
         return self._with_leading_steps(self._built(filled, batch, known)._replace(skipped=skipped), batch)
 
-    def outline(self, filled: Filled) -> Built:
-        """A batch that needs no samples, with empty places for its audio."""
+    def outline(self, filled: Filled, copies: dict[str, Copies]) -> Built:
+        """A batch that needs no samples, with empty places for its audio and for what `copies` will give."""
         known = self._known(filled)
-        return self._built(filled, self._from_arrays(filled, known), known)
+        return self._built(filled, self._from_arrays(filled, known, copies), known)
 
-    def complete(self, outline: Built, audio: list[torch.Tensor]) -> Built:
+    def complete(self, outline: Built, audio: list[torch.Tensor], arrays: dict[str, torch.Tensor]) -> Built:
         # A new dict: an outline lives as long as all that was prepared with it, and must not hold the audio.
-        batch = outline.batch | self._audio_columns(audio)
-        if self._packed == "audio":
+        batch = outline.batch | self._audio_columns(audio) | arrays
+        if self.packed == "audio":
             batch |= packed_keys(
                 round_up(np.asarray(batch["lengths"]), self._fitting.multiple), self._buffers
             )
+        elif self.packed in arrays:
+            batch |= packed_keys(batch[f"{self.packed}_lengths"].numpy(), self._buffers)
         batch = self._transforming.of_whole_batch(batch, outline.context, outline.draws)
         return self._with_leading_steps(outline, batch)
 
@@ -163,7 +168,7 @@ class Assembler:
             return Built(*facts, [], context, int(np.count_nonzero(fillers)))
         lengths = columns["lengths"][~fillers].tolist()
         frames = sum(lengths)
-        padding = 0 if self._packed == "audio" else len(lengths) * filled.width - frames
+        padding = 0 if self.packed == "audio" else len(lengths) * filled.width - frames
         refitted = None
         if self._reports_refits:
             refitted = next(compress(columns["key"], columns["lengths"] != columns["source_lengths"]), None)
@@ -177,15 +182,19 @@ class Assembler:
         stored = {name: every.pop(name) for name in self._order}
         return every | stored
 
-    def _from_arrays(self, filled: Filled, known: Known) -> dict[str, Any]:
+    def _from_arrays(self, filled: Filled, known: Known, copies: dict[str, Copies]) -> dict[str, Any]:
         assert self.joiner
         columns, apart = dict(self._places_for_audio), (*self.joiner.lists, *self.joiner.concatenate)
         for name, values in self._ordered(filled).items():
             if isinstance(values, np.ndarray):
                 values = values.tolist() if name in apart else torch.from_numpy(values)
             columns[name] = values
+        for name, own in copies.items():
+            columns[name] = _PLACE
+            if own.lengths is not None:
+                columns[f"{name}_lengths"] = torch.from_numpy(own.lengths)
         self.joiner.require_fields(columns)
-        if self._packed in (None, "audio"):
+        if self.packed in (None, "audio", *copies):
             return self.joiner.join(columns, known)
         return self._join_packed(columns, known)
 
@@ -199,7 +208,7 @@ class Assembler:
         views = {name: columns.pop(views_of(name)) for name in viewed}
         regular = {*known.regular, *(f"{views_of(name)}_lengths" for name in viewed)}
         known = known._replace(plain=frozenset(plain), regular=regular)
-        batch = self._join_packed(columns, known) if self._packed else self.joiner.join(columns, known)
+        batch = self._join_packed(columns, known) if self.packed else self.joiner.join(columns, known)
         for name, lists in views.items():
             joined = [self.joiner.join({name: list(view)}, known) for view in zip(*lists, strict=True)]
             batch[views_of(name)] = [view[name] for view in joined]
@@ -210,18 +219,18 @@ class Assembler:
         return batch
 
     def _join_packed(self, columns: dict[str, Any], known: Known) -> dict[str, Any]:
-        assert self.joiner and self._packed
+        assert self.joiner and self.packed
         names = [
             name
-            for name in (self._own_audio if self._packed == "audio" else [self._packed])
+            for name in (self._own_audio if self.packed == "audio" else [self.packed])
             if name in columns
         ]
         refuse(
-            self._packed not in names, f"Packed() lays {self._packed!r} end to end, but the samples lack it."
+            self.packed not in names, f"Packed() lays {self.packed!r} end to end, but the samples lack it."
         )
         batch = self.joiner.join(columns, known, end_to_end=names)
         widths = np.array(
-            [np.shape(value)[-1 if self._packed == "audio" else 0] for value in columns[self._packed]]
+            [np.shape(value)[-1 if self.packed == "audio" else 0] for value in columns[self.packed]]
         )
         for name in names:
             batch[name] = batch[name][None]
@@ -257,7 +266,7 @@ class Assembler:
             return [tensor[row] for row in range(len(tensor))]
         lengths = filled.columns[f"{track.name}_lengths" if track.crop else "lengths"]
         widths = round_up(lengths, self._fitting.multiple).tolist()
-        if self._packed == "audio" and track.crop == 0:
+        if self.packed == "audio" and track.crop == 0:
             return [
                 tensor[0, :, end - width : end] for end, width in zip(accumulate(widths), widths, strict=True)
             ]

@@ -13,6 +13,7 @@ from .._base.hashing import Ints
 from .._format import RECORD, Page
 from .._plan import CLIP_MASK, PlannedBatch
 from .._storage import cancelled_by
+from .array_copies import ArrayResolver, Copies
 from .assemble import Assembler, Built, Filled
 from .buffers import Buffers
 from .cropping import Crops, Cut, cuts_of
@@ -30,7 +31,8 @@ class Prepared(NamedTuple):
     looked_up: LookedUp
     rows: slice
     reads: Reads
-    outline: Built | None = None  # The batch but for its audio, if nothing else waits for bytes.
+    outline: Built | None = None  # The batch but for its audio and `copies`, if nothing else waits for bytes.
+    copies: dict[str, Copies] | None = None
 
 
 class Task(NamedTuple):
@@ -60,7 +62,9 @@ class BatchBuilder:
         self._looked_up = {
             name: assembler.takes_array(name) for name in fields.values if fields.is_small(name)
         }
-        self._has_others = bool(fields.arrays) or len(self._looked_up) < len(fields.values)
+        self._arrays = None  # Only batches that can be outlined get one.
+        if assembler.joiner and assembler.can_outline and len(self._looked_up) == len(fields.values):
+            self._arrays = ArrayResolver(locator, fields, assembler.joiner, assembler.packed)
 
     def pages_for(self, batches: Sequence[PlannedBatch]) -> PageList:
         return self.locator.pages_of(self.locator.addresses(clips_of(batches)))
@@ -76,13 +80,14 @@ class BatchBuilder:
         looked_up = self._lookup.look_up(batches, resolved, self._looked_up)
         # Python runs several times faster in this loop than between calls of the kernel, which empty the
         # caches.
-        outlines, prepared = self.assembler.can_outline and not self._has_others, []
-        for number, planned in enumerate(batches):
-            own = Prepared(
-                resolved, looked_up, slice(*resolved.bounds[number : number + 2]), reads_of(resolved, number)
-            )
-            outline = self.assembler.outline(self._filled(planned, own, [], {})) if outlines else None
-            prepared.append(Prepared(*own[:-1], outline))
+        arrays, prepared = self._arrays.resolve(resolved) if self._arrays else [None] * len(batches), []
+        for number, (planned, copies) in enumerate(zip(batches, arrays, strict=True)):
+            rows = slice(*resolved.bounds[number : number + 2])
+            own = Prepared(resolved, looked_up, rows, reads_of(resolved, number))
+            if copies is not None:
+                outline = self.assembler.outline(self._filled(planned, own, [], {}), copies)
+                own = Prepared(*own[:-2], outline, copies)
+            prepared.append(own)
         return prepared
 
     def build(self, task: Task, stop: threading.Event) -> Built:
@@ -110,7 +115,9 @@ class BatchBuilder:
         arrays, tensors = self._outputs(prepared)
         damage = self._runner.audio(prepared.resolved, prepared.reads, arrays, stop) if arrays else {}
         if prepared.outline and not damage and not skipped:
-            return self.assembler.complete(prepared.outline, tensors)
+            joined = self._runner.joined_arrays(prepared.copies) if prepared.copies else {}
+            if joined is not None:
+                return self.assembler.complete(prepared.outline, tensors, joined)
         others = self._other_columns(prepared, damage, stop)
         if damage:
             rows = prepared.rows
@@ -224,7 +231,7 @@ class BatchBuilder:
             for name in fields.values
             if fields.names[name] not in looked_up.columns
         }
-        for member, name in enumerate(fields.arrays, len(fields.audio)):
+        for member, name in fields.array_members:
             others[name], broken = self._runner.arrays(clips, rows, member, stop)
             damage.update(broken | damage)
         declared = [name for name in others if fields.is_declared(name)]

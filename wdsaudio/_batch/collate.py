@@ -1,6 +1,7 @@
 """`Collate`: a list of samples to a batch."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -73,6 +74,14 @@ class Joiner(NamedTuple):
 
     def padding(self, name: str) -> float:
         return self.pad_value.get(name, 0) if isinstance(self.pad_value, dict) else self.pad_value
+
+    def padding_bytes(self, name: str, dtype: np.dtype[Any]) -> bytes | None:
+        """The pad value in an array of this type. None if it takes a wider type, or none holds it."""
+        empty = torch.from_numpy(np.empty(0, dtype))
+        with suppress(RuntimeError, TypeError, OverflowError):
+            if _holding(empty.dtype, self.padding(name)) == empty.dtype:
+                return empty.new_full((1,), self.padding(name) or 0).numpy().tobytes()
+        return None
 
     def stacks(self, fields: Collection[str]) -> bool:
         apart = (*self.lists, *self.concatenate)

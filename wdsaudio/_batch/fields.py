@@ -1,11 +1,11 @@
 """Which columns a loader delivers, and what the user declared about them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,6 +146,16 @@ class Fields:
             refuse(name not in members, f"{index.location} has no {name!r}. Leave it out of columns=.")
         return {name: members.index(name) for name in [*self.audio, *self.arrays]}
 
+    @property
+    def array_members(self) -> Iterator[tuple[int, str]]:
+        """Each array with its place among the wanted members."""
+        return enumerate(self.arrays, len(self.audio))
+
+    def frame_of(self, name: str) -> tuple[int, ...] | None:
+        """An array's shape without its first axis, if all clips have the same."""
+        shape = self._columns.shapes[name]
+        return tuple(cast(list[int], shape[1:])) if shape and None not in shape[1:] else None
+
     def sequence_named(self, name: str) -> str | None:
         """The batch's key for a delivered array or list of numbers."""
         stored = self._columns.by_name(self.names).get(name, "")
@@ -265,8 +275,8 @@ def _from_json(name: str, value: Any, dtype: np.dtype[Any] | None) -> NDArray[An
         raise _broken(name, f"holds {str(value)[:40]!r}, which is not numbers")
     dtype = dtype or (np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype)
     with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
-    return cast if dtype.kind == "f" or (cast == array).all() else array
+        typed = array.astype(dtype)
+    return typed if dtype.kind == "f" or (typed == array).all() else array
 
 
 def _broken(name: str, problem: str) -> DataError:

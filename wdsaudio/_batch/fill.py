@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from .. import _kernel
 from .._audio import decode_span, render
 from .._base.errors import DataError
 from .._base.frames import round_up
-from .._format import ClipReader, view_array
-from .._plan import SOURCE_SHIFT
+from .._format import view_array
 from .._storage import cancelled_by
+from .array_copies import Copies
 from .arrays import view_arrays
 from .locating import Clips, Locator
 from .resolve import Reads, Resolved, place_members
@@ -26,15 +27,6 @@ T = TypeVar("T")
 Floats = NDArray[np.float32]
 Damage = dict[int, DataError]  # By row, counted through all the batches that were resolved together.
 _REMOTE_READS_AT_ONCE = 16
-
-
-class _Member(NamedTuple):
-    """The arguments with which a `ClipReader` reads a member."""
-
-    page: Any
-    row: int
-    number: int
-    held: Any
 
 
 class ReadRunner:
@@ -68,18 +60,29 @@ class ReadRunner:
         errors = zip([*held, *absent], [*map(work, held), *self.each(work, absent, stop)], strict=True)
         return {int(reads[at]["clip"]): error for at, error in sorted(errors, reverse=True) if error}
 
+    def joined_arrays(self, columns: dict[str, Copies]) -> dict[str, torch.Tensor] | None:
+        """None if the kernel leaves any array, so that `arrays` must read them."""
+        joined = {}
+        for key, (table, pages, sources, form, shape, _) in columns.items():
+            array = np.empty(shape, form.dtype)
+            if self._in_kernel("copy", table, array, pages, sources, form.opening, form.pad):
+                return None
+            joined[key] = torch.from_numpy(array)
+        return joined
+
     def arrays(
         self, clips: Clips, rows: slice, member: int, stop: threading.Event
     ) -> tuple[list[Any], Damage]:
         """One stored array of each row; None where it is damaged."""
         some = clips.take(rows)
-        places = np.empty(len(some.rows), _kernel.PLACE)
-        place_members(places, some, member)
-        sizes = round_up(places["size"], 64)
+        table = np.zeros(len(some.rows), _kernel.COPY)
+        place_members(table, some, member)
+        sizes = round_up(table["size"], 64)
+        table["out_offset"], table["width"] = sizes.cumsum() - sizes, table["size"]
         memory = np.empty(sizes.sum(), np.uint8).data
-        ends = zip((sizes.cumsum() - sizes).tolist(), places["size"].tolist(), strict=True)
+        ends = zip(table["out_offset"].tolist(), table["size"].tolist(), strict=True)
         copies = [memory[start : start + size] for start, size in ends]
-        left = self._in_kernel("copy", places, copies, some.tables.tolist(), some.sources.tolist())
+        left = self._in_kernel("copy", table, memory, some.tables.tolist(), some.sources.tolist(), b"", b"\0")
         errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
         damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
         if damage:
@@ -89,12 +92,12 @@ class ReadRunner:
         return view_arrays(copies), damage
 
     def blame(self, clips: Clips, at: int, error: DataError) -> DataError:
-        return self._reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
+        return self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
 
     def shard_of(self, clips: Clips, first: int, row: int) -> str:
-        return self._reader(clips, first + row).index.store.locate(clips.pages[first + row].shard.name)
+        return self._locator.reader(clips, first + row).index.store.locate(clips.pages[first + row].shard.name)
 
-    def _in_kernel(self, call: str, table: NDArray[np.void], *buffers: list[Any]) -> Sequence[int]:
+    def _in_kernel(self, call: str, table: NDArray[np.void], *buffers: Any) -> Sequence[int]:
         """The rows of the table that are left to Python."""
         if not _kernel.available():
             return range(len(table))
@@ -111,7 +114,7 @@ class ReadRunner:
         clips, at = self._clips(resolved, read), int(read["clip"])
         start, stop = int(read["origin"] + read["source_start"]), int(read["origin"] + read["source_stop"])
         try:
-            layout, fetch = self._reader(clips, at).audio(*self._member(clips, at, int(read["member"])))
+            layout, fetch = self._locator.reader(clips, at).audio(*self._locator.member(clips, at, int(read["member"])))
             samples = decode_span(layout, fetch, start, stop, self._exact)
         except DataError as error:
             blamed, own = self.blame(clips, at, error), resolved.clips[0]
@@ -123,7 +126,7 @@ class ReadRunner:
 
     def _copy_in_python(self, clips: Clips, at: int, member: int, copy: memoryview) -> DataError | None:
         try:
-            copy[:] = self._reader(clips, at).encoded(*self._member(clips, at, member))
+            copy[:] = self._locator.reader(clips, at).encoded(*self._locator.member(clips, at, member))
         except DataError as error:
             return self.blame(clips, at, error)
         return None
@@ -131,13 +134,6 @@ class ReadRunner:
     def _clips(self, resolved: Resolved, read: np.void) -> Clips:
         partner = self._tracks.crops[self._tracks.tracks[read["output"]].crop].partner
         return resolved.clips[0 if partner is None else 1 + partner]
-
-    def _reader(self, clips: Clips, at: int) -> ClipReader:
-        return self._locator.readers[int(clips.numbers[at]) >> SOURCE_SHIFT]
-
-    def _member(self, clips: Clips, at: int, member: int) -> _Member:
-        number = self._locator.members[clips.numbers[at] >> SOURCE_SHIFT, member]
-        return _Member(clips.pages[at], int(clips.rows[at]), int(number), clips.held(at))
 
 
 def move(

@@ -63,6 +63,15 @@ class Clips(NamedTuple):
         return loan if isinstance(loan, Held) else None
 
 
+class Member(NamedTuple):
+    """The arguments with which a `ClipReader` reads a member."""
+
+    page: Page
+    row: int
+    number: int
+    held: Held | None
+
+
 class Locator:
     def __init__(
         self, selections: Sequence[Selection], readers: Sequence[ClipReader], fields: Fields
@@ -81,6 +90,13 @@ class Locator:
         self._widths = np.array([len(index.schema.members) for index in indexes])
         self._page_clips = np.concatenate([index.of_shards("page_clips") for index in indexes])
         self.largest_page = max(int(index.of_shards("page_size").max()) for index in indexes)
+
+    def reader(self, clips: Clips, at: int) -> ClipReader:
+        return self.readers[int(clips.numbers[at]) >> SOURCE_SHIFT]
+
+    def member(self, clips: Clips, at: int, member: int) -> Member:
+        number = self.members[clips.numbers[at] >> SOURCE_SHIFT, member]
+        return Member(clips.pages[at], int(clips.rows[at]), int(number), clips.held(at))
 
     def addresses(self, clips: Ints) -> Addresses:
         stored, origins, frames = clips.copy(), np.zeros(len(clips), np.int64), np.full(len(clips), -1)

@@ -69,6 +69,15 @@ def place_members(places: NDArray[np.void], clips: Clips, member: int) -> None:
     places["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
 
 
+def place_rows(widths: Ints, bounds: list[int], end_to_end: bool) -> tuple[Ints, Ints, Ints]:
+    """Each row's offset in its batch and its width with padding, and each batch's extent in time."""
+    sizes, firsts = np.diff(bounds), np.array(bounds[:-1])
+    extents = (np.add if end_to_end else np.maximum).reduceat(widths, firsts)
+    padded = widths if end_to_end else extents.repeat(sizes)
+    before = padded.cumsum() - padded
+    return before - before[firsts].repeat(sizes), padded, extents
+
+
 class Resolver:
     def __init__(self, fitting: Fitting, tracks: Tracks, crop_step: int, sort: str | None) -> None:
         self.fitting, self.tracks = fitting, tracks
@@ -154,18 +163,13 @@ class Resolver:
         self, reads: NDArray[np.void], track: Track, bounds: list[int], spans: Ints
     ) -> list[tuple[int, int, int]]:
         """Give each read its place in its batch's array, and return the arrays' shapes."""
-        channels, sizes, firsts = self.fitting.channels, np.diff(bounds), np.array(bounds[:-1])
-        widths = round_up(spans, self.fitting.multiple)
+        channels, sizes = self.fitting.channels, np.diff(bounds)
+        is_packed = self.tracks.is_packed and track.crop == 0
+        offsets, reads["width"], extents = place_rows(round_up(spans, self.fitting.multiple), bounds, is_packed)
+        reads["out_offset"], reads["out_stride"] = offsets * (1 if is_packed else channels), extents.repeat(sizes)
         reads["out_channels"], reads["pad"] = channels, track.pad
-        if self.tracks.is_packed and track.crop == 0:
-            before, totals = widths.cumsum() - widths, np.add.reduceat(widths, firsts)
-            reads["out_offset"] = before - before[firsts].repeat(sizes)
-            reads["width"], reads["out_stride"] = widths, totals.repeat(sizes)
-            return [(1, channels, total) for total in totals.tolist()]
-        widest = np.maximum.reduceat(widths, firsts)
-        reads["width"] = reads["out_stride"] = widths = widest.repeat(sizes)
-        reads["out_offset"] = (np.arange(len(reads)) - firsts.repeat(sizes)) * channels * widths
-        return [(size, channels, width) for size, width in zip(sizes.tolist(), widest.tolist(), strict=True)]
+        pairs = zip(sizes.tolist(), extents.tolist(), strict=True)
+        return [(1 if is_packed else size, channels, extent) for size, extent in pairs]
 
     def _filters(self, reads: NDArray[np.void]) -> list[bytes]:
         out_rate, rates = self.fitting.sample_rate, reads["rate"]

@@ -5,13 +5,13 @@ from .convolution import convolution_plan
 from .fft import fft_plan
 from .filters import resampling_filter
 from .mel import mel_plan
-from .tables import BY_PATH, IN_MEMORY, NO_FILTER, PLACE, READ, UNCHECKED, read_from_memory
+from .tables import BY_PATH, COPY, IN_MEMORY, NO_FILTER, READ, UNCHECKED, read_from_memory
 
 __all__ = [
     "BY_PATH",
+    "COPY",
     "IN_MEMORY",
     "NO_FILTER",
-    "PLACE",
     "READ",
     "UNCHECKED",
     "available",

@@ -7,7 +7,7 @@
 #include "transforms.h"
 
 static const Call CALLS[] = {
-    {"copy", "rwWRR", copy},
+    {"copy", "rwwRRrr", copy},
     {"fill", "rwWRRR", fill},
     {"rescale", "wrr", rescale},
     {"normalize", "wrrr", normalize},

@@ -2,6 +2,6 @@
 
 #include "calls.h"
 
-// copy(places, statuses, outputs, pages, sources): copies whole members, each to an output of its own size, and returns
-// the bytes that it read from files.
+// copy(copies, statuses, output, pages, sources, opening, pad): copies members into the output, as COPY in tables.py
+// describes, and returns the bytes that it read from files. A member must begin with the bytes of `opening`.
 int64_t copy(const Argument *arguments, Scratch scratch);

@@ -13,7 +13,7 @@
 enum { IN_MEMORY = -1, BY_PATH = -2 };
 enum { UNCHECKED = -1 };
 
-// As PLACE in tables.py.
+// As _PLACE in tables.py.
 typedef struct {
     int64_t descriptor, offset, size, hashes_at;
 } Place;

@@ -48,7 +48,8 @@ def _integers(*names: str) -> list[tuple[str, type]]:
     return [(name, np.int64) for name in names]
 
 
-PLACE = np.dtype(_integers(*_PLACE))
+# A member's bytes after the first `skip` go to `out_offset`, and padding fills them up to `width` bytes.
+COPY = np.dtype(_integers(*_PLACE, "skip", "out_offset", "width"))
 READ = np.dtype([*_integers(*_PLACE, *_STORED, *_SOURCE, *_OUTPUT), ("pad", np.float64), *_integers(*_OWNER)])
 
 
