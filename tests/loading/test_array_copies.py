@@ -33,7 +33,9 @@ def test_any_type_padding_and_joining(tmp_path, seed):
     rng = random.Random(seed)
     dtype = rng.choice(["u1", "u2", "i2", "i4", "i8", "f2", "f4", "f8", "bool", "c8", ">i2"])
     frame, length = rng.choice([(), (8,), (2, 3), (150,)]), rng.choice([None, None, 4])
-    rows = [{"codes": tokens(rng, dtype, frame, length), "voice": tokens(rng, "f4", (), 3)} for _ in range(11)]
+    rows = [
+        {"codes": tokens(rng, dtype, frame, length), "voice": tokens(rng, "f4", (), 3)} for _ in range(11)
+    ]
     wdsaudio.pack(rows, tmp_path / "set", shard_clips=4)
     apart = rng.choice([{}, {}, {"concatenate": ["codes"]}, {"lists": ["codes"]}])
     options = rng.choice([{"batch_size": 1}, {"batch_size": 4}, {"batch_tokens": 5000, "length": "codes"}])

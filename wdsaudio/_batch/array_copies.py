@@ -74,19 +74,27 @@ class ArrayResolver:
                 self._forms[name] = self._form(name, clips, member)
         if (form := self._forms.get(name)) is None:
             return None
-        shapes = map(getitem, map(itemgetter(name), map(attrgetter("shapes"), clips.pages)), clips.rows.tolist())
+        shapes = map(
+            getitem, map(itemgetter(name), map(attrgetter("shapes"), clips.pages)), clips.rows.tolist()
+        )
         lengths = np.fromiter(map(itemgetter(0), shapes), np.int64, len(clips.rows))
         frame_size = form.dtype.itemsize * math.prod(form.frame)
         end_to_end = key == self._packed or key in self._joiner.concatenate
         offsets, widths, extents = place_rows(lengths, bounds, end_to_end)
         table = np.empty(len(lengths), _kernel.COPY)
         place_members(table, clips, member)
-        table["skip"], table["out_offset"], table["width"] = form.header_size, offsets * frame_size, widths * frame_size
+        table["skip"], table["out_offset"], table["width"] = (
+            form.header_size,
+            offsets * frame_size,
+            widths * frame_size,
+        )
         fits = np.logical_and.reduceat(table["size"] == form.header_size + lengths * frame_size, bounds[:-1])
         pages, sources = clips.tables.tolist(), clips.sources.tolist()
         has_lengths = end_to_end or key not in self._regular
         column: list[Copies | None] = []
-        for first, end, extent, is_fit in zip(bounds, bounds[1:], extents.tolist(), fits.tolist(), strict=False):
+        for first, end, extent, is_fit in zip(
+            bounds, bounds[1:], extents.tolist(), fits.tolist(), strict=False
+        ):
             rows = slice(first, end)
             before = (1,) if key == self._packed else () if end_to_end else (end - first,)
             copies = table[rows], pages[rows], sources[rows], form, (*before, extent, *form.frame)
@@ -96,9 +104,16 @@ class ArrayResolver:
     def _form(self, name: str, clips: Clips, member: int) -> Form | None:
         """Taken from the first clip. The kernel compares every other clip's header with it."""
         key, frame = self._fields.names[name], self._fields.frame_of(name)
-        if frame is None or self._fields.is_declared(name) or key in self._joiner.lists or not _kernel.available():
+        if (
+            frame is None
+            or self._fields.is_declared(name)
+            or key in self._joiner.lists
+            or not _kernel.available()
+        ):
             return None
-        found = _OPENING.match(self._locator.reader(clips, 0).encoded(*self._locator.member(clips, 0, member)))
+        found = _OPENING.match(
+            self._locator.reader(clips, 0).encoded(*self._locator.member(clips, 0, member))
+        )
         if not found or not (dtype := np.dtype(found[2].decode())).isnative:
             return None
         pad = self._joiner.padding_bytes(key, dtype)

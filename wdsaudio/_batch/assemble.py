@@ -221,9 +221,7 @@ class Assembler:
     def _join_packed(self, columns: dict[str, Any], known: Known) -> dict[str, Any]:
         assert self.joiner and self.packed
         names = [
-            name
-            for name in (self._own_audio if self.packed == "audio" else [self.packed])
-            if name in columns
+            name for name in (self._own_audio if self.packed == "audio" else [self.packed]) if name in columns
         ]
         refuse(
             self.packed not in names, f"Packed() lays {self.packed!r} end to end, but the samples lack it."

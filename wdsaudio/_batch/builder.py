@@ -199,7 +199,7 @@ class BatchBuilder:
 
     def _try_page(self, wanted: PageList, at: int) -> Page | DataError:
         try:
-            return self.locator.read_page(wanted, at)
+            return self.locator.read_pages(wanted, [at])[0]
         except DataError as error:
             return error
 

@@ -95,7 +95,9 @@ class ReadRunner:
         return self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
 
     def shard_of(self, clips: Clips, first: int, row: int) -> str:
-        return self._locator.reader(clips, first + row).index.store.locate(clips.pages[first + row].shard.name)
+        return self._locator.reader(clips, first + row).index.store.locate(
+            clips.pages[first + row].shard.name
+        )
 
     def _in_kernel(self, call: str, table: NDArray[np.void], *buffers: Any) -> Sequence[int]:
         """The rows of the table that are left to Python."""
@@ -114,7 +116,9 @@ class ReadRunner:
         clips, at = self._clips(resolved, read), int(read["clip"])
         start, stop = int(read["origin"] + read["source_start"]), int(read["origin"] + read["source_stop"])
         try:
-            layout, fetch = self._locator.reader(clips, at).audio(*self._locator.member(clips, at, int(read["member"])))
+            layout, fetch = self._locator.reader(clips, at).audio(
+                *self._locator.member(clips, at, int(read["member"]))
+            )
             samples = decode_span(layout, fetch, start, stop, self._exact)
         except DataError as error:
             blamed, own = self.blame(clips, at, error), resolved.clips[0]

@@ -1,7 +1,7 @@
 """Finding planned clips in the index, many at a time."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from .._base.hashing import Ints
 from .._dataset.selection import Selection
 from .._format import RECORD, ClipReader, Held, Page
+from .._format.lent_files import descriptor_of, source_of
 from .._format.pages import records_of
 from .._format.reader import page_key
-from .._kernel import BY_PATH, IN_MEMORY
+from .._kernel import IN_MEMORY
 from .._plan import CLIP_MASK, SOURCE_SHIFT
 from .fields import Fields
 
@@ -126,11 +127,13 @@ class Locator:
         )
         return list(chain.from_iterable(parts))
 
-    def read_page(self, wanted: "PageList", at: int) -> Page:
-        shard = wanted.shards[at]
-        return self.readers[int(self._datasets[shard])].page(
-            int(self._own_numbers[shard]), int(wanted.numbers[at])
-        )
+    def read_pages(self, wanted: "PageList", some: list[int]) -> list[Page]:
+        places = zip(self.own_shards(wanted.shards[some]), wanted.numbers[some].tolist(), strict=True)
+        return [
+            page
+            for dataset, own in groupby(places, lambda place: place[0][0])
+            for page in self.readers[dataset].pages([(shard, number) for (_, shard), number in own])
+        ]
 
     def clips(
         self, wanted: "PageList", pages: Sequence[Page], fetched: Sequence[Fetched] | None = None
@@ -157,13 +160,9 @@ class Locator:
         """How the kernel gets each clip's bytes. Given none, it leaves the clip to Python."""
         shards = np.array(list(dict.fromkeys(wanted.shards.tolist())))
         files = [self.readers[dataset].lend(shard) for dataset, shard in self.own_shards(shards)]
-        numbers = [
-            IN_MEMORY if file is None else BY_PATH if isinstance(file, bytes) else file.number
-            for file in files
-        ]
         each = shards.searchsorted(wanted.addresses.shards)
-        descriptors, loans = np.array(numbers)[each], _objects(files)[each]
-        sources = _objects([file if isinstance(file, bytes) else b"" for file in files])[each]
+        descriptors, loans = np.array(list(map(descriptor_of, files)))[each], _objects(files)[each]
+        sources = _objects(map(source_of, files))[each]
         offsets = np.zeros(len(each), np.int64)
         for at, ahead in enumerate(fetched or ()):
             if ahead and (held := ahead[1]):

@@ -165,8 +165,13 @@ class Resolver:
         """Give each read its place in its batch's array, and return the arrays' shapes."""
         channels, sizes = self.fitting.channels, np.diff(bounds)
         is_packed = self.tracks.is_packed and track.crop == 0
-        offsets, reads["width"], extents = place_rows(round_up(spans, self.fitting.multiple), bounds, is_packed)
-        reads["out_offset"], reads["out_stride"] = offsets * (1 if is_packed else channels), extents.repeat(sizes)
+        offsets, reads["width"], extents = place_rows(
+            round_up(spans, self.fitting.multiple), bounds, is_packed
+        )
+        reads["out_offset"], reads["out_stride"] = (
+            offsets * (1 if is_packed else channels),
+            extents.repeat(sizes),
+        )
         reads["out_channels"], reads["pad"] = channels, track.pad
         pairs = zip(sizes.tolist(), extents.tolist(), strict=True)
         return [(1 if is_packed else size, channels, extent) for size, extent in pairs]

@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from .._audio import Layout, Read
 from .._base.errors import DataError, NotFoundError
 from .._storage import Cache
-from .._storage.local import Descriptor
 from .arrays import load_array
 from .checks import read_checked, reread
 from .index import Index
+from .lent_files import Lent, read_ranges
 from .overlay import Overlay
 from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, parse_page
 from .replacement import check_not_replaced
@@ -85,11 +85,26 @@ class ClipReader:
         """For keys that `page_key` has made."""
         return map(self._pages.get, keys)
 
-    def page(self, shard: int, number: int) -> Page:
+    def pages(self, places: Sequence[tuple[int, int]]) -> list[Page]:
+        """For shards and page numbers. A thread waits for the GIL after each read, so one call reads them all."""
+        shards = [self.index.shards[shard] for shard, _ in places]
+        files = {name: self._lend(name) for name in {shard.sidecar for shard in shards}}
+        ranges = [
+            (files[shard.sidecar], number * shard.page_size, shard.page_size)
+            for shard, (_, number) in zip(shards, places, strict=True)
+        ]
+        read = read_ranges(ranges)
+        self.bytes_read += sum(map(len, filter(None, read)))
+        return [self.page(*place, data) for place, data in zip(places, read, strict=True)]
+
+    def page(self, shard: int, number: int, data: Bytes | None = None) -> Page:
+        """`data` saves the first read of it."""
         page = self._pages.get(page_key(shard, number))
         if page is None:
             with self._unless_replaced():
-                page = read_checked(lambda again: self._read_page(shard, number, again))
+                page = read_checked(
+                    lambda again: self._read_page(shard, number, again, None if again else data)
+                )
             with self._lock:
                 if self._pages.setdefault(page_key(shard, number), page) is page:
                     self._cached_bytes += page.weight
@@ -98,9 +113,9 @@ class ClipReader:
                     self._cached_bytes -= self._pages.popitem(last=False)[1].weight
         return page
 
-    def lend(self, shard: int) -> Descriptor | bytes | None:
+    def lend(self, shard: int) -> Lent:
         """The shard's file, for the kernel to read. None if its bytes must come through `fetch`."""
-        return None if self.cached else self._store.lend(self.index.shards[shard].name)
+        return self._lend(self.index.shards[shard].name)
 
     def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[Layout, Read]:
         record = page.record(row, member)
@@ -158,6 +173,9 @@ class ClipReader:
         whole = len(pieces) == 1 and 2 * len(pieces[0]) > len(data)
         return pieces[0] if whole else b"".join(pieces)  # A small view would keep the whole piece alive.
 
+    def _lend(self, name: str) -> Lent:
+        return None if self.cached else self._store.lend(name)
+
     @contextmanager
     def _unless_replaced(self) -> Iterator[None]:
         try:
@@ -166,13 +184,13 @@ class ClipReader:
             check_not_replaced(self.index)
             raise
 
-    def _read_page(self, shard_number: int, number: int, again: bool) -> Page:
+    def _read_page(self, shard_number: int, number: int, again: bool, data: Bytes | None) -> Page:
         shard = self.index.shards[shard_number]
         self.rereads += again
         start, total = number * shard.page_size, shard.pages * shard.page_size
         key = f"{shard.id} page {number} of {shard.page_size}"  # Added seek tables change the size alone.
         try:
-            data = self._cached(key, shard.sidecar, start, start + shard.page_size, total, again)
+            data = data or self._cached(key, shard.sidecar, start, start + shard.page_size, total, again)
         except NotFoundError:
             raise missing_sidecar(self._store, shard) from None
         page = parse_page(self._store, shard, number, data)

@@ -61,9 +61,11 @@ class Preparer:
         pages: list[Any] = self._builder.locator.in_memory(wanted)
         unread = [at for at, page in enumerate(pages) if page is None]
 
-        def read(share: int) -> None:
-            for at in unread[share::_PAGE_READERS]:
-                pages[at] = self._builder.locator.read_page(wanted, at)
+        def read(share: list[int]) -> None:
+            for at, page in zip(share, self._builder.locator.read_pages(wanted, share), strict=True):
+                pages[at] = page
 
-        list((self._pool.map if self._pool else map)(read, range(min(_PAGE_READERS, len(unread)))))
+        # Several threads, because a disk on the network answers each read late.
+        readers = min(_PAGE_READERS if self._pool else 1, len(unread))
+        list((self._pool.map if self._pool else map)(read, [unread[at::readers] for at in range(readers)]))
         return pages
