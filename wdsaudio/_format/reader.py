@@ -86,7 +86,7 @@ class ClipReader:
         return map(self._pages.get, keys)
 
     def pages(self, places: Sequence[tuple[int, int]]) -> list[Page]:
-        """For shards and page numbers. A thread waits for the GIL after each read, so one call reads them all."""
+        """For shards and page numbers. One call reads them, as each would end in a wait for the GIL."""
         shards = [self.index.shards[shard] for shard, _ in places]
         files = {name: self._lend(name) for name in {shard.sidecar for shard in shards}}
         ranges = [

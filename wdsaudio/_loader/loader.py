@@ -13,13 +13,13 @@ from typing import Any, Literal, NoReturn, Self
 import torch
 from webdataset.utils import PipelineStage
 
-from .._base.arguments import one_of, positive, refuse, whole
+from .._base.arguments import one_of, refuse, whole
 from .._base.errors import SettingsError, StateError
 from .._base.threads import MAX_WORKERS
 from .._batch.buffers import Buffers
 from .._batch.collate import Collate
 from .._batch.fields import Field, Fields
-from .._batch.fitting import Fitting, to_frames
+from .._batch.fitting import Fitting
 from .._batch.locating import Locator
 from .._batch.tracks import view_seconds
 from .._batch.transforming import Transforming
@@ -31,9 +31,17 @@ from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
 from .._runtime.processes import pickled
 from .._runtime.ranks import Ranks
-from .._runtime.reading import fetch_rules, open_readers, warn_if_ungrouped
+from .._runtime.reading import fetch_rules, open_readers
 from .._runtime.stats import Stats, Totals
 from . import resuming
+from .arguments import (
+    batch_limit,
+    checked_speeds,
+    output_rate,
+    own_seconds,
+    warn_of_scattered_values,
+    without_outliers,
+)
 from .building import batch_builder
 from .class_ids import Numbering
 from .columns import source_rates
@@ -213,13 +221,13 @@ class Loader(PipelineStage):  # type: ignore[misc]
             "seconds, max_seconds and batch_seconds measure audio, and this loader reads none. Use "
             "batch_size or batch_tokens, and choose clips with Dataset.filter.",
         )
-        rate = _rate(sample_rate, source_rates(dataset._selections), audio)
-        seconds = _first_view(seconds, view_seconds(row_kinds))
+        rate = output_rate(sample_rate, source_rates(dataset._selections), audio)
+        seconds = own_seconds(seconds, view_seconds(row_kinds))
         fitting = Fitting.checked(seconds, rate, channels, crop, short, max_seconds, pad_to_multiple)
         self._columns = dataset._columns
         wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate, audio)
-        speeds = _speeds(speed, wanted)
-        self.dataset = _without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
+        speeds = checked_speeds(speed, wanted)
+        self.dataset = without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
         selections = self.dataset._selections
         refuse(
             length is not None and wanted.aligned and (fitting.frames or fitting.max_frames),
@@ -229,7 +237,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         self._number_classes(self._numbering.names, self._numbering.ids)
 
         self._ordering = ordering = Ordering(
-            **_batch_limit(batch_size, batch_seconds, batch_tokens, rate),
+            **batch_limit(batch_size, batch_seconds, batch_tokens, rate),
             bucket=bool(bucket),
             lengths_column=length,
             rows=row_kinds,
@@ -280,7 +288,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         )
         if in_processes:
             pickled(builder)
-        _warn_if_ungrouped(self.dataset, row_kinds)
+        warn_of_scattered_values(self.dataset, row_kinds)
         crops = bool(fitting.frames or fitting.max_frames)
         self._pipeline = Pipeline(
             builder=builder,
@@ -552,84 +560,3 @@ class Loader(PipelineStage):  # type: ignore[misc]
             # A script that ends mid-epoch gets here when modules are half gone, and the threads have ended.
             if self._running is resources and not finalizing():
                 self._stop()
-
-
-def _batch_limit(size: int | None, seconds: float | None, tokens: int | None, rate: int) -> dict[str, Any]:
-    if seconds is not None:
-        return {"sized_by": "batch_seconds", "batch": to_frames("batch_seconds", seconds, rate)}
-    name, limit = ("batch_size", size) if tokens is None else ("batch_tokens", tokens)
-    return {"sized_by": name, "batch": whole(name, limit, 1, 2**62 if tokens is None else 2**36)}
-
-
-def _rate(wanted: int | None, stored: list[int], audio: bool) -> int:
-    if wanted is not None:
-        return wanted
-    refuse(
-        audio and len(stored) > 1,
-        f"The clips have several sample rates ({stored}). Choose one with sample_rate=.",
-    )
-    return stored[0] if stored else 16_000  # Without audio, any rate will do.
-
-
-def _first_view(seconds: Any, views: Sequence[float]) -> Any:
-    """Views set the length of the rows' own crops."""
-    refuse(views and seconds is not None, "Views gives every crop its length, so leave seconds out.")
-    return views[0] if views else seconds
-
-
-def _warn_if_ungrouped(dataset: Dataset, rows: Rows) -> None:
-    kinds = {
-        kind.column: type(kind).__name__ for kind in (*rows.partners, rows.groups) if kind and kind.column
-    }
-    for column, kind in kinds.items():
-        for selection in dataset._selections:
-            warn_if_ungrouped(selection, column, dataset._stored_name(column), kind)
-
-
-def _speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:
-    factors = tuple(
-        positive("speed", factor, 4) for factor in (speed if isinstance(speed, Sequence) else [speed])
-    )
-    refuse(
-        not 0 < len(factors) <= 64 or min(factors) < 0.25,
-        f"speed takes 1 to 64 factors from 0.25 to 4; got {speed!r}.",
-    )
-    refuse(
-        fields.aligned and factors != (1,),
-        "speed would shift the audio against the fields that declare a rate.",
-    )
-    refuse(not fields.audio and factors != (1,), "speed changes the audio, and this loader reads none.")
-    return factors
-
-
-def _without_outliers(
-    dataset: Dataset,
-    max_seconds: float | None,
-    too_long: str | None,
-    speeds: tuple[float, ...],
-    fields: Fields,
-    fitting: Fitting,
-) -> Dataset:
-    one_of("too_long", too_long, (None, "crop", "drop"))
-    refuse(too_long and max_seconds is None, "too_long says what max_seconds does, so it needs max_seconds.")
-    refuse(
-        max_seconds is not None and too_long is None and fields.has_text,
-        'These clips have text, which a crop would falsify. With max_seconds, say too_long="drop" or "crop".',
-    )
-    refuse(
-        max_seconds is not None and too_long != "drop" and fitting.frames,
-        'seconds already crops every clip. With it, max_seconds needs too_long="drop".',
-    )
-    if max_seconds is not None and too_long == "drop":
-        kept = dataset.filter(max_seconds=max_seconds * min(speeds))
-        if len(kept) < len(dataset):
-            _log.warning(
-                "Dropped %d of %d clips as longer than %g s%s.",
-                len(dataset) - len(kept),
-                len(dataset),
-                max_seconds,
-                "" if min(speeds) == 1 else f" at speed {min(speeds):g}",
-            )
-        dataset = kept
-    refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
-    return dataset
