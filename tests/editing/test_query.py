@@ -177,3 +177,21 @@ def test_pyarrow_is_imported_only_for_queries(original):
     code = "import sys, wdsaudio; wdsaudio.Dataset(sys.argv[1])[2:].windows(1)[0]\n"
     code += "print('pyarrow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, original], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "function", [lambda labels: labels == "class1", lambda labels: [label != "class1" for label in labels]]
+)
+def test_class_labels_take_no_function_and_the_cures_work(dataset, function):
+    with pytest.raises(wdsaudio.SettingsError, match=r"filter\(labels=.*select"):
+        dataset.filter(where={"label": function})
+    by_name = dataset.filter(labels=[name for name in dataset.labels if name.endswith("1")])
+    by_id = dataset.select(dataset.column("label") == 1)
+    assert keys(by_name) == keys(by_id) == [key(n) for n in (1, 11, 21, 31)]
+
+
+@pytest.mark.parametrize(("label_type", "wanted"), [("text", "1"), ("number", 1.0)])
+def test_labels_that_are_no_classes_take_a_function(tmp_path, label_type, wanted):
+    wdsaudio.pack([row(n) | {"label": n} for n in range(3)], tmp_path, label_type=label_type)
+    chosen = wdsaudio.Dataset(tmp_path).filter(where={"label": lambda labels: labels == wanted})
+    assert keys(chosen) == [key(1)]

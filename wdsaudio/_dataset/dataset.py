@@ -203,6 +203,7 @@ class Dataset:
             labels: Keep clips that have one of these classes, given by name or id.
             where: Maps a column to the value that it must have, to a list of values, or to a function. A
                 function gets the array that `column` gives and returns a mask: `{"snr": lambda v: v > 10}`.
+                Class labels take names or ids, as `labels` does, and no function.
         """
         mask = np.ones(len(self), bool)
         for column, wanted in (where or {}).items():
@@ -302,6 +303,13 @@ class Dataset:
 
     def _matching(self, column: str, wanted: Any) -> Mask:
         if callable(wanted):
+            # Names compared with ids, or ids with names, are just unequal: either guess would fail silently.
+            refuse(
+                self._columns.is_class(column),
+                "where takes no function for the class labels in 'label', since it might expect names or "
+                "ids. List the classes, as in filter(labels=[name for name in dataset.labels if ...]), or "
+                "give select a mask made from the ids in dataset.column('label').",
+            )
             return checked_mask(
                 wanted(self.column(column)), len(self), f"The function's result for {column!r}"
             )
