@@ -259,3 +259,26 @@ def test_nemo_durations_without_offsets_cut_only_in_parquet(data):
 def test_times_in_the_unit_of_the_duration_are_not_speechbrain_s(manifest, start, stop):
     record = {"ID": "u", "wav": "a.wav", "duration": 2, "start": start, "stop": stop}
     assert rows(manifest(json.dumps(record)))[0].audio["audio"].span is None
+
+
+@pytest.mark.parametrize("speakers", [("007", "12"), ("anna", "bob"), ("Anna van der Berg", "Bob de la Rue")])
+def test_joined_kaldi_tables_give_what_the_kaldi_reader_gives(manifest, speakers):
+    tables = [
+        manifest("b {}\na\t{}\n".format(*speakers), "utt2spk"),
+        manifest("a the end, of class\nb\n", "text"),
+        manifest("a en\nb de\n", "utt2lang"),
+    ]
+    joined = fields(manifest("id,path\na,a.wav\nb,b.wav\n"), join=tables)
+    assert joined == fields(manifest("a a.wav\nb b.wav\n", "wav.scp"))
+    assert [row["speaker"] for row in joined] == list(speakers[::-1])
+
+
+def test_other_kaldi_tables_are_named_by_their_files(manifest):
+    tables = {"utt2spk": "a 007\n", "spk2gender": "007 f\n", "utt2dur": "a 1.5\n"}
+    found = fields(manifest("a.wav\n"), join=[manifest(text, name) for name, text in tables.items()])
+    assert found == [{"path": "a.wav", "speaker": "007", "gender": "f", "dur": 1.5}]
+
+
+@pytest.mark.parametrize("table", ["id\twho\na\tanna\n", "id,who\na,anna\n", '{"id": "a", "who": "anna"}\n'])
+def test_a_table_s_own_column_names_beat_its_kaldi_name(manifest, table):
+    assert fields(manifest("a.wav\n"), join=manifest(table, "utt2spk")) == [{"path": "a.wav", "who": "anna"}]

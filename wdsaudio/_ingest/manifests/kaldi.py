@@ -2,23 +2,43 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
 from ..packing.spool import Spool
+from . import names
 from .files import File
 from .lookup import Lookup
 from .presets import PRESETS
-from .request import Request, Source
-from .rows import BadRow, Entry
+from .request import BLANKS, Request, Source
+from .rows import BadRow, Entry, Records
+from .tables import Table
 
 logger = logging.getLogger("wdsaudio")
 _FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "language"}
+_TABLE_NAME = re.compile(r"(utt|spk)2([a-z_]+)")
+_PLAIN_ID = re.compile(r'[^|,;"{\[]+')
 
 
 def open_kaldi(request: Request) -> Source:
     return Source("Kaldi's tables", _records(request.file), PRESETS["kaldi"])
+
+
+def kaldi_table(file: File) -> Records | None:
+    """One table alone, whose name says what its columns are. None if it is not written as Kaldi's are."""
+    name = file.name.removesuffix(".gz")
+    parts = _TABLE_NAME.fullmatch(name)
+    if not (parts or name in _FIELDS):
+        return None
+    first = "".join(file.head().split(maxsplit=1)[:1])
+    if not _PLAIN_ID.fullmatch(first) or names.folded(first) in (*names.ID, *names.AUDIO, "speaker"):
+        return None  # It has a header, or another separator.
+    if parts and name not in _FIELDS:
+        key = "speaker" if parts[1] == "spk" else "id"
+        return Table(file, BLANKS, False, (key, parts[2])).records(Request(file, text_columns=(key,)))
+    return ((place, {"id": key, _FIELDS[name]: rest}) for key, place, rest in _entries(file))
 
 
 def _records(scp: File) -> Iterator[Entry]:

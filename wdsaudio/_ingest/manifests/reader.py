@@ -13,6 +13,7 @@ from ..._base.wording import option
 from ..._storage.locations import Location
 from . import names
 from .joins import joined
+from .kaldi import kaldi_table
 from .lhotse import cut_rows, is_lhotse
 from .locating import with_paths
 from .paths import resolved
@@ -115,7 +116,7 @@ class Reading:
             other = Request(
                 file, label_column=request.label_column, renames=request.renames, expected_columns=expected
             )
-            theirs, table = peeked(open_source(other).records)
+            theirs, table = peeked(kaldi_table(file) or open_source(other).records)
             seen += tuple(theirs)
             records = joined(records, columns, renamed(table, request.renames), file)
         for old, _ in request.renames if seen else ():
