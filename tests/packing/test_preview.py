@@ -6,7 +6,7 @@ import pytest
 
 import wdsaudio
 from tests.manifests.helpers import write
-from tests.packing.helpers import encoded, run
+from tests.packing.helpers import encoded, rows, run, snapshot
 
 TABLE = 'filename,class_name,primary_label,caption,start,end\nclips/0.wav,Aves,aaa,"Hi, you",1,2\n'
 
@@ -27,7 +27,7 @@ def test_a_dry_run_shows_the_parts_and_writes_nothing(manifest, out):
         '  clips/0  {"path": "clips/0.wav", "label": "Aves", "primary_label": "aaa", "caption": "Hi, you", '
         '"start": 1, "end": 2}',
         f"    audio: {manifest.parent}/clips/0.wav",
-        "Checked the paths of every row (1); 0 cannot be packed. Nothing was written.",
+        "Checked the paths and labels of every row (1); 0 cannot be packed. Nothing was written.",
     ]
     assert "use --label-column primary_label" in done.stderr
     assert not out.exists()
@@ -65,3 +65,34 @@ def test_control_characters_never_reach_the_terminal(tmp_path, out):
         assert not any(raw in shown for raw in ("\x1b", "\x9b", "\nforged"))
     assert r"labels   1 (\x1b[31m\nforged\x9b)" in shown
     assert "Duplicate rows" in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"group_by": "speaker"}, "no column 'speaker'"),
+        ({"labels": "dog,cat"}, "'eel' is not among the classes"),
+        ({"labels": "ant", "on_error": "skip"}, "No clip is left"),
+        ({"labels_from": "out"}, "'eel' is not among the classes"),
+        ({"label_type": "number"}, "not a finite number"),
+        ({"labels": "eel,dog,cat", "append": True}, "An append keeps"),
+    ],
+)
+def test_a_dry_run_is_refused_as_the_pack_is(manifest, out, monkeypatch, options, cause):
+    monkeypatch.chdir(out.parent)
+    wdsaudio.pack(rows(["dog", "cat"]), out)
+    before, messages = snapshot(out), []
+    for dry_run in (True, False):
+        with pytest.raises(wdsaudio.Error, match=cause) as refusal:
+            wdsaudio.pack(manifest, out, dry_run=dry_run, overwrite="append" not in options, **options)
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+    assert snapshot(out) == before
+
+
+def test_a_dry_run_refuses_nothing_that_later_rows_make_good(manifest):
+    write(manifest, "path,label,take\n" + "clips/0.wav,dog,\n" * 1200 + "clips/1.wav,cat,1\n")
+    assert wdsaudio.pack(manifest, dry_run=True, group_by="take").clips == 0
+    assert wdsaudio.pack(manifest, dry_run=True, labels="cat", on_error="skip").clips == 0
+    with pytest.raises(wdsaudio.ManifestError, match="no column 'tape'"):
+        wdsaudio.pack(manifest, dry_run=True, group_by="tape")

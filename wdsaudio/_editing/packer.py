@@ -22,7 +22,7 @@ from .._ingest.manifests.rows import BadRow
 from .._ingest.packing.destination import Destination, exclusive
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
 from .._ingest.packing.parts import open_part, require_no_dataset
-from .._ingest.packing.preview import check_first_rows, show_reading
+from .._ingest.packing.preview import show_reading, survey_first_rows
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
 from .._ingest.packing.sharding import Sharder
@@ -107,7 +107,8 @@ def pack(
         shuffle: False keeps the manifest's order.
         group_by: A column, such as "speaker". Clips with the same value are stored next to each other.
         on_error: "raise" stops at bad rows; "skip" packs the others and lists these in rejected.jsonl.
-        dry_run: Print how the manifest is read, check the paths of its first 1,000 rows, and write nothing.
+        dry_run: Print how the manifest is read, check its first 1,000 rows, and write nothing. No audio is
+            decoded.
         overwrite: Replace the dataset in `out`, once the new one is complete.
         append: Add to the dataset in `out`. Its classes keep their ids.
         part: `(i, n)` or "i/n" packs part `i`, from 0, of `n`. `merge` then joins the parts.
@@ -202,7 +203,9 @@ def pack(
         return reading
 
     if dry_run or out is None:
-        check_first_rows(read(LabelSurvey(label_type, labels)), settings)
+        earlier = open_indexes([out], storage_options)[0] if append and out is not None else None
+        label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
+        _rehearse(read(label_survey), settings, label_survey, earlier, labelled=bool(label_type or labels))
         return Summary("", 0, 0.0, 0, 0, (), 0, None)
     store = open_store(out, storage_options)
     if part is not None:
@@ -242,6 +245,23 @@ def _is_packed(manifest: object, options: Mapping[str, Any] | None) -> bool:
         return (is_folder or name == INDEX_NAME) and bool(open_indexes([place], options))
     except Error:  # A manifest may have such a name too.
         return False
+
+
+def _rehearse(
+    rows: Iterable[Row | BadRow],
+    settings: Settings,
+    label_survey: LabelSurvey,
+    earlier: Index | None,
+    labelled: bool,
+) -> None:
+    """Raises as a pack would, as far as the first rows can tell."""
+    needed = filter(None, [settings.group_by, "label" if labelled else None])
+    with closing(Survey(settings, Part(0, 1), label_survey, earlier)) as survey:
+        ended = survey_first_rows(survey, rows, needed)
+        # A list that is sorted by label may start with a whole class that is meant to be skipped.
+        may_get_better = not ended and settings.on_error == "skip" and len(survey.rows) > 0
+        if survey.usable or not may_get_better:
+            _require_usable(survey, settings, earlier)
 
 
 def _fill(

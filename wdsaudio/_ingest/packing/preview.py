@@ -2,8 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ..._base.escaping import printable, say
@@ -13,9 +12,7 @@ from ..manifests.doubts import doubts, other_labels
 from ..manifests.records import Columns
 from ..manifests.spans import WHOLE
 from .keys import stem
-from .rejections import NOTHING_LEFT, rejection_error, skip_hint
-from .settings import Settings
-from .spool import Spool
+from .survey import Survey, field_value
 
 logger = logging.getLogger("wdsaudio.preview")
 _ROWS_SHOWN = 3
@@ -28,20 +25,29 @@ def show_reading(reading: Reading, printed: bool, label_is_described: bool) -> N
         logging.getLogger("wdsaudio").warning(doubt)
 
 
-def check_first_rows(rows: Iterable[Row | BadRow], settings: Settings) -> None:
-    """Raises as a pack of these rows would."""
-    with closing(Spool[BadRow]()) as rejected:
-        count = 0
-        for row in islice(rows, _ROWS_CHECKED):
-            count += 1
-            if isinstance(row, BadRow):
-                rejected.append(row)
-        which = f"the first {count:,} rows" if count == _ROWS_CHECKED else f"every row ({count:,})"
-        say(f"Checked the paths of {which}; {len(rejected):,} cannot be packed. Nothing was written.")
-        if len(rejected) == count:
-            raise rejection_error(rejected, NOTHING_LEFT)
-        if len(rejected) and settings.on_error == "raise":
-            raise rejection_error(rejected, skip_hint())
+def survey_first_rows(survey: Survey, rows: Iterable[Row | BadRow], needed: Iterable[str]) -> bool:
+    """Returns whether the list has surely ended. `needed` are the fields that some row must have."""
+    survey.read(_first_rows(rows, set(needed)), lambda stage, done, total: None)
+    survey.settle()
+    count = survey.usable + len(survey.rejected)
+    ended = count < _ROWS_CHECKED
+    which = f"every row ({count:,})" if ended else f"the first {_ROWS_CHECKED:,} rows"
+    say(
+        f"Checked the paths and labels of {which}; {len(survey.rejected):,} cannot be packed. "
+        "Nothing was written."
+    )
+    return ended
+
+
+def _first_rows(rows: Iterable[Row | BadRow], missing: set[str]) -> Iterator[Row | BadRow]:
+    """Also the first later row with each field that these lack, or a rare field would pass for a typo."""
+    for count, row in enumerate(rows, 1):
+        found = {name for name in missing if isinstance(row, Row) and field_value(row, name) is not None}
+        missing -= found
+        if count <= _ROWS_CHECKED or found:
+            yield row
+        if count >= _ROWS_CHECKED and not missing:
+            return
 
 
 def _preview(reading: Reading) -> str:

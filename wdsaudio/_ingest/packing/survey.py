@@ -43,6 +43,11 @@ def is_cut(source: AudioSource) -> bool:
     return source.span is not None or source.channels is not None
 
 
+def field_value(row: Row, name: str) -> Any:
+    """The field of this name, in any letter case."""
+    return row.fields.get(names.first_of((name,), tuple(row.fields)) or name)
+
+
 def _members(audio: Iterable[str], arrays: Iterable[str]) -> Members:
     return tuple(sorted(audio, key=lambda name: (name != "audio", name))), tuple(sorted(arrays))
 
@@ -103,7 +108,7 @@ class Survey:
             value_hash((file or (row.name, weights.get("audio", weights)), cuts.get("audio")))
         )
         if column := self._settings.group_by:  # A group goes to one part, so that it stays together.
-            lot = value_hash(row.fields.get(names.first_of((column,), tuple(row.fields)) or column))
+            lot = value_hash(field_value(row, column))
             self._groups.append(lot)
         else:  # A recording's segments go to one part, so that one machine decodes it.
             lot = value_hash(os.path.basename(file)) if main and file and main.span else number
