@@ -66,3 +66,25 @@ def test_a_stopped_pack_goes_on_only_with_the_same_grouping(tmp_path, out, monke
     wdsaudio.pack(clips(), out, group_by="Speaker", shard_clips=10)
     assert written[4] == (3 if before else 0)
     assert snapshot(out) == snapshot(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("header", "column", "field", "options"),
+    [
+        ("path,Category", "category", "label", {}),
+        ("path,sentence", "Sentence", "text", {}),
+        ("path|speaker", "speaker", "label", {}),
+        ("path,who", "who", "speaker", {"rename": "who=speaker"}),
+        ("path,who", "who", "label", {"rename": "who=class"}),
+        ("filename,take", "filename", "path", {}),
+    ],
+)
+def test_a_column_is_known_by_its_name_in_the_list(manifest, tmp_path, header, column, field, options):
+    separator = "|" if "|" in header else ","
+    manifest.write_text("\n".join([header, *(f"clips/{n}.wav{separator}s{n % 3}" for n in range(12))]))
+    wdsaudio.pack(manifest, dry_run=True, group_by=column, **options)
+    for name in (column, field):
+        wdsaudio.pack(manifest, tmp_path / name, group_by=name, **options)
+    assert snapshot(tmp_path / column) == snapshot(tmp_path / field)
+    values = wdsaudio.Dataset(tmp_path / column).column(field).tolist()
+    assert len(list(groupby(values))) == len(set(values))

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -188,9 +189,10 @@ def pack(
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
 
-    def read(label_survey: LabelSurvey) -> Iterable[Row | BadRow]:
+    def read(label_survey: LabelSurvey) -> tuple[Iterable[Row | BadRow], Settings]:
+        """The rows, and the settings with `group_by` as the rows call it."""
         if exported:
-            return exported.rows
+            return exported.rows, settings
         reading = read_manifest(
             manifest,
             several_labels=label_survey.takes_lists,
@@ -200,12 +202,13 @@ def pack(
         )
         show_reading(reading, printed=dry_run, label_is_described=bool(label_type or labels))
         label_survey.suggest(reading.classes or ())
-        return reading
+        return reading, replace(settings, group_by=settings.group_by and reading.field_of(settings.group_by))
 
     if dry_run or out is None:
         earlier = open_indexes([out], storage_options)[0] if append and out is not None else None
         label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
-        _rehearse(read(label_survey), settings, label_survey, earlier, labelled=bool(label_type or labels))
+        rows, settings = read(label_survey)
+        _rehearse(rows, settings, label_survey, earlier, labelled=bool(label_type or labels))
         return Summary("", 0, 0.0, 0, 0, (), 0, None)
     store = open_store(out, storage_options)
     if part is not None:
@@ -216,8 +219,9 @@ def pack(
         destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
         earlier = destination.earlier
         label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
+        rows, settings = read(label_survey)
         with closing(Survey(settings, share, label_survey, earlier)) as survey:
-            survey.read(read(label_survey), show)
+            survey.read(rows, show)
             survey.settle()
             _require_usable(survey, settings, earlier)
             recipe = (version("wdsaudio"), settings, append, share.total, survey.labels.type)

@@ -23,6 +23,7 @@ _SAMPLE_LINES = 200
 def open_delimited(request: Request) -> Source:
     lines = request.file.head().split("\n")[:_SAMPLE_LINES]
     table, preset, supplied = _under_a_header(lines, request), None, request.header
+    written = table.columns if table else ()
     if table:
         preset = _speechbrain(table, lines[table.header_line - 1], request)
         table = replace(table, columns=supplied or _with_second_column(table, request))
@@ -36,7 +37,8 @@ def open_delimited(request: Request) -> Source:
                 _refuse_commas_of_sentences(filled, request)
         table = _table(request, separator, supplied, hinted, "")
     form = f"text with {_WORDS.get(table.delimiter, repr(table.delimiter))} between columns"
-    return Source(form if table.columns[1:] else "text", table.records(request), preset, supplied)
+    renames = tuple(zip(written, table.columns, strict=False))
+    return Source(form if table.columns[1:] else "text", table.records(request), preset, supplied, renames)
 
 
 def _table(request: Request, separator: str, columns: tuple[str, ...], line: int, header: str) -> Table:

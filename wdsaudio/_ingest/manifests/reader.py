@@ -20,7 +20,7 @@ from .paths import resolved
 from .presets import PRESETS, Preset, known_corpus
 from .recordings import fitted_to_files
 from .records import Casting, ColumnError, Columns, record_rows
-from .renaming import new_names, renamed
+from .renaming import Renames, new_names, renamed
 from .request import Request, Source, checked_request
 from .rows import BadRow, Records, Row, RowError, peeked, some
 from .sources import open_iterable, open_source
@@ -70,6 +70,7 @@ class Reading:
         self.columns: Columns | None = None  # Those of the first row.
         self.audio_path: Template | None = None
         self.classes: Sequence[str] | None = None  # In the order that the manifest gives them.
+        self._renamed: Renames = ()
         folders = source.folders or request.folders(*self.preset.folders)
         if self.preset.name == "lhotse":
             rows = cut_rows(records, request.label_column)
@@ -96,6 +97,18 @@ class Reading:
     def __iter__(self) -> Iterator[Row | BadRow]:
         return chain(self.first_rows, self._rows)
 
+    def field_of(self, column: str) -> str:
+        """The field that holds a column, given by its name in the list. A field of that very name wins."""
+        columns = self.columns
+        if columns is None or names.first_of((column,), tuple(columns.fields)):
+            return column
+        name = column
+        for renames in map(dict, (self.source.renames, self._renamed)):
+            name = renames.get(names.first_of((name,), tuple(renames)) or name, name)
+        fields = {key: field for field, key in columns.fields.items()}
+        fields |= dict.fromkeys(columns.audio[:1], "path")
+        return fields.get(names.first_of((name,), columns.keys) or name, column)
+
     def _blame_titles(self) -> None:
         """With no header to end them, titles can be told from broken rows only by the user."""
         good = next((at for at, row in enumerate(self.first_rows) if isinstance(row, Row)), 0)
@@ -109,8 +122,9 @@ class Reading:
         request, seen = self.request, tuple(first)
         if PRESETS["speechbrain"] in (self.preset, self.source.preset):
             records = map(plain_entry, records)
-        records = renamed(records, self._renames(seen))
-        columns = new_names(seen, self._renames(seen))
+        self._renamed = self._renames(seen)
+        records = renamed(records, self._renamed)
+        columns = new_names(seen, self._renamed)
         for file in request.joins:
             expected = tuple(map(str, columns))
             other = Request(

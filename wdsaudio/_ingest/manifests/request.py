@@ -72,6 +72,7 @@ class Source:
     records: Records
     preset: Preset | None = None
     header: tuple[str, ...] = ()  # The names that were supplied for a list that has none.
+    renames: tuple[tuple[str, str], ...] = ()  # The names in the list's own header, and what they became.
     folders: list[str] | None = None  # Where paths start, if the container says so.
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # The names behind columns of ids.
     has_offsets: Callable[[], bool] = lambda: False  # Whether any record has an "offset".
