@@ -1,3 +1,4 @@
+import gzip
 import os
 from pathlib import Path
 
@@ -101,3 +102,24 @@ def test_a_folders_table_is_found_in_any_letter_case(tmp_path):
     (tmp_path / "Metadata.CSV").write_text("file_name,text\na.wav,hello\n")
     wdsaudio.pack(tmp_path, tmp_path.parent / "cased")
     assert wdsaudio.Dataset(tmp_path.parent / "cased")[0]["text"] == "hello"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("metadata.tsv", "file_name\tlabel\n{}\tcat\n"),
+        ("Metadata.json", '[{"file_name": "{}", "label": "cat"}]'),
+        ("metadata.csv.gz", "file_name,label\n{},cat\n"),
+    ],
+)
+@pytest.mark.parametrize(("clip", "by_layout"), [("1.wav", {}), ("dog/1.wav", {"label": "dog"})])
+def test_a_list_that_is_not_read_is_named_with_the_cure(tmp_path, caplog, name, content, clip, by_layout):
+    touch(tmp_path, clip)
+    data = content.replace("{}", clip).encode()
+    listed = write(tmp_path / name, gzip.compress(data) if name.endswith(".gz") else data)
+    assert fields(tmp_path) == [{"path": clip} | by_layout]
+    assert f"{listed} is not read" in caplog.text
+    caplog.clear()
+    assert fields(listed) == [{"path": clip, "label": "cat"}]
+    assert fields(tmp_path, format="files") == [{"path": clip}]
+    assert not caplog.text

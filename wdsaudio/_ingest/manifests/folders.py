@@ -1,5 +1,6 @@
 """A folder of audio files: a folder a class, with transcripts beside the audio or in *.trans.txt."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -14,9 +15,12 @@ from .request import Request, Source
 from .rows import BadRow, Entry
 from .trees import entries, is_visible
 
+logger = logging.getLogger("wdsaudio")
 FORMATS = ("classes", "files")
 # Files that describe the folder they are in.
 DESCRIPTIONS = ("wav.scp", "metadata.csv", "metadata.jsonl", "metadata.parquet")
+# These are not read unasked: a folder that holds one has always been packed by its layout.
+_UNREAD_DESCRIPTION = re.compile(r"(?i)metadata\.(tsv|txt|json|(tsv|txt|json|csv|jsonl)\.gz)")
 _LIST_NAME = re.compile(r"(?i)(?!readme|licen[cs]e).*\.(txt|csv|tsv|jsonl?|list|scp)")
 _TIMIT_TEXT = re.compile(r"0 ([0-9]{1,12}) (\S.*)")
 
@@ -69,7 +73,9 @@ def _is_by_class(top: str) -> bool:
     )
     classes: set[str] = set()
     depths, transcribed, lists = set(), False, list[str]()
+    unread: list[str] = []
     for below, names in _walk(top):
+        unread += [os.path.join(top, *below, name) for name in filter(_UNREAD_DESCRIPTION.fullmatch, names)]
         if description := next((name for name in names if name.lower() in DESCRIPTIONS), None):
             raise ManifestError(
                 f"{top} holds the manifest {os.path.join(top, *below, description)}. Pack that, "
@@ -83,6 +89,11 @@ def _is_by_class(top: str) -> bool:
             lists = [os.path.join(top, *below, name) for name in names if _LIST_NAME.fullmatch(name)]
     if not depths:
         raise ManifestError(f"{top} holds no audio files. Name a folder of audio, or a manifest file.")
+    if unread:
+        logger.warning(
+            f"{unread[0]} is not read, so the clips get none of its columns. To use it, pack that file in "
+            f"place of the folder. To pass over it: {choices}"
+        )
     if depths == {1} and not classes <= SPLITS:
         return True
     if depths == {0} or (transcribed and depths != {1}):
