@@ -319,3 +319,30 @@ def test_damage_to_an_annotation_never_gives_a_wrong_value(folder, capsys):
     assert ClipReader(index, fields=["text"]).page(3, 0).keys[0] == key(25)
     with pytest.raises(wdsaudio.NotFoundError, match=r"Copy the \.parquet files"):
         wdsaudio.Dataset(folder)[30]
+
+
+@pytest.mark.parametrize(
+    ("packed", "label", "fault"),
+    [
+        ("dog", ["dog", "cat"], "key 'clip00000': its label .* is a list"),
+        ("dog", {"name": "dog"}, "not a name or a number"),
+        (0.5, "high", "not a finite number"),
+        ([0, 1], [1, 1], "repeats a class id"),
+        (1, 10**7, "^the table: Integer labels .* 10,000,000 is over the limit"),
+    ],
+)
+def test_the_advice_about_a_label_can_be_followed(tmp_path, packed, label, fault):
+    wdsaudio.pack([row(0) | {"label": packed}], tmp_path)
+    with pytest.raises(wdsaudio.ManifestError, match=f"{fault}.*another name than 'label'") as refusal:
+        wdsaudio.annotate(tmp_path, [{"key": key(0), "label": label}])
+    assert "=" not in str(refusal.value)
+    assert wdsaudio.annotate(tmp_path, [{"key": key(0), "guess": label}]).columns == ("guess",)
+
+
+@pytest.mark.parametrize(
+    ("packed", "label", "doubt"), [("dog", "Dog", "look alike"), (3, "-1", "look like numbers")]
+)
+def test_a_warning_about_labels_names_no_option_of_pack(tmp_path, caplog, packed, label, doubt):
+    wdsaudio.pack([row(0) | {"label": packed}], tmp_path)
+    wdsaudio.annotate(tmp_path, [{"key": key(0), "label": label}])
+    assert doubt in caplog.text and "=" not in caplog.text

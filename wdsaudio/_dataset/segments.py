@@ -12,7 +12,7 @@ from .._base.errors import ManifestError
 from .._base.hashing import Ints
 from .._format import Page, Schema, arrow, read_column
 from .._format.arrow import Values
-from .._ingest.labels import Labels, LabelSurvey
+from .._ingest.labels import Labels
 from .excerpts import Excerpts, Rows
 from .rttm import is_rttm, rttm_records
 from .selection import Selection, positions_in
@@ -85,7 +85,7 @@ def with_segments(
     hashes = arrow.hashes(table.keys)
     stored = [positions_in(read_column(selection.index, "key"), hashes) for selection in selections]
     table.require_known(np.max(stored, axis=0) >= 0, selections[0].index)
-    labels = table.settle_labels(LabelSurvey()) if "label" in table.columns else None
+    labels = table.settle_labels() if "label" in table.columns else None
     fields = {name: values for name, values in table.columns.items() if name not in ("recording", "offset")}
     for name in fields.keys() & {name for selection in selections for name in selection.schema.members}:
         raise ManifestError(f"{table.name}: the dataset's {name!r} is audio or an array. Rename that column.")

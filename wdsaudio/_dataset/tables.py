@@ -63,9 +63,9 @@ class Table:
         # One stray word makes text of all cells of a column, so the word is the cell to name.
         return next((pair for pair in misfits if not _NUMERAL.fullmatch(str(pair[1]))), misfits[0])
 
-    def settle_labels(self, survey: LabelSurvey) -> Labels:
+    def settle_labels(self, earlier: Labels | None = None) -> Labels:
         """Decide what the column "label" means, and give it the values that a pack would store."""
-        values = self.columns["label"]
+        values, survey = self.columns["label"], LabelSurvey(earlier=earlier, has_options=False)
         if values.type in (arrow.TEXT, pa.int64()):  # Classes repeat, so each is looked at once.
             distinct = pa.chunked_array([pc.unique(values)])
             rows = np.asarray(pc.index_in(values, distinct.chunk(0)))
@@ -73,15 +73,19 @@ class Table:
             distinct, rows = values, np.arange(len(values))
         needed = np.zeros(len(distinct), bool)
         needed[rows[self.given.get("label", slice(None))]] = True
-        found, at = arrow.to_python(distinct), 0
+        found, at = arrow.to_python(distinct), -1
         try:
             for at in np.flatnonzero(needed).tolist():
                 survey.add(found[at])
+            at = -1  # A fault here is the whole column's.
             labels = survey.settle()
             for at in np.flatnonzero(needed).tolist():
                 found[at] = labels.stored(found[at])
         except LabelError as error:
-            raise self.fault(int(np.argmax(rows == at)), str(error)) from None
+            cure = " Correct it, or give the column another name than 'label'." if error.advice else ""
+            if at < 0:
+                raise ManifestError(f"{self.name}: {error.fault}{cure}") from None
+            raise self.fault(int(np.argmax(rows == at)), error.fault + cure) from None
         self.columns["label"] = arrow.from_python(found).take(rows)
         return labels
 

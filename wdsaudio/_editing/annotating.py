@@ -23,7 +23,6 @@ from .._format import Index, Section, arrow
 from .._format.annotations import write_annotation
 from .._format.arrow import Values
 from .._format.values import read_values
-from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import RowError
 from .._ingest.manifests.values import json_value
 from .._storage.locations import Location
@@ -189,7 +188,7 @@ def _with_labels(index: Index, table: Table, count: int) -> Index:
     if earlier.kind == "class" and table.columns["label"].type == pa.float64():
         with suppress(pa.ArrowInvalid):  # A data frame makes floats of integers.
             table.columns["label"] = table.columns["label"].cast(pa.int64())
-    labels = table.settle_labels(LabelSurvey(earlier=earlier))
+    labels = table.settle_labels(earlier)
     _refuse_ids_as_names(table, earlier.names, labels.names[len(earlier.names) :])
     if earlier.type is None and labels.type is not None and count < index.clips:
         raise ManifestError(

@@ -30,7 +30,11 @@ _NOT_FINITE = ("nan", "inf", "-inf")
 
 
 class LabelError(ManifestError):
-    """One label cannot be used."""
+    """One label cannot be used. `advice` names options of a pack, and `fault` is the message without it."""
+
+    def __init__(self, fault: str, advice: str = "") -> None:
+        super().__init__(f"{fault} {advice}".rstrip())
+        self.fault, self.advice = fault, advice
 
 
 class Labels:
@@ -64,8 +68,9 @@ class Labels:
             names = list(dict.fromkeys(map(self._known, _several(label))))
             if self.integers and isinstance(label, list) and len(names) < len(label):
                 raise LabelError(
-                    f"its label {label!r:.80} repeats a class id. If the list is a vector, such as a "
-                    f"multi-hot one, use {option('label_type', 'number')}."
+                    f"its label {label!r:.80} repeats a class id.",
+                    "If the list is a vector, such as a multi-hot one, use "
+                    f"{option('label_type', 'number')}.",
                 )
             if len(names) > MAX_CLASSES_A_CLIP:
                 raise LabelError(f"it has {len(names):,} classes, over the limit of {MAX_CLASSES_A_CLIP:,}.")
@@ -76,8 +81,8 @@ class Labels:
             if self.type == "text":
                 return [_name(item) for item in label]
             raise LabelError(
-                f"its label {label!r:.80} is a list. "
-                f"For several a clip, use {option('label_type', 'classes')}."
+                f"its label {label!r:.80} is a list, and a clip has one class.",
+                f"For several a clip, use {option('label_type', 'classes')}.",
             )
         return _name(label) if self.type == "text" else self._known(label)
 
@@ -94,13 +99,17 @@ class Labels:
 
 
 class LabelSurvey:
-    """`names` fixes the classes. `earlier` are the labels of a dataset that grows: its ids are kept."""
+    """`names` fixes the classes. `earlier` are the labels of a dataset that grows: its ids are kept.
+
+    Without `has_options`, the caller takes no options about labels, so warnings name none.
+    """
 
     def __init__(
         self,
         label_type: str | None = None,
         names: str | Sequence[str | int] | None = None,
         earlier: Labels | None = None,
+        has_options: bool = True,
     ) -> None:
         if label_type is not None and label_type not in LABEL_TYPES:
             raise SettingsError(
@@ -118,6 +127,7 @@ class LabelSurvey:
                 f"An append keeps the dataset's label ids, so {option_name('labels')} must begin with its "
                 f"classes in their order: {','.join(self._earlier.names):.200}."
             )
+        self._has_options = has_options
         self._seen: set[str] = set()
         self._suggested: list[str] = []
         self._any = self._lists = False
@@ -162,9 +172,9 @@ class LabelSurvey:
             return Labels(label_type, self._fixed)
         labels = Labels(label_type, self._names())
         if not labels.integers:
-            _warn_of_lookalikes(labels.names)
+            _warn_of_lookalikes(labels.names, self._has_options)
         if self._type is None or self._earlier.integers:
-            _warn_of_numerals(labels.names)
+            _warn_of_numerals(labels.names, self._has_options)
         return labels
 
     def _inferred(self) -> str:
@@ -186,32 +196,35 @@ class LabelSurvey:
             if self._type is None or known.integers:
                 raise LabelError(
                     f"Integer labels keep their values as ids, and {largest:,} is over the limit of "
-                    f"{MAX_INTEGER_LABEL:,}. Use {option('label_type', 'class')} to number the classes "
-                    f"afresh, or {option('label_type', 'number')} if they are measurements."
+                    f"{MAX_INTEGER_LABEL:,}.",
+                    f"Use {option('label_type', 'class')} to number the classes afresh, or "
+                    f"{option('label_type', 'number')} if they are measurements.",
                 )
         seen = {str(int(n)) if known.integers and _DIGITS.fullmatch(n) else n for n in self._seen}
         return [*known.names, *sorted(seen - set(known.names))]
 
 
-def _warn_of_lookalikes(names: Sequence[str]) -> None:
+def _warn_of_lookalikes(names: Sequence[str], has_options: bool) -> None:
     firsts: dict[str, str] = {}
     for name in names:
         plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
         if (first := firsts.setdefault(plain, name)) != name:
+            otherwise = f"; if not, list the classes with {option('labels')}" if has_options else ""
             logger.warning(
                 f"The labels {first!a:.80} and {name!a:.80} look alike, and are two classes. "
-                f"If they are one, spell them the same; if not, list the classes with {option('labels')}."
+                f"If they are one, spell them the same{otherwise}."
             )
             return
 
 
-def _warn_of_numerals(names: Sequence[str]) -> None:
+def _warn_of_numerals(names: Sequence[str], has_options: bool) -> None:
     odd = next((name for name in names if not _DIGITS.fullmatch(name)), None)
     if odd is not None and 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names):
+        options = f"{option('label_type')} or {option('labels')}"
+        otherwise = f", or say what is meant with {options}" if has_options else ""
         logger.warning(
             f"Most labels look like numbers, but {odd!r:.80} is not a plain non-negative integer, so labels "
-            "are taken as class names, and an id need not equal its label. Correct it, or say what is meant "
-            f"with {option('label_type')} or {option('labels')}."
+            f"are taken as class names, and an id need not equal its label. Correct it{otherwise}."
         )
 
 
@@ -235,7 +248,7 @@ def _several(label: Any) -> list[Any]:
 def _name(label: Any) -> str:
     if not isinstance(label, str | int | float):
         raise LabelError(
-            f"its label {label!r:.80} is not a name or a number. Use another {option('label_column')}."
+            f"its label {label!r:.80} is not a name or a number.", f"Use another {option('label_column')}."
         )
     name = str(label)
     if _UNDECODED.search(name):
@@ -247,7 +260,7 @@ def _number(label: Any) -> float:
     text = str(int(label)) if isinstance(label, bool) else _name(label).strip()
     if not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         raise LabelError(
-            f"its label {label!r:.80} is not a finite number. Fix it, or use "
-            f"{option('label_type', 'class')} or {option('label_type', 'text')}."
+            f"its label {label!r:.80} is not a finite number.",
+            f"Fix it, or use {option('label_type', 'class')} or {option('label_type', 'text')}.",
         )
     return float(text)
