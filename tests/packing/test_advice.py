@@ -177,3 +177,10 @@ def test_the_cures_for_a_folder(caplog, tmp_path):
         wdsaudio.pack("deep", f"../{name}", format=name) for name in re.findall(r'format="(\w+)"', said)
     ]
     assert [(summary.clips, summary.labels) for summary in summaries] == [(2, ("er",)), (2, ())]
+
+
+@pytest.mark.parametrize("events", [[[0, 0.1, "hi"]], [{"start": 0, "end": 0.1, "word": "hi"}]])
+def test_timed_words_that_became_the_text(caplog, events):
+    follow(caplog, lines({"path": "a.wav", "words": events}), {}, ["rename"])
+    assert stored("../first")["a"] == {"path": "a.wav", "text": events}  # As version 0.1 stores them.
+    assert stored("../out")["a"] == {"path": "a.wav", "events": events}

@@ -27,8 +27,17 @@ def doubts(reading: Reading, label_is_described: bool) -> Iterator[str]:
             f"Labels come from {columns.label!r}, and not from {names.listed(others)}. "
             f"To change that, use {option('label_column', others[0])}."
         )
+    if columns.text not in (None, "text") and any(_is_events(row.fields.get("text")) for row in rows):
+        yield (
+            f"The column {columns.text!r} looks like timed events, and is stored as 'text' because of its "
+            f"name. To store it as a column of its own, use {option('rename', f'{columns.text}=events')}."
+        )
     if len(rows) > 1:
         yield from _misplaced(reading, rows, label_is_described)
+
+
+def _is_events(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
 
 
 def _unused(columns: Columns, rows: list[Row]) -> Iterator[str]:
