@@ -1,7 +1,6 @@
 """Hugging Face's Trainer on a `Loader`. Needs `wdsaudio[transformers]`."""
 
-import math
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import Any, cast
 from unittest import mock
 
@@ -9,14 +8,14 @@ import numpy as np
 import torch
 import transformers
 from accelerate.utils import recursively_apply, send_to_device
-from transformers.trainer_callback import ExportableState
 from transformers.trainer_pt_utils import nested_concat, nested_numpify
 from transformers.trainer_utils import EvalLoopOutput, EvalPrediction, denumpify_detensorize
 
 from ._base.arguments import refuse
-from ._base.errors import SettingsError, StateError
+from ._base.errors import SettingsError
 from ._loader.evaluation import Evaluated, one_pass
 from ._loader.loader import Loader
+from ._loader.trainer_resuming import _LoaderPosition, teach_numbered_cpus
 
 __all__ = ["Trainer"]
 
@@ -43,7 +42,7 @@ class Trainer(transformers.Trainer):
             return super().train(*args, **kwargs)
         # Before 5.25, Trainer skips batches with a function that only takes a DataLoader. And on several
         # CPU ranks, 4.57 loads the optimizer onto "cpu:0", a place that torch.load does not know.
-        _teach_numbered_cpus()
+        teach_numbered_cpus()
         with mock.patch.object(transformers.trainer, "skip_first_batches", self.get_resumed_dataloader):
             return super().train(*args, **kwargs)
 
@@ -134,14 +133,6 @@ class Trainer(transformers.Trainer):
         return dict(denumpify_detensorize(compute(EvalPrediction(*given))))
 
 
-@cache
-def _teach_numbered_cpus() -> None:
-    def restore(storage: Any, place: str) -> Any:
-        return storage if place.startswith("cpu:") else None
-
-    torch.serialization.register_package(1000, lambda _: None, restore)
-
-
 def _is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray)
 
@@ -164,43 +155,3 @@ def _joined(steps: list[dict[str, Any]]) -> dict[str, Any]:
         return array[order] if array.shape[:1] == order.shape else array
 
     return dict(recursively_apply(ordered, found, test_type=_is_array))
-
-
-class _LoaderPosition(transformers.TrainerCallback, ExportableState):
-    """Its name is a key in trainer_state.json."""
-
-    position: dict[str, Any] | None = None
-
-    def state(self) -> dict[str, Any]:
-        return {"args": {}, "attributes": {"position": self.position}}
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.position = kwargs["train_dataloader"].state_dict()
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        saved = state.stateful_callbacks.setdefault(type(self).__name__, self.state())
-        if not state.global_step or args.ignore_data_skip:
-            return
-        self.position = saved["attributes"]["position"]
-        if self.position is None:
-            raise StateError(
-                "This checkpoint has no loader state, as wdsaudio's Trainer did not write it. "
-                "To start its epoch from the top, set ignore_data_skip=True."
-            )
-        loader = kwargs["train_dataloader"]
-        loader.load_state_dict(self.position)
-        _require_same_place(loader, state.global_step, args.gradient_accumulation_steps)
-
-
-def _require_same_place(loader: Loader, global_step: int, accumulated: int) -> None:
-    """Trainer finds its place from global_step alone, and would cut the epoch short or skip whole epochs."""
-    epoch, updates = divmod(global_step, math.ceil(len(loader) / accumulated))
-    expected = epoch, len(loader) - updates * accumulated
-    found = (loader.epoch, loader.steps_left) if loader.steps_left else (loader.epoch + 1, len(loader))
-    if found != expected:
-        raise StateError(
-            f"At step {global_step} Trainer expects {expected[1]} more batches of epoch {expected[0]}, but "
-            f"the loader has {found[1]} of epoch {found[0]}. Resume with the checkpoint's world size, batch "
-            "size, gradient_accumulation_steps and data. To be able to change the world size, train with "
-            "virtual_ranks= from the start."
-        )
