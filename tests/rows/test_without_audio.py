@@ -33,12 +33,14 @@ def test_no_byte_of_audio_is_read(around, fetch):
     loader = load(around, 8, audio=False, fetch=fetch)
     assert_codes(list(loader), 40)
     pages = sum(file.stat().st_size for file in around.glob("*.clips"))
-    arrays = 0
+    sizes = []
     for shard in around.glob("*.tar"):
         with tarfile.open(shard) as tar:
-            arrays += sum(member.size for member in tar if member.name.endswith(".npy"))
+            sizes += [member.size for member in tar if member.name.endswith(".npy")]
     # A long read also takes the tar's header and padding between a clip's two arrays.
-    assert pages + arrays <= loader.stats.bytes_read <= pages + arrays + 40 * 1024 * (fetch == "blocks")
+    # Otherwise one clip's arrays are read twice, to learn their types.
+    extra = 40 * 1024 if fetch == "blocks" else 2 * max(sizes)
+    assert 0 <= loader.stats.bytes_read - pages - sum(sizes) <= extra
     assert (loader.stats.clips, loader.stats.audio_seconds) == (40, 0)
 
 

@@ -179,12 +179,12 @@ class Page:
         """Let go of the fields that nobody will ask for. None keeps all."""
         if names is not None and not self.fields.keys() <= set(names):
             self.fields = {name: values for name, values in self.fields.items() if name in names}
-            self._text_bytes = _text_bytes([self.keys, self.fields])
+            self._text_bytes = sum(map(_text_bytes, [self.keys, *self.fields.values()]))
 
     def amend(self, fields: Mapping[str, list[Any]]) -> None:
         """Put annotated values in the place of the packed ones."""
         self.fields |= fields
-        self._text_bytes += _text_bytes(fields)
+        self._text_bytes += sum(map(_text_bytes, fields.values()))
 
     def record(self, row: int, member: int) -> tuple[Any, ...]:
         return tuple(self.table.item(row * self.width + member))
@@ -232,7 +232,9 @@ def weight_of(size: Any, clips: Any, fields: int) -> Any:
     return size + _OBJECT_BYTES * (16 + clips * (1 + fields))
 
 
-def _text_bytes(values: Any) -> int:
+def _text_bytes(values: list[Any]) -> int:
+    if set(map(type, values)) == {str}:  # Writing JSON would take as long as reading the page did.
+        return sum(map(len, values))
     return len(json.dumps(values, ensure_ascii=False, default=str))
 
 

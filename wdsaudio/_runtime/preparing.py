@@ -15,7 +15,7 @@ from .._plan import PlannedBatch
 from .threads import Threads
 
 _MOST_CLIPS = 2048
-_MOST_PAGE_BYTES = 32 << 20  # Each clip may lie in a page of its own, which stays in memory with it.
+_MOST_PAGE_BYTES = 32 << 20  # Pages stay in memory with the batches that were resolved from them.
 _FIRST_SHARE = 16  # The first batches wait for fewer pages.
 _PAGE_READERS = 4
 _GROUPS_AHEAD = 2
@@ -25,7 +25,8 @@ class Preparer:
     def __init__(self, builder: BatchBuilder, in_background: bool) -> None:
         self._builder = builder
         self._pool = ThreadPoolExecutor(_PAGE_READERS, "wdsaudio-pages") if in_background else None
-        self._most_clips = min(_MOST_CLIPS, _MOST_PAGE_BYTES // builder.locator.largest_page)
+        self._most_pages = _MOST_PAGE_BYTES // builder.locator.largest_page
+        self._most_clips = min(_MOST_CLIPS, self._most_pages)  # Each clip may lie in a page of its own.
         self._thread = Threads(self._prepare, int(in_background), _GROUPS_AHEAD, None)
 
     def tasks(self, batches: Iterator[PlannedBatch]) -> Iterator[Task]:
@@ -51,6 +52,9 @@ class Preparer:
 
     def _prepare(self, batches: list[PlannedBatch]) -> list[Task]:
         wanted = self._builder.pages_for(batches)
+        # The next clips will share their pages about as well as these do.
+        clips = sum(len(batch.clips) for batch in batches)
+        self._most_clips = min(_MOST_CLIPS, self._most_pages * clips // len(wanted.shards))
         try:
             prepared = self._builder.prepare(batches, wanted, self._pages(wanted))
         except Error:
