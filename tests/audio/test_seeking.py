@@ -2,6 +2,7 @@
 
 import gc
 import io
+import operator
 import random
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -183,12 +184,30 @@ def test_a_table_takes_under_twenty_bytes_a_second(name):
     assert 4 * len(made(name)[0].layout.seek) < 20 * SECONDS
 
 
+def on_a_worker(work, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("aac")] + [8000, 22050, 44100])
+def test_the_main_thread_and_a_worker_decode_to_the_same_bits(name):
+    rng = random.Random(0)
+    if name in FILES:
+        clip = made(name)[0]
+    else:
+        clip = Clip(by_ffmpeg(sound(3 * name, 1 + (name > 8000)), name, "mp3", "libmp3lame", 32000))
+    frames = clip.layout.frames
+    for start in [0, frames - 1, *rng.sample(range(frames), 10)]:
+        span = clip, start, min(frames, start + rng.randint(1, 20000)), False
+        assert np.array_equal(crop(*span), on_a_worker(crop, *span)), start
+
+
 def test_decoders_are_freed_without_the_garbage_collector():
     clip = Clip(example("mp3"))
     gc.collect()
     gc.disable()
     try:
-        crop(clip, 1000, 9000)
+        on_a_worker(crop, clip, 1000, 9000)
         assert not any(type(each) is av.filter.Graph for each in gc.get_objects(0))
     finally:
         gc.enable()
@@ -209,7 +228,8 @@ def test_aac_packets_that_are_padded_with_zeros_get_no_table():
 
 
 @pytest.mark.parametrize("name", ["opus", "aac", "alac", "vorbis", "mp3"])
-def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, capfd):
+@pytest.mark.parametrize("call", [operator.call, on_a_worker])
+def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, call, capfd):
     clip, rng = Clip(example("mp3")) if name == "mp3" else made(name)[0], random.Random(1)
     for _ in range(8):
         data = bytearray(clip.data)
@@ -217,8 +237,8 @@ def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, capfd):
             data[rng.randrange(len(data))] = rng.randrange(256)
         start = rng.randrange(clip.layout.frames - 9000)
         try:
-            found = decode_span(
-                clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000, False
+            found = call(
+                decode_span, clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000, False
             )
         except DataError:
             continue

@@ -170,7 +170,7 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
         data = _without_joints(bytes(data), rate, channels)
     # All that was read is asked for, since FFmpeg leaves out a frame that it cannot decode.
     count = min(end * step, delay + frames) - first * step
-    samples = packets.decode(packets.Track(b"A_MPEG/L3", b"", rate, channels), packets.block(data), count)
+    samples = packets.decode_run(packets.Track(b"A_MPEG/L3", b"", rate, channels), data, count)
     if samples is None:
         raise damaged("an MP3 frame cannot be decoded")
     return samples[start - first * step : stop - first * step]

@@ -70,8 +70,9 @@ def decode_aac(
     layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
-    blocks = packets.block(b"".join(_audio_between(table, read, first, end)))
-    return _decode(b"A_AAC", layout, table, blocks, start - table.frame(first), stop - start)
+    run = b"".join(_audio_between(table, read, first, end))
+    track = packets.Track(b"A_AAC", table.setup, layout.rate, layout.channels)
+    return _last(packets.decode_run(track, run, stop - table.frame(first)), stop - start)
 
 
 def decode_alac(
@@ -79,12 +80,9 @@ def decode_alac(
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     blocks = b"".join(map(packets.block, _audio_between(table, read, first, end)))
-    return _decode(b"A_ALAC", layout, table, blocks, start - table.frame(first), stop - start)
+    track = packets.Track(b"A_ALAC", table.setup, layout.rate, layout.channels)
+    return _last(packets.decode(track, blocks, stop - table.frame(first)), stop - start)
 
 
-def _decode(
-    codec: bytes, layout: Layout, table: SeekTable, blocks: bytes, skipped: int, frames: int
-) -> Samples | None:
-    track = packets.Track(codec, table.setup, layout.rate, layout.channels)
-    samples = packets.decode(track, blocks, skipped + frames)
-    return None if samples is None else samples[skipped:]
+def _last(samples: Samples | None, frames: int) -> Samples | None:
+    return None if samples is None else samples[len(samples) - frames :]

@@ -3,12 +3,14 @@
 PyAV's decoders make a Python object of every frame and take the GIL back after each, about 140 times in a
 3 s crop, so threads wait on one another. FFmpeg's `amovie` filter runs the same decoders in a loop of its
 own. It reads only files, so the packets are wrapped in the smallest Matroska file, and named by a `data:`
-URL, which holds the file itself.
+URL, which holds the file itself. That costs up to a third more than PyAV's own decoder, so a process's main
+thread, which shares the GIL with no other worker, uses the decoder where it can.
 """
 
 import base64
 import gc
 import struct
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,7 @@ _AUDIO, _RATE, _CHANNELS, _CLUSTER, _TIMESTAMP, _BLOCK = 0xE1, 0xB5, 0x9F, 0x1F4
 _BLOCK_GROUP, _GROUPED_BLOCK, _DISCARD_PADDING = 0xA0, 0xA1, 0x75A2
 _OF_TRACK_1, _KEYFRAME_OF_TRACK_1 = b"\x81\0\0\0", b"\x81\0\0\x80"  # Both at time 0.
 _BLOCK_HEAD = np.dtype([("name", "u1"), ("size", ">u8"), ("rest", "S4")])
+_DECODERS = {b"A_MPEG/L3": "mp3float", b"A_AAC": "aac"}
 
 
 class Track(NamedTuple):
@@ -36,10 +39,6 @@ class Track(NamedTuple):
 
 
 def block(packet: bytes | memoryview) -> bytes:
-    """One packet. MP3 and AAC frames tell where they end, so all of a run can be given as one packet.
-
-    Such a packet must be the only block: some versions of `amovie` take one frame a packet until the last.
-    """
     return _element(_BLOCK, _KEYFRAME_OF_TRACK_1, packet)
 
 
@@ -69,6 +68,24 @@ def blocks(data: bytes, borders: NDArray[np.int64]) -> bytes:
     return result.tobytes()
 
 
+def decode_run(track: Track, run: bytes | memoryview, frames: int) -> Samples | None:
+    """As `decode`, for MP3 and AAC. Their packets tell where they end, so a run of them passes as one."""
+    if threading.current_thread() is not threading.main_thread():
+        # It must be the only block: some versions of `amovie` take one frame a packet until the last.
+        return decode(track, block(run), frames)
+    import av
+
+    decoder: Any = av.CodecContext.create(_DECODERS[track.codec], "r")
+    decoder.thread_count, decoder.extradata = 1, track.setup or None
+    joined = av.AudioFifo()
+    try:
+        for frame in decoder.decode(av.Packet(bytes(run))):
+            joined.write(frame)
+    except (av.FFmpegError, ValueError):  # The second is for a frame of another format.
+        return None
+    return _if_expected(joined.read(frames), track, frames)
+
+
 def decode(track: Track, blocks: bytes, frames: int) -> Samples | None:
     """The first `frames` frames that a new decoder gives, or None if it fails or gives fewer."""
     import av
@@ -91,7 +108,11 @@ def decode(track: Track, blocks: bytes, frames: int) -> Samples | None:
         return None
     finally:
         _forget_filters(graph)
-    found = frame.samples, frame.sample_rate, frame.layout.nb_channels
+    return _if_expected(frame, track, frames)
+
+
+def _if_expected(frame: Any, track: Track, frames: int) -> Samples | None:
+    found = frame and (frame.samples, frame.sample_rate, frame.layout.nb_channels)
     return samples_of([frame]) if found == (frames, track.rate, track.channels) else None
 
 
