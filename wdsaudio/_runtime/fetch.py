@@ -28,7 +28,8 @@ from .._format.pages import CHUNK
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
 
-_READS_AT_ONCE = 32
+_READS_AT_ONCE = 64
+_DEEPENING = 4  # Batches that are added to the read-ahead when one is late. One on time takes one off.
 _LONGEST_READ = 2 * BLOCK_BYTES
 _JOB_FRAMES = 1 << 22  # Of a long recording: some minutes, so that several jobs can read it at once.
 _NEXT_EPOCH_SHARE = 0.04  # Of an epoch's bytes: all that is wasted if the next epoch never comes.
@@ -83,7 +84,7 @@ class ReadAhead:
         self._held = 0
         self._allowance = 0.0  # Bytes that may be read for an epoch that was not asked for yet.
         self._requested = 0
-        self._started = False
+        self._started = bool(carried)
 
     def tasks(
         self, batches: Iterator[PlannedBatch], last_epoch: float, reach: int, near: int
@@ -91,11 +92,11 @@ class ReadAhead:
         """Tasks up to the end of `last_epoch`. What `batches` has beyond it is only read ahead.
 
         Neighbouring clips come within `reach` steps of each other. The `near` next batches are read
-        whatever the budget.
+        whatever the budget. More are read ahead while the reads come late, as on a slow link.
         """
-        ahead = max(near, reach // 3)
+        ahead = least = max(near, reach // 3)
         while True:
-            for batch in islice(batches, ahead + reach - len(self._queue)):
+            for batch in islice(batches, max(0, ahead + reach - len(self._queue))):
                 self._queue.append((batch, self._wants(batch)))
             self._carried = {}
             if not self._queue or self._queue[0][0].epoch > last_epoch:
@@ -111,6 +112,8 @@ class ReadAhead:
             if not self._started:
                 _wait_for(wants)
                 self._started = True
+            is_late = not all(want.job.future.done() for want in wants if want and want.job)
+            ahead = max(least, min(reach, ahead + (_DEEPENING if is_late else -1)))
             self._hand_over(wants)
             yield Task(batch, partial(_wait_for, wants))
 
