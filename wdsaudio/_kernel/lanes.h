@@ -216,7 +216,12 @@ INLINE Longs multiply_low_halves(Longs a, Longs b) {
 // Call end_streaming before another thread may look.
 INLINE void stream_floats(float *to, Floats floats) {
 #if defined(__AVX2__)
-    _mm256_stream_ps(to, (__m256)floats);
+    // Skylake and Cascade Lake servers, which these features single out, write faster to lines that they fetch ahead.
+    if (__builtin_cpu_supports("avx512f") && !__builtin_cpu_supports("avx512vbmi")) {
+        __builtin_prefetch((const void *)((uintptr_t)to + 2048), 1);
+        store_floats(to, floats);
+    } else
+        _mm256_stream_ps(to, (__m256)floats);
 #elif defined(__SSE2__)
     _mm_stream_ps(to, (__m128)floats);
 #else
