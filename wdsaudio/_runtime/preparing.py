@@ -5,6 +5,7 @@ Workers are then left with one call of the kernel a batch, and the training thre
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any
 
 from .._base.errors import Error
@@ -16,7 +17,7 @@ from .threads import Threads
 
 _MOST_CLIPS = 2048
 _MOST_PAGE_BYTES = 32 << 20  # Pages stay in memory with the batches that were resolved from them.
-_FIRST_SHARE = 16  # The first batches wait for fewer pages.
+_FIRST_SHARE = 8  # The first batches wait for fewer pages.
 _PAGE_READERS = 4
 _GROUPS_AHEAD = 2
 
@@ -30,7 +31,9 @@ class Preparer:
         self._thread = Threads(self._prepare, int(in_background), _GROUPS_AHEAD, None)
 
     def tasks(self, batches: Iterator[PlannedBatch]) -> Iterator[Task]:
-        for tasks in self._thread.run(self._together(batches)):
+        groups = self._together(batches)
+        # The caller prepares the first: it would only wait, and then vie for the GIL to start the workers.
+        for tasks in chain(map(self._prepare, islice(groups, 1)), self._thread.run(groups)):
             yield from tasks
 
     def close(self) -> None:
