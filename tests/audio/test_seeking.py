@@ -1,5 +1,6 @@
 """Crops that begin in mid-file equal the whole decode, and read only their part of the file."""
 
+import ctypes
 import gc
 import io
 import operator
@@ -8,6 +9,7 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import av.filter
@@ -17,7 +19,7 @@ import pytest
 import wdsaudio
 from tests.audio.files import Clip, by_ffmpeg, by_libsndfile, example, reference, sound
 from tests.doc_examples import run_examples
-from wdsaudio._audio import decode_bytes, decode_span, may_gain_table, ogg, probe
+from wdsaudio._audio import decode_bytes, decode_span, may_gain_table, ogg, packets, probe
 from wdsaudio._audio.layout import FFMPEG, PCM, VORBIS
 from wdsaudio._audio.samples import as_floats
 from wdsaudio._audio.seek_table import SeekTable
@@ -200,6 +202,25 @@ def test_the_main_thread_and_a_worker_decode_to_the_same_bits(name):
     for start in [0, frames - 1, *rng.sample(range(frames), 10)]:
         span = clip, start, min(frames, start + rng.randint(1, 20000)), False
         assert np.array_equal(crop(*span), on_a_worker(crop, *span)), start
+
+
+def aac_run(count):
+    with av.open(io.BytesIO(by_ffmpeg(sound(16000, 1), 16000, "mp4", "aac"))) as file:
+        stream = file.streams.audio[0]
+        track = packets.Track(b"A_AAC", stream.codec_context.extradata, 16000, 1)
+        return track, b"".join([bytes(packet) for packet in file.demux(stream)][:count])
+
+
+def test_a_decoder_finds_the_zeros_that_it_may_read_after_a_packet(monkeypatch):
+    (track, run), seen = aac_run(4), []
+
+    def decode(packet):
+        seen.append(ctypes.string_at(packet.buffer_ptr, packet.size + 64))
+        return []
+
+    monkeypatch.setattr(av, "CodecContext", SimpleNamespace(create=lambda *_: SimpleNamespace(decode=decode)))
+    packets.decode_run(track, run, 4096)
+    assert seen == [run + bytes(64)]
 
 
 def test_decoders_are_freed_without_the_garbage_collector():

@@ -77,9 +77,11 @@ def decode_run(track: Track, run: bytes | memoryview, frames: int) -> Samples | 
 
     decoder: Any = av.CodecContext.create(_DECODERS[track.codec], "r")
     decoder.thread_count, decoder.extradata = 1, track.setup or None
-    joined = av.AudioFifo()
+    # Decoders read up to 64 bytes past a packet's end. Only one that FFmpeg allocates has room for that.
+    packet, joined = av.Packet(len(run)), av.AudioFifo()
+    packet.update(bytes(run))
     try:
-        for frame in decoder.decode(av.Packet(bytes(run))):
+        for frame in decoder.decode(packet):
             joined.write(frame)
     except (av.FFmpegError, ValueError):  # The second is for a frame of another format.
         return None
