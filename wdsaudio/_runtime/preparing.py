@@ -17,6 +17,7 @@ from .threads import Threads
 
 _MOST_CLIPS = 2048
 _MOST_PAGE_BYTES = 32 << 20  # Pages stay in memory with the batches that were resolved from them.
+_LEEWAY = 4  # Batches that turn out to need this many times as much are left to the workers, one by one.
 _FIRST_SHARE = 8  # The first batches wait for fewer pages.
 _PAGE_READERS = 4
 _GROUPS_AHEAD = 2
@@ -58,6 +59,8 @@ class Preparer:
         # The next clips will share their pages about as well as these do.
         clips = sum(len(batch.clips) for batch in batches)
         self._most_clips = min(_MOST_CLIPS, self._most_pages * clips // len(wanted.shards))
+        if len(batches) > 1 and len(wanted.shards) > _LEEWAY * self._most_pages:
+            return list(map(Task, batches))
         try:
             prepared = self._builder.prepare(batches, wanted, self._pages(wanted))
         except Error:
