@@ -94,7 +94,8 @@ class ClipReader:
             for shard, (_, number) in zip(shards, places, strict=True)
         ]
         read = read_ranges(ranges)
-        self.bytes_read += sum(map(len, filter(None, read)))
+        count = sum(map(len, filter(None, read)))
+        self.bytes_read += count
         return [self.page(*place, data) for place, data in zip(places, read, strict=True)]
 
     def page(self, shard: int, number: int, data: Bytes | None = None) -> Page:
