@@ -25,7 +25,7 @@ def assert_same_batches(folder, **options):
                 assert (ours[name].dtype, ours[name].shape) == (value.dtype, value.shape), name
                 assert ours[name].tolist() == value.tolist(), name
             else:
-                assert np.array_equal(ours[name], value) if name != "codes" else len(ours[name]) == len(value)
+                np.testing.assert_equal(ours[name], value, name)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -65,6 +65,13 @@ def test_one_array_of_another_form_is_not_misread(tmp_path, odd, at):
         rows.append({"codes": path})
     wdsaudio.pack(rows, tmp_path / "set", shuffle=False)
     assert_same_batches(tmp_path / "set", batch_size=4, shuffle=False)
+
+
+def test_unsigned_and_signed_tokens_share_a_type_that_holds_both(tmp_path):
+    wdsaudio.pack([{"codes": np.array([65535], "u2")}, {"codes": np.array([-1], "i2")}], tmp_path / "set")
+    [batch] = wdsaudio.Loader(tmp_path / "set", 2)
+    assert batch["codes"].dtype == torch.int32
+    assert sorted(batch["codes"].tolist()) == [[-1], [65535]]
 
 
 @pytest.mark.parametrize("at", [0, 5])

@@ -71,7 +71,7 @@ def test_long_texts_that_nobody_wants_are_not_kept(tmp_path):
 
 
 def test_pages_of_wanted_texts_are_kept_up_to_a_size(tmp_path, monkeypatch):
-    monkeypatch.setattr("wdsaudio._runtime.reading._MOST_PAGE_BYTES", 4_000_000)
+    monkeypatch.setattr("wdsaudio._runtime.reading._PAGE_CACHE_BYTES", 4_000_000)
     rows = ({"id": f"c{n}", "audio": wav(), "text": f"{n} " * 250_000} for n in range(60))
     wdsaudio.pack(rows, tmp_path, shard_clips=2)
     loader = wdsaudio.Loader(tmp_path, 4, num_workers=0)

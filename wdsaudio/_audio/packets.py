@@ -114,7 +114,9 @@ def decode(track: Track, blocks: bytes, frames: int) -> Samples | None:
 
 
 def _if_expected(frame: Any, track: Track, frames: int) -> Samples | None:
-    found = frame and (frame.samples, frame.sample_rate, frame.layout.nb_channels)
+    if frame is None:
+        return None
+    found = frame.samples, frame.sample_rate, frame.layout.nb_channels
     return samples_of([frame]) if found == (frames, track.rate, track.channels) else None
 
 

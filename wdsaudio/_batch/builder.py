@@ -86,7 +86,7 @@ class BatchBuilder:
             own = Prepared(resolved, looked_up, rows, reads_of(resolved, number))
             if copies is not None:
                 outline = self.assembler.outline(self._filled(planned, own, [], {}), copies)
-                own = Prepared(*own[:-2], outline, copies)
+                own = Prepared(resolved, looked_up, rows, own.reads, outline, copies)
             prepared.append(own)
         return prepared
 

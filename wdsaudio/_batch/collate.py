@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ import torch
 from .._base.arguments import names, refuse
 from .._base.errors import SettingsError
 from .._dataset.columns import CONTEXT_KEYS
+
+_PROMOTABLE = {torch.uint16: torch.int32, torch.uint32: torch.int64}  # torch promotes neither by itself.
 
 
 class Known(NamedTuple):
@@ -177,9 +180,10 @@ def _tensors(values: list[Any]) -> list[torch.Tensor] | None:
         if not isinstance(value, torch.Tensor):
             return None
         tensors.append(value)
-    dtype = tensors[0].dtype
-    for other in {tensor.dtype for tensor in tensors}:
-        dtype = torch.promote_types(dtype, other)
+    dtypes = {tensor.dtype for tensor in tensors}
+    if len(dtypes) > 1:
+        dtypes = {_PROMOTABLE.get(dtype, dtype) for dtype in dtypes}
+    dtype = reduce(torch.promote_types, dtypes)
     return [tensor.to(dtype) for tensor in tensors]
 
 

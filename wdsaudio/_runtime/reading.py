@@ -22,7 +22,7 @@ _log = logging.getLogger("wdsaudio")
 _WASTEFUL_SHARE = 0.5
 _SCATTERED_SHARE = 0.25
 _FEWEST_PAGES = 256
-_MOST_PAGE_BYTES = 256 << 20
+_PAGE_CACHE_BYTES = 256 << 20
 _BRIDGED_GAP = 1 << 15
 
 
@@ -38,7 +38,7 @@ def open_readers(
     )
     cache = Cache(cache_dir, parse_size(cache_size, "cache_size")) if cache_dir and cache_size else None
     needs = [_page_bytes(selection, len(fields.values), buffered_clips) for selection in selections]
-    share = min(1, _MOST_PAGE_BYTES / sum(needs))
+    share = min(1, _PAGE_CACHE_BYTES / sum(needs))
     return [
         ClipReader(
             selection.index, cache, int(need * share), fields.values, not _skips_audio(selection, fields)
