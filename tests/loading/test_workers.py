@@ -11,6 +11,7 @@ import weakref
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -211,3 +212,19 @@ def test_threads_that_are_closed_before_their_first_task_do_not_hang():
 
     with pytest.raises(RuntimeError, match="closed"):
         next(threads.run(tasks()))
+
+
+def note_policy(sample):
+    return sample | {"policy": os.sched_getscheduler(0)}
+
+
+@pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="needs Linux")
+@pytest.mark.parametrize("worker_type", ["thread", "process"])
+def test_a_waking_worker_does_not_preempt_the_training_thread(tmp_path, worker_type):
+    wdsaudio.pack([{"codes": np.zeros(3)}], tmp_path / "set")
+    before = os.sched_getscheduler(0)
+    options = {"transform": note_policy, "num_workers": 1, "worker_type": worker_type}
+    with wdsaudio.Loader(tmp_path / "set", 1, **options) as loader:
+        [batch] = loader
+    assert batch["policy"].item() == (os.SCHED_BATCH if before == os.SCHED_OTHER else before)
+    assert os.sched_getscheduler(0) == before

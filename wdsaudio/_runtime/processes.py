@@ -32,7 +32,7 @@ from .._batch.locating import Fetched
 from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
 from .._format import Held
 from .stats import Traffic, traffic
-from .threads import in_order
+from .threads import in_order, never_preempt
 
 _KEPT_IN_PLACE = 16  # Further batches that the user keeps are copied out, since a slot takes two descriptors.
 
@@ -163,6 +163,7 @@ def _end(workers: list[tuple[BaseProcess, Connection]], owner: int) -> None:
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The training process decides what Ctrl-C does.
     torch.set_num_threads(1)
+    never_preempt()
     with suppress(EOFError, OSError):  # The training process is gone.
         parts, descriptor = connection.recv(), recv_handle(connection)
         worker = _Worker(read_copy(descriptor, parts))

@@ -1,5 +1,6 @@
 """Work on threads, with results in order."""
 
+import os
 import threading
 import weakref
 from collections import deque
@@ -24,6 +25,16 @@ def in_order(tasks: Iterator[S], submit: Callable[[S], Callable[[], T]], depth: 
             yield waiting.popleft()()
     while waiting:
         yield waiting.popleft()()
+
+
+def never_preempt() -> None:
+    """Keep the calling thread's share of the cores, but let it take none from a running thread as it wakes.
+
+    Otherwise Linux often gives a worker the core of the training thread that has just handed it a task.
+    """
+    with suppress(AttributeError, OSError):  # Other systems lack this, and a sandbox may forbid it.
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class Threads(Generic[S, T]):
@@ -75,6 +86,7 @@ def _result(answer: SimpleQueue[tuple[T, BaseException | None]]) -> T:
 
 
 def _serve(jobs: _Jobs, work: Callable[[Any], Any], begin: Callable[[], None] | None) -> None:
+    never_preempt()
     while job := jobs.get():
         try:
             if begin:
