@@ -2,7 +2,7 @@
 
     python -m benchmarks.crops [--crops 96] [--minutes 60]
 
-Every figure is CPU time a crop on one core, delivered at 16 kHz: the least of three turns. wdsaudio reads its
+Every figure is CPU time a crop on one core, delivered at 16 kHz: the least of nine turns. wdsaudio reads its
 shards from the page cache and checks them. The plain loop has each file in memory, knows its length, seeks
 with whichever of soundfile, PyAV and torchcodec is quickest for the codec, and resamples with soxr.
 The first run also spends some minutes on encoding the long clips.
@@ -31,7 +31,7 @@ from . import corpora
 from .contenders.decoding import Samples
 from .tables import print_table
 
-RATE, SECONDS, BATCH_SIZE, TURNS = 16000, 3, 32, 3
+RATE, SECONDS, BATCH_SIZE, TURNS = 16000, 3, 32, 9
 SHORT_SECONDS, SHORT_CLIPS = 10, 32
 # What RFC 7845 asks a player to decode before the place that it seeks. It also covers an AAC frame.
 PRE_ROLL_SECONDS = 0.08
