@@ -31,16 +31,19 @@ def around(tmp_path_factory):
 @pytest.mark.parametrize("fetch", ["windows", "blocks"])
 def test_no_byte_of_audio_is_read(around, fetch):
     loader = load(around, 8, audio=False, fetch=fetch)
-    assert_codes(list(loader), 40)
+    batches = list(loader)
+    assert_codes(batches, 40)
     pages = sum(file.stat().st_size for file in around.glob("*.clips"))
-    sizes = []
+    sizes = {}
     for shard in around.glob("*.tar"):
         with tarfile.open(shard) as tar:
-            sizes += [member.size for member in tar if member.name.endswith(".npy")]
-    # A long read also takes the tar's header and padding between a clip's two arrays.
-    # Otherwise one clip's arrays are read twice, to learn their types.
-    extra = 40 * 1024 if fetch == "blocks" else 2 * max(sizes)
-    assert 0 <= loader.stats.bytes_read - pages - sum(sizes) <= extra
+            sizes |= {member.name: member.size for member in tar if member.name.endswith(".npy")}
+    extra = loader.stats.bytes_read - pages - sum(sizes.values())
+    if fetch == "blocks":  # A long read also takes the tar's header and padding between a clip's two arrays.
+        assert 0 <= extra <= 40 * 1024
+    else:  # The first clip's arrays are read twice, to learn their types.
+        first = batches[0]["key"][0]
+        assert extra == sizes[f"{first}.codes.npy"] + sizes[f"{first}.zeros.npy"]
     assert (loader.stats.clips, loader.stats.audio_seconds) == (40, 0)
 
 
