@@ -20,7 +20,7 @@ def source_of(file: Lent) -> bytes:
 
 def read_ranges(ranges: Sequence[tuple[Lent, int, int]]) -> list[memoryview | None]:
     """Unchecked bytes for each file, offset and size. None for a range that the kernel did not read whole."""
-    if not _kernel.available():
+    if not _kernel.available() or all(file is None for file, _, _ in ranges):
         return [None] * len(ranges)
     rows, end = [], 0
     for file, offset, size in ranges:
