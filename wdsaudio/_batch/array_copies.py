@@ -57,23 +57,23 @@ class ArrayResolver:
 
     def resolve(self, resolved: Resolved) -> list[dict[str, Copies] | None]:
         """For each batch, the copies by their keys in it. None unless they cover all of its arrays."""
-        fields, count = self._fields, len(resolved.bounds) - 1
+        fields = self._fields
         if not fields.arrays:
-            return [{}] * count
+            return [{}] * (len(resolved.bounds) - 1)
         keys = [fields.names[name] for name in fields.arrays]
         columns = [self._column(resolved, name, member) for member, name in fields.array_members]
         return [
             None if None in copies else dict(zip(keys, copies, strict=True))
-            for copies in zip(*(column or [None] * count for column in columns), strict=True)
+            for copies in zip(*columns, strict=True)
         ]
 
-    def _column(self, resolved: Resolved, name: str, member: int) -> list[Copies | None] | None:
+    def _column(self, resolved: Resolved, name: str, member: int) -> list[Copies | None]:
         clips, bounds, key = resolved.clips[0], resolved.bounds, self._fields.names[name]
         if name not in self._forms:
             with suppress(Error):  # The worker meets it again, and the next batches try another clip.
                 self._forms[name] = self._form(name, clips, member)
         if (form := self._forms.get(name)) is None:
-            return None
+            return [None] * (len(bounds) - 1)
         shapes = map(
             getitem, map(itemgetter(name), map(attrgetter("shapes"), clips.pages)), clips.rows.tolist()
         )
@@ -83,11 +83,8 @@ class ArrayResolver:
         offsets, widths, extents = place_rows(lengths, bounds, end_to_end)
         table = np.empty(len(lengths), _kernel.COPY)
         place_members(table, clips, member)
-        table["skip"], table["out_offset"], table["width"] = (
-            form.header_size,
-            offsets * frame_size,
-            widths * frame_size,
-        )
+        table["skip"] = form.header_size
+        table["out_offset"], table["width"] = offsets * frame_size, widths * frame_size
         fits = np.logical_and.reduceat(table["size"] == form.header_size + lengths * frame_size, bounds[:-1])
         pages, sources = clips.tables.tolist(), clips.sources.tolist()
         has_lengths = end_to_end or key not in self._regular
@@ -97,8 +94,9 @@ class ArrayResolver:
         ):
             rows = slice(first, end)
             before = (1,) if key == self._packed else () if end_to_end else (end - first,)
-            copies = table[rows], pages[rows], sources[rows], form, (*before, extent, *form.frame)
-            column.append(Copies(*copies, lengths[rows] if has_lengths else None) if is_fit else None)
+            shape, own_lengths = (*before, extent, *form.frame), lengths[rows] if has_lengths else None
+            copies = Copies(table[rows], pages[rows], sources[rows], form, shape, own_lengths)
+            column.append(copies if is_fit else None)
         return column
 
     def _form(self, name: str, clips: Clips, member: int) -> Form | None:
@@ -111,9 +109,7 @@ class ArrayResolver:
             or not _kernel.available()
         ):
             return None
-        found = _OPENING.match(
-            self._locator.reader(clips, 0).encoded(*self._locator.member(clips, 0, member))
-        )
+        found = _OPENING.match(self._locator.encoded(clips, 0, member))
         if not found or not (dtype := np.dtype(found[2].decode())).isnative:
             return None
         pad = self._joiner.padding_bytes(key, dtype)

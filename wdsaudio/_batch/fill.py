@@ -130,7 +130,7 @@ class ReadRunner:
 
     def _copy_in_python(self, clips: Clips, at: int, member: int, copy: memoryview) -> DataError | None:
         try:
-            copy[:] = self._locator.reader(clips, at).encoded(*self._locator.member(clips, at, member))
+            copy[:] = self._locator.encoded(clips, at, member)
         except DataError as error:
             return self.blame(clips, at, error)
         return None

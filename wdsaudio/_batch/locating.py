@@ -99,6 +99,9 @@ class Locator:
         number = self.members[clips.numbers[at] >> SOURCE_SHIFT, member]
         return Member(clips.pages[at], int(clips.rows[at]), int(number), clips.held(at))
 
+    def encoded(self, clips: Clips, at: int, member: int) -> bytes | memoryview:
+        return self.reader(clips, at).encoded(*self.member(clips, at, member))
+
     def addresses(self, clips: Ints) -> Addresses:
         stored, origins, frames = clips.copy(), np.zeros(len(clips), np.int64), np.full(len(clips), -1)
         for dataset, excerpts in self.excerpts.items():
