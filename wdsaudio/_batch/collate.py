@@ -208,8 +208,12 @@ def _padded(arrays: list[Any], shape: list[int], value: float | None) -> torch.T
     dtype = first.dtype if value is None else _holding(first.dtype, value)
     if first is arrays[0] and all(list(array.shape) == shape for array in arrays):
         return torch.stack(arrays).to(dtype)
-    batch = first.new_full((len(arrays), *shape), value or 0, dtype=dtype)
+    batch = first.new_empty((len(arrays), *shape), dtype=dtype)
+    # NumPy fills where it can, since torch would wake its threads, which then spin on the other cores.
     rows: Any = batch if first is arrays[0] else batch.numpy()
+    if value is not None:
+        pad = batch.new_full((), value or 0)
+        rows[...] = pad if rows is batch else pad.numpy()
     if all(array.shape[1:] == tuple(shape[1:]) for array in arrays):
         for at, array in enumerate(arrays):
             rows[at, : len(array)] = array

@@ -1,6 +1,6 @@
 """All arithmetic of crops and lengths. Frames are those of the output, unless called source frames."""
 
-import math
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from .._base.frames import output_frames
 from .._base.hashing import Ints
 
 Draws = NDArray[np.uint64]
+Heard = tuple[int, int, int]  # An event's number, and the frames of a crop at which it starts and ends.
 # soxr's filter falls below 1e-7 within this many frames of the lower of the two rates.
 _FILTER_REACH = 128
 
@@ -83,40 +84,59 @@ def aligned_rows(array: NDArray[Any], hop: Fraction, cut: Cut) -> NDArray[Any]:
     """The rows of an array that go with the crop, where a row lasts `hop` frames."""
     if cut.is_ragged and cut.length == cut.recording:
         return array
-    count = math.ceil(cut.length / hop)
+    count = row_count(cut.length, hop)
     if cut.start + cut.length <= cut.total:
         return array[round((cut.origin + cut.start) / hop) :][:count]
     rows = np.arange(count) * hop.numerator % (cut.total * hop.denominator) // hop.numerator
     return array[np.minimum(rows + round(cut.origin / hop), len(array) - 1)]
 
 
-def cut_spans(times: NDArray[np.float64], cut: Cut) -> tuple[Ints, Ints]:
-    """Which events are heard in the crop, and from which frame of it to which.
+def cut_spans(starts: NDArray[np.float64], ends: NDArray[np.float64], cut: Cut) -> list[Heard]:
+    """The events that are heard in the crop, given their times in seconds of the stored recording.
 
-    `times` has each one's start and end, in seconds of the stored recording. A repeated clip repeats them.
+    A repeated clip repeats them. An event without duration, such as an onset, is kept as well.
     """
-    spans = np.rint(times * (cut.sample_rate / cut.speed)).astype(np.int64) - (cut.origin + cut.start)
-    numbers, spans = _within(spans, min(cut.length, cut.total - cut.start))
+    scale, first = cut.sample_rate / cut.speed, cut.origin + cut.start
+    length = min(cut.length, cut.total - cut.start)
+    # NumPy finds the few that are near among a long recording's many. For those few Python is quicker.
+    near = ((starts < (first + length + 1) / scale) & (ends > (first - 1) / scale)).nonzero()[0]
+    times = zip(near.tolist(), starts[near].tolist(), ends[near].tolist(), strict=True)
+    heard = _within(
+        ((event, round(start * scale) - first, round(end * scale) - first) for event, start, end in times),
+        length,
+    )
     if cut.length <= cut.total:
-        return numbers, spans
-    shifts = np.arange(0, cut.length, cut.total)
-    kept, spans = _within((spans + shifts[:, None, None]).reshape(-1, 2), cut.length)
-    return np.tile(numbers, len(shifts))[kept], spans
+        return heard
+    shifts = range(0, cut.length, cut.total)
+    return _within(
+        ((event, start + shift, end + shift) for shift in shifts for event, start, end in heard), cut.length
+    )
 
 
-def _within(spans: Ints, length: int) -> tuple[Ints, Ints]:
-    """An event without duration, such as an onset, is kept as well."""
-    kept = np.flatnonzero((spans[:, 0] < length) & ((spans[:, 1] > 0) | (spans[:, 0] >= 0)))
-    return kept, np.minimum(np.maximum(spans[kept], 0), length)
+def _within(spans: Iterable[Heard], length: int) -> list[Heard]:
+    return [
+        (event, max(start, 0), min(end, length))
+        for event, start, end in spans
+        if start < length and (end > 0 or start >= 0)
+    ]
 
 
-def marked_rows(spans: Ints, hop: Fraction, length: int) -> Ints:
-    """The first and the stop of the rows whose middle each span covers, or else of the one it is in."""
-    rows: Ints = -((hop.numerator - 2 * hop.denominator * spans) // (2 * hop.numerator))
-    rows[spans[:, 1] == length, 1] = math.ceil(length / hop)  # The last row's middle may lie past the end.
-    if (brief := rows[:, 0] >= rows[:, 1]).any():
-        rows[brief] = (spans[brief].sum(axis=1) * hop.denominator // (2 * hop.numerator))[:, None] + (0, 1)
-    return rows
+def row_count(length: int, hop: Fraction) -> int:
+    """How many rows of `hop` frames cover this many frames."""
+    return -(-length * hop.denominator // hop.numerator)
+
+
+def marked_rows(heard: Iterable[Heard], hop: Fraction, length: int) -> Iterator[slice]:
+    """For each event, the rows whose middle it covers, or else the one that it is in."""
+    frames, rows = hop.as_integer_ratio()
+    for _, start, end in heard:
+        first = -((frames - 2 * rows * start) // (2 * frames))
+        # The last row's middle may lie past the end.
+        stop = row_count(length, hop) if end == length else -((frames - 2 * rows * end) // (2 * frames))
+        if first >= stop:
+            first = (start + end) * rows // (2 * frames)
+            stop = first + 1
+        yield slice(first, stop)
 
 
 def cuts_of(

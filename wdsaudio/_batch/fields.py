@@ -14,7 +14,7 @@ from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import OWN_KEYS, Columns, Fielded
 from .._format import Index
-from .cropping import Cut, aligned_rows
+from .cropping import Cut, aligned_rows, row_count
 from .spans import Misfit, Spans
 
 _TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
@@ -206,7 +206,7 @@ class Fields:
     def widths(self, frames: int | None) -> dict[str, int]:
         """How many frames of each aligned column go with this much audio."""
         return (
-            {self.names[name]: math.ceil(frames / hop) for name, hop in self._timed.items()} if frames else {}
+            {self.names[name]: row_count(frames, hop) for name, hop in self._timed.items()} if frames else {}
         )
 
     def column(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:

@@ -5,13 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from fractions import Fraction
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.hashing import Ints
-from .cropping import Cut, cut_spans, marked_rows
+from .cropping import Cut, Heard, cut_spans, marked_rows, row_count
 
 _STARTS = ("start", "onset", "begin", "start_time")
 _ENDS = ("end", "offset", "stop", "end_time")
@@ -27,7 +27,9 @@ class Misfit(Exception):
 
 class _Events(NamedTuple):
     stored: Sequence[Any]
-    times: NDArray[np.float64]  # [events, 2], in seconds.
+    starts: NDArray[np.float64]  # In seconds.
+    ends: NDArray[np.float64]
+    last_end: float
     labels: list[Any]
 
 
@@ -48,17 +50,16 @@ class Spans:
 
     def fit(self, value: Any, cut: Cut | None) -> list[Any] | NDArray[Any]:
         events, rate = self._events(value), self._sample_rate
-        last = float(events.times.max(initial=0))
+        last = events.last_end
         if cut is None:  # No audio is stored, so the clip lasts as long as its events.
             frames = math.floor(last * rate) + 1
             cut = Cut(0, frames, frames, 0, frames, True, 1, rate)
         elif last > (seconds := cut.recording * cut.speed / rate) + _OVERHANG:
             raise Misfit(f"has an event that ends at {last:g}, but the audio lasts {seconds:g} seconds")
-        numbers, spans = cut_spans(events.times, cut)
+        heard = cut_spans(events.starts, events.ends, cut)
         if self.hop is None:
-            pairs = zip(numbers.tolist(), (spans / rate).tolist(), strict=True)
-            return [_moved(events.stored[at], *times) for at, times in pairs]
-        return self._targets([events.labels[at] for at in numbers.tolist()], spans, self.hop, cut.length)
+            return [_moved(events.stored[event], start / rate, end / rate) for event, start, end in heard]
+        return self._targets(events, heard, self.hop, cut.length)
 
     def _events(self, value: Any) -> _Events:
         if kept := self._kept.get(id(value)):
@@ -71,20 +72,21 @@ class Spans:
             self._kept_events += len(events.labels)
         return events
 
-    def _targets(self, labels: list[Any], spans: Ints, hop: Fraction, length: int) -> NDArray[Any]:
+    def _targets(self, events: _Events, heard: list[Heard], hop: Fraction, length: int) -> NDArray[Any]:
+        heard = sorted(heard, key=itemgetter(1))
+        labels = [events.labels[event] for event, _, _ in heard]
         for label in labels:
             if isinstance(label, list | dict) or (self._ids is not None and label not in self._ids):
                 raise Misfit(f"has the label {label!r:.80}, which is not among its classes")
         ids = self._ids
         if ids is None:
-            heard = dict.fromkeys(labels[at] for at in np.argsort(spans[:, 0], kind="stable").tolist())
-            ids = {label: number for number, label in enumerate(heard)}
+            ids = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         width = self._width or max(1, len(ids))
         if len(ids) > width:
             raise Misfit(f"has {len(ids)} different labels in one row, more than classes={width}")
-        targets = np.zeros((math.ceil(length / hop), width), self._dtype)
-        for label, (first, stop) in zip(labels, marked_rows(spans, hop, length).tolist(), strict=True):
-            targets[first:stop, ids[label]] = 1
+        targets = np.zeros((row_count(length, hop), width), self._dtype)
+        for label, rows in zip(labels, marked_rows(heard, hop, length), strict=True):
+            targets[rows, ids[label]] = 1
         return targets
 
 
@@ -100,8 +102,8 @@ def _parsed(value: Any) -> _Events:
         parts = list(map(_parts, stored))
     except (TypeError, ValueError):
         raise Misfit(f"holds {value!r:.80}, which is not a list of events") from None
-    times = np.array([part[:2] for part in parts], np.float64).reshape(-1, 2)
-    return _Events(stored, times, [part[2] for part in parts])
+    starts, ends = (np.array([part[at] for part in parts], np.float64) for at in (0, 1))
+    return _Events(stored, starts, ends, float(ends.max(initial=0)), [part[2] for part in parts])
 
 
 def _parts(event: Any) -> tuple[float, float, Any]:
