@@ -196,6 +196,14 @@ def test_stored_tokens_are_padded_with_the_value_asked_for(tmp_path):
     assert batch["codes"][..., 0].tolist() == [[65_000, -100], [65_000, 65_000]]
 
 
+def test_a_pad_value_beyond_the_stored_floats_is_refused(tmp_path):
+    wdsaudio.pack([row(n, scores=np.ones((n + 1, 2), np.float16)) for n in range(2)], tmp_path / "set")
+    with pytest.raises(wdsaudio.SettingsError, match=r"'scores'.*into infinity"):
+        list(wdsaudio.Loader(tmp_path / "set", 2, collate_fn=Collate({"scores": -1e9})))
+    (batch,) = wdsaudio.Loader(tmp_path / "set", 2, collate_fn=Collate({"scores": -np.inf}))
+    assert sorted(batch["scores"][:, 1, 0].tolist()) == [-np.inf, 1]
+
+
 def add_doubled(sample):
     doubled = sample["audio"][:, : sample["lengths"]].repeat(1, 2)
     return sample | {"doubled": doubled, "audio_fields": (*sample["audio_fields"], "doubled")}

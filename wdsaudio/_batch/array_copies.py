@@ -5,7 +5,6 @@ arrays differ in more than their first axis is left to `Collate`.
 """
 
 import math
-import re
 from contextlib import suppress
 from operator import attrgetter, getitem, itemgetter
 from typing import Any, NamedTuple
@@ -16,22 +15,17 @@ from numpy.typing import NDArray
 from .. import _kernel
 from .._base.errors import Error
 from .._base.hashing import Ints
+from .._format.arrays import header_of
 from .collate import Joiner
 from .fields import Fields
 from .locating import Clips, Locator
 from .resolve import Resolved, place_members, place_rows
 
-# A header as `numpy.save` writes it, up to the shape. Its groups are the size of the rest, and the dtype.
-_OPENING = re.compile(
-    rb"\x93NUMPY\x01\x00(..)\{'descr': '([<|][biuf]\d)', 'fortran_order': False, 'shape'", re.DOTALL
-)
-_BEFORE_HEADER = 10
-
 
 class Form(NamedTuple):
     """What the arrays of a column have in common."""
 
-    opening: bytes
+    opening: bytes  # Of the header: its size, the dtype and the order, which come before the shape.
     header_size: int
     dtype: np.dtype[Any]
     frame: tuple[int, ...]  # The shape without its first axis.
@@ -74,10 +68,8 @@ class ArrayResolver:
                 self._forms[name] = self._form(name, clips, member)
         if (form := self._forms.get(name)) is None:
             return [None] * (len(bounds) - 1)
-        shapes = map(
-            getitem, map(itemgetter(name), map(attrgetter("shapes"), clips.pages)), clips.rows.tolist()
-        )
-        lengths = np.fromiter(map(itemgetter(0), shapes), np.int64, len(clips.rows))
+        by_page = map(itemgetter(name), map(attrgetter("lengths"), clips.pages))
+        lengths = np.fromiter(map(getitem, by_page, clips.rows.tolist()), np.int64, len(clips.rows))
         frame_size = form.dtype.itemsize * math.prod(form.frame)
         end_to_end = key == self._packed or key in self._joiner.concatenate
         offsets, widths, extents = place_rows(lengths, bounds, end_to_end)
@@ -109,9 +101,9 @@ class ArrayResolver:
             or not _kernel.available()
         ):
             return None
-        found = _OPENING.match(self._locator.encoded(clips, 0, member))
-        if not found or not (dtype := np.dtype(found[2].decode())).isnative:
-            return None
-        pad = self._joiner.padding_bytes(key, dtype)
-        size = _BEFORE_HEADER + int.from_bytes(found[1], "little")
-        return Form(bytes(found[0]), size, dtype, frame, pad) if pad else None
+        data = self._locator.encoded(clips, 0, member)
+        size, _, order, dtype = header_of(data)
+        opening = bytes(data[:size]).partition(b"'shape'")[0]
+        is_usual = b"'descr'" in opening and b"'fortran_order'" in opening and order == "C"
+        pad = is_usual and dtype.isnative and dtype.kind != "c" and self._joiner.padding_bytes(key, dtype)
+        return Form(opening, size, dtype, frame, pad) if pad else None

@@ -1,5 +1,6 @@
 """`Collate`: a list of samples to a batch."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -225,7 +226,11 @@ def _padded(arrays: list[Any], shape: list[int], value: float | None) -> torch.T
 
 def _holding(dtype: torch.dtype, value: float) -> torch.dtype:
     """The type, or the narrowest wider one, that holds a pad value exactly."""
-    if dtype.is_floating_point or dtype.is_complex or (dtype == torch.bool and value in (0, 1)):
+    if dtype.is_floating_point or dtype.is_complex:
+        if torch.finfo(dtype).max < abs(value) < math.inf:
+            raise TypeError(f"{dtype} would turn the pad value {value} into infinity")
+        return dtype
+    if dtype == torch.bool and value in (0, 1):
         return dtype
     least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
     if float(value).is_integer():

@@ -18,7 +18,6 @@ from .._base.frames import round_up
 from .._format import view_array
 from .._storage import cancelled_by
 from .array_copies import Copies
-from .arrays import view_arrays
 from .locating import Clips, Locator
 from .resolve import Reads, Resolved, place_members
 from .tracks import Tracks
@@ -85,11 +84,8 @@ class ReadRunner:
         left = self._in_kernel("copy", table, memory, some.tables.tolist(), some.sources.tolist(), b"", b"\0")
         errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
         damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
-        if damage:
-            return [
-                None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)
-            ], damage
-        return view_arrays(copies), damage
+        views = [None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)]
+        return views, damage
 
     def blame(self, clips: Clips, at: int, error: DataError) -> DataError:
         return self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)

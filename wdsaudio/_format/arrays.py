@@ -2,7 +2,7 @@
 
 import io
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,13 @@ from .._base.errors import DataError
 _LONGEST_HEADER = 1 << 14
 
 
+class Header(NamedTuple):
+    size: int
+    shape: tuple[int, ...]
+    order: Literal["C", "F"]
+    dtype: np.dtype[Any]
+
+
 def load_array(data: bytes | memoryview) -> NDArray[Any]:
     """An array of its own, in this machine's byte order."""
     return np.array(view_array(memoryview(data)))
@@ -19,26 +26,35 @@ def load_array(data: bytes | memoryview) -> NDArray[Any]:
 
 def view_array(data: memoryview) -> NDArray[Any]:
     """The same without a copy, where the byte order allows."""
-    # Version 1 gives its header's length in two bytes, and later versions in four.
-    at = 10 if bytes(data[6:7]) == b"\x01" else 12
-    end = at + int.from_bytes(data[8:at], "little")
+    size, shape, order, dtype = header_of(data)
     try:
-        shape, order, dtype = _described(bytes(data[: min(end, _LONGEST_HEADER)]))
-        array: NDArray[Any] = np.ndarray(shape, dtype, data, end, order=order)
-    except DataError:
-        raise
-    except Exception as error:  # NumPy's header parser lets errors of many kinds through.
-        raise DataError(f"not a readable .npy array ({error}). Save it again with numpy.save.") from None
+        array: NDArray[Any] = np.ndarray(shape, dtype, data, size, order=order)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _unreadable(error) from None
     return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
 
 
-@lru_cache(maxsize=4096)  # NumPy parses a header as Python, which takes longer than all else about a clip.
-def _described(header: bytes) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype[Any]]:
+def header_of(data: bytes | memoryview) -> Header:
+    # Version 1 gives its header's length in two bytes, and later versions in four.
+    at = 10 if data[6:7] == b"\x01" else 12
+    return _parsed(bytes(data[: min(at + int.from_bytes(data[8:at], "little"), _LONGEST_HEADER)]))
+
+
+# NumPy parses a header as Python, which takes longer than all else about a clip.
+@lru_cache(maxsize=1 << 13)
+def _parsed(header: bytes) -> Header:
     file, npy = io.BytesIO(header), np.lib.format
-    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read(file)
+    try:
+        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, is_fortran, dtype = read(file)
+    except Exception as error:  # NumPy's parser lets errors of many kinds through.
+        raise _unreadable(error) from None
     if dtype.kind not in "biufc":
         raise DataError(f"an array of {dtype} cannot become a tensor. Save numbers or booleans.")
     if min(shape, default=0) < 0:
-        raise ValueError(f"its shape is {shape}")
-    return shape, "F" if is_fortran else "C", dtype
+        raise _unreadable(f"its shape is {shape}")
+    return Header(len(header), shape, "F" if is_fortran else "C", dtype)
+
+
+def _unreadable(cause: object) -> DataError:
+    return DataError(f"not a readable .npy array ({cause}). Save it again with numpy.save.")

@@ -1,5 +1,6 @@
 """How the index sums up a field's values: their kinds, and the shape that they share."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,8 +18,8 @@ def kind_of(value: Any) -> str:
     return _PLAIN_KINDS.get(type(value), "other")
 
 
-def first_axis(shape: Sequence[int]) -> int:
-    return shape[0] if shape else 1
+def first_axes(shapes: Iterable[Sequence[int]]) -> Sequence[int]:
+    return array("Q", [shape[0] if shape else 1 for shape in shapes])
 
 
 def common_shape(shapes: Iterable[Sequence[int | None] | None]) -> Shape:

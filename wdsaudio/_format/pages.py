@@ -30,6 +30,7 @@ from .._storage import Store
 from .arrays import load_array
 from .entries import Shard
 from .index import MAX_PAGE_BYTES
+from .kinds import first_axes
 
 BLOCK_BYTES = 4 << 20
 CHUNK = 1 << 14
@@ -163,6 +164,7 @@ class Page:
         self.keys: list[str] = document["keys"]
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
+        self.lengths = {name: first_axes(shapes) for name, shapes in self.shapes.items()}
         self.width = records // len(self.keys)
         self._binary_bytes, self._text_bytes = at, text
 
@@ -176,8 +178,12 @@ class Page:
         return int(weight_of(self._binary_bytes + self._text_bytes, len(self.keys), len(self.fields)))
 
     def keep_fields(self, names: Collection[str] | None) -> None:
-        """Let go of the fields that nobody will ask for. None keeps all."""
-        if names is not None and not self.fields.keys() <= set(names):
+        """Let go of the fields that nobody will ask for, and of the shapes. None keeps all."""
+        if names is None:
+            return
+        # Keeping a list for each clip would also set off Python's garbage collector, which stops all threads.
+        self.shapes = {}
+        if not self.fields.keys() <= set(names):
             self.fields = {name: values for name, values in self.fields.items() if name in names}
             self._text_bytes = sum(map(_text_bytes, [self.keys, *self.fields.values()]))
 
@@ -233,9 +239,10 @@ def weight_of(size: Any, clips: Any, fields: int) -> Any:
 
 
 def _text_bytes(values: list[Any]) -> int:
-    if set(map(type, values)) == {str}:  # Writing JSON would take as long as reading the page did.
-        return sum(map(len, values))
-    return len(json.dumps(values, ensure_ascii=False, default=str))
+    try:  # Most are text, for which writing JSON would take as long as reading the page did.
+        return len("".join(values))
+    except TypeError:
+        return len(json.dumps(values, ensure_ascii=False, default=str))
 
 
 def parse_page(store: Store, shard: Shard, number: int, data: bytes | memoryview) -> Page:

@@ -14,7 +14,7 @@ from .checks import read_checked
 from .columns import column_type, value_hash
 from .copies import LengthCopy, NumberCopy, TextCopy
 from .entries import Schema, Section, Shard
-from .kinds import Shape, common_shape, first_axis, kind_of
+from .kinds import Shape, common_shape, kind_of
 from .pages import Page, read_pages
 
 _SECTION_CLIPS = 4_000_000  # Bounds the memory that writing takes.
@@ -71,7 +71,7 @@ class _SectionBuilder:
                 self._add_field(name, page.fields.get(name, [None] * len(page.keys)))
             for name, shapes in page.shapes.items():
                 self._add_shapes(name, shapes)
-                self._extend(f"length:{name}", map(first_axis, shapes))
+                self._extend(f"length:{name}", iter(page.lengths[name]))
             self.clips += len(page.keys)
 
     def _extend(self, name: str, values: Iterable[int]) -> None:

@@ -15,7 +15,6 @@ from .annotations import read_annotation
 from .arrow import Values
 from .columns import read_stream
 from .index import Index
-from .kinds import first_axis
 from .pages import Page
 from .sections import sidecars
 
@@ -29,7 +28,7 @@ def derived_column(part: Index, name: str) -> NDArray[Any]:
     """What the columns file of this one section would hold under `name`, had it been packed today."""
     role, _, field = name.partition(":")
     if field in part.schema.arrays:
-        return np.array([first_axis(shape) for page in _pages(part) for shape in page.shapes[field]])
+        return np.array([length for page in _pages(part) for length in page.lengths[field]])
     values = _values(part, field or "label")
     if role == "field":
         return arrow.hashes(values)

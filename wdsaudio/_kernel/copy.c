@@ -20,6 +20,10 @@ static bool copy_member(Member *member, int64_t skip, Buffer opening, uint8_t *o
 }
 
 static void repeat(uint8_t *out, size_t size, Buffer pad) {
+    if (!memcmp(pad.data, pad.data + 1, pad.size - 1)) {  // As for 0 and -1.
+        memset(out, pad.data[0], size);
+        return;
+    }
     size_t done = MIN(size, pad.size);
     if (done) memcpy(out, pad.data, done);
     for (; done < size; done *= 2) memcpy(out + done, out, MIN(done, size - done));
