@@ -12,6 +12,9 @@ from wdsaudio._storage import local, open_store
 
 def test_descriptors_are_bounded_and_never_closed_under_a_read(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "_MOST_DESCRIPTORS", 4)
+    # The bound is the whole process's, and loaders of earlier tests may still hold files.
+    monkeypatch.setattr(local, "Descriptor", type("Descriptor", (local.Descriptor,), {"open_now": 0}))
+    monkeypatch.setattr(local, "_descriptors", {})
     store = open_store(tmp_path)
     for number in range(40):
         (tmp_path / str(number)).write_bytes(bytes([number]) * 5000)
