@@ -19,10 +19,11 @@ from .collate import Collate, Known, columns_of, joiner_of
 from .cropping import Draws
 from .fields import Fields
 from .fitting import Fitting
+from .lengths import Sample
 from .packed_rows import packed_keys
 from .stages import Stage, staged
 from .tracks import Tracks
-from .transforming import Sample, Transforming
+from .transforming import Transforming
 
 _PLACE = torch.empty(0)  # Keeps a key's place in an outline.
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
 import webdataset
 
 from .._base.arguments import refuse
@@ -17,7 +16,7 @@ from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
 from ..transforms._views import has_views
 from .cropping import Draws
-from .transforming import Sample, follow_length
+from .lengths import Sample, copy_of, follow_lengths
 
 Stage = Callable[[Iterator[Sample]], Iterable[Sample]]
 
@@ -103,7 +102,7 @@ class _Source(Iterator[Sample]):
     def __next__(self) -> Sample:
         self._last = taken = next(self._waiting)
         self._by_key[taken.sample["__key__"]] = self._by_rng[id(taken.sample["rng"])] = taken
-        return dict(taken.sample)
+        return copy_of(taken.sample)
 
     def __getitem__(self, name: Any) -> NoReturn:
         raise SettingsError(
@@ -144,9 +143,9 @@ def _restored(sample: Sample, before: Sample) -> Sample:
     main = next((name for name, source in sources.items() if source == before["audio_fields"][0]), None)
     if main:
         sample.setdefault("lengths", before.get("lengths"))
-        follow_length(sample, main, np.shape(before[sources[main]])[-1], before.get("lengths"))
     if main == "audio" and has_views(sample) and sample["audio"] is not before.get("audio"):
         sample["views"] = [sample["audio"], *sample["views"][1:]]
+    follow_lengths(sample, before, sources)
     return sample
 
 

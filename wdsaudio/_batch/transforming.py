@@ -17,8 +17,7 @@ from ..transforms._placement import (
 )
 from .buffers import Buffers
 from .cropping import Draws
-
-Sample = dict[str, Any]
+from .lengths import Sample, copy_of, follow_lengths
 
 
 class Transforming:
@@ -61,12 +60,9 @@ class Transforming:
     def of_sample(self, sample: Sample) -> Sample:
         if self._transform is None:
             return sample
-        if "audio" not in sample:
-            return self._transform(sample)
-        width, length = sample["audio"].shape[-1], sample.get("lengths")
-        sample = self._transform(sample)
-        follow_length(sample, "audio", width, length)
-        return sample
+        changed = self._transform(copy_of(sample))
+        follow_lengths(changed, sample, {name: name for name in sample["audio_fields"]})
+        return changed
 
     def of_whole_batch(self, batch: Sample, context: Sample, draws: Draws) -> Sample:
         """What `of_sample` and collation would give. It writes into the batch's audio."""
@@ -104,13 +100,6 @@ class Transforming:
         sample = batch | context | {"rng": generators}
         changed = run_in_loader(steps, sample, self.buffers.take, time_last, private)
         return {name: value for name, value in changed.items() if name not in CONTEXT_KEYS or name in batch}
-
-
-def follow_length(sample: Sample, audio: str, width: int, length: int | None) -> None:
-    """Corrects "lengths" if the user's code has changed the audio's `width` and left it at `length`."""
-    shape = getattr(sample.get(audio), "shape", ())
-    if shape and shape[-1] != width and length is not None and sample.get("lengths") == length:
-        sample["lengths"] = shape[-1] if length == width else min(length, shape[-1])
 
 
 def _pickles(steps: Compose) -> bool:

@@ -24,7 +24,7 @@ def views_of(column: str) -> str:
     return "views" if column == "audio" else f"views_{column}"
 
 
-def _lengths_of(column: str) -> str:
+def lengths_of(column: str) -> str:
     return "lengths" if column == "audio" else f"{column}_lengths"
 
 
@@ -44,7 +44,7 @@ def run_on_views(runs: Sequence[Callable[[Work], None]], outputs: Sequence[str],
     for run, part in zip(runs, parts, strict=True):
         run(part)
     work.sample |= {
-        name: value for name, value in parts[0].sample.items() if name not in map(_lengths_of, viewed)
+        name: value for name, value in parts[0].sample.items() if name not in map(lengths_of, viewed)
     }
     work.private = {name for name in work.private if all(name in part.private for part in parts)}
     for column in dict.fromkeys([*viewed, *outputs]):
@@ -55,7 +55,7 @@ def run_on_views(runs: Sequence[Callable[[Work], None]], outputs: Sequence[str],
         work.sample[views_of(column)] = [part.sample[column] for part in parts]
         if all(column in part.private for part in parts):
             work.private.add(column)
-        if column in outputs and _lengths_of(column) in parts[0].sample:
+        if column in outputs and lengths_of(column) in parts[0].sample:
             _gather_lengths(work, column, parts)
 
 
@@ -69,12 +69,12 @@ def _part(work: Work, viewed: list[str], view: int) -> Work:
         part.sample[column] = views[view]
         if (name := f"{views_of(column)}_lengths") in sample:
             lengths = work.on_host(name)[view :: len(views)]
-            part.sample[_lengths_of(column)] = lengths if work.is_batch else lengths[0]
+            part.sample[lengths_of(column)] = lengths if work.is_batch else lengths[0]
     return part
 
 
 def _gather_lengths(work: Work, column: str, parts: list[Work]) -> None:
-    own, name = _lengths_of(column), f"{views_of(column)}_lengths"
+    own, name = lengths_of(column), f"{views_of(column)}_lengths"
     lengths = np.array([part.on_host(own) for part in parts], np.int64).T.copy()
     if not work.is_batch:
         work.sample |= {own: int(lengths[0, 0]), name: lengths[0].tolist()}
