@@ -189,6 +189,17 @@ def test_a_bad_table_is_refused_and_changes_nothing(folder, rows, message):
     assert files(folder) == before
 
 
+@pytest.mark.parametrize("text", ["key,text\n{key},é\n", "{key}|a|b|c|d\n", "a.wav,b.wav\n"])
+def test_advice_about_a_file_names_no_option_of_pack(folder, tmp_path, text):
+    table = tmp_path / "table.csv"
+    table.write_text(text.format(key=key(0)), "latin-1")
+    with pytest.raises(wdsaudio.ManifestError, match=r"table\.csv[^=]*in UTF-8.*header with 'key'\.$"):
+        wdsaudio.annotate(folder, table)
+    table.write_text(f"key,text\n{key(0)},é\n", "utf-8")
+    wdsaudio.annotate(folder, table)
+    assert loaded(folder, "text")[key(0)] == "é"
+
+
 def test_fractions_never_round_a_columns_large_integers(folder):
     wdsaudio.annotate(folder, {key(0): {"take": 16777217}})
     with pytest.raises(wdsaudio.ManifestError, match="would round"):

@@ -87,6 +87,14 @@ def test_a_failed_append_changes_nothing(out, clips, options, message):
     assert snapshot(out) == before
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_append_needs_a_dataset(manifest, out, dry_run):
+    with pytest.raises(wdsaudio.SettingsError, match=r"no dataset in .* Leave out append=True"):
+        wdsaudio.pack(manifest, out, append=True, dry_run=dry_run)
+    wdsaudio.pack(manifest, out, dry_run=dry_run)
+    assert (out / "index.json").exists() != dry_run
+
+
 def test_each_append_has_its_own_list_of_rejected_rows(out):
     clips = [*rows("a"), {"audio": b"not audio", "label": "a"}]
     first = wdsaudio.pack(clips, out, on_error="skip")

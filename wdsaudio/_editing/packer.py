@@ -16,11 +16,11 @@ from .._base.threads import worker_count
 from .._base.wording import command, option
 from .._dataset.dataset import Dataset
 from .._dataset.sources import open_indexes
-from .._format import INDEX_NAME, Index
+from .._format import INDEX_NAME, Index, open_index
 from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
-from .._ingest.packing.destination import Destination, exclusive
+from .._ingest.packing.destination import Destination, exclusive, nothing_to_append_to
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
 from .._ingest.packing.parts import open_part, require_no_dataset
 from .._ingest.packing.preview import show_reading, survey_first_rows
@@ -189,10 +189,11 @@ def pack(
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
 
-    def read(label_survey: LabelSurvey) -> tuple[Iterable[Row | BadRow], Settings]:
-        """The rows, and the settings with `group_by` as the rows call it."""
+    def read(earlier: Index | None) -> tuple[Iterable[Row | BadRow], Settings, LabelSurvey]:
+        """The rows, the settings with `group_by` as the rows call it, and the survey for their labels."""
+        label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
         if exported:
-            return exported.rows, settings
+            return exported.rows, settings, label_survey
         reading = read_manifest(
             manifest,
             several_labels=label_survey.takes_lists,
@@ -202,13 +203,12 @@ def pack(
         )
         show_reading(reading, printed=dry_run, label_is_described=bool(label_type or labels))
         label_survey.suggest(reading.classes or ())
-        return reading, replace(settings, group_by=settings.group_by and reading.field_of(settings.group_by))
+        group_by = settings.group_by and reading.field_of(settings.group_by)
+        return reading, replace(settings, group_by=group_by), label_survey
 
     if dry_run or out is None:
-        earlier = open_indexes([out], storage_options)[0] if append and out is not None else None
-        label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
-        rows, settings = read(label_survey)
-        _rehearse(rows, settings, label_survey, earlier, labelled=bool(label_type or labels))
+        earlier = _index_to_grow(out, storage_options) if append and out is not None else None
+        _rehearse(*read(earlier), earlier, labelled=bool(label_type or labels))
         return Summary("", 0, 0.0, 0, 0, (), 0, None)
     store = open_store(out, storage_options)
     if part is not None:
@@ -218,8 +218,7 @@ def pack(
     with exclusive(store), progress_bar() as show:
         destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
         earlier = destination.earlier
-        label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
-        rows, settings = read(label_survey)
+        rows, settings, label_survey = read(earlier)
         with closing(Survey(settings, share, label_survey, earlier)) as survey:
             survey.read(rows, show)
             survey.settle()
@@ -249,6 +248,13 @@ def _is_packed(manifest: object, options: Mapping[str, Any] | None) -> bool:
         return (is_folder or name == INDEX_NAME) and bool(open_indexes([place], options))
     except Error:  # A manifest may have such a name too.
         return False
+
+
+def _index_to_grow(out: Location, options: Mapping[str, Any] | None) -> Index:
+    with closing(open_store(out, options)) as store:
+        if store.revision(INDEX_NAME) is None:
+            raise nothing_to_append_to(store)
+        return open_index(store)
 
 
 def _rehearse(

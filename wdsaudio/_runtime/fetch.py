@@ -43,7 +43,7 @@ class FetchRules(NamedTuple):
     claimed: Sequence[NDArray[np.int64] | None]
     budget: int
     bridged_gap: int  # Reading past this many bytes that no one wants is cheaper than another request.
-    largest_clip: int  # Larger clips are left to the workers, which read only the crop's window.
+    largest_clip: int  # Larger clips are left to the workers, which read only the crop.
 
 
 _Part = tuple[int, int, int]  # A row of a page, with an excerpt's first frame and frames, or else 0 and -1.

@@ -1,4 +1,4 @@
-"""Setting up how each dataset is read: window by window, or by blocks ahead of the plan."""
+"""Setting up how each dataset is read: crop by crop, or by blocks ahead of the plan."""
 
 import logging
 import os

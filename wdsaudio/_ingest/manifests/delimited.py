@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from ..._base.errors import ManifestError
 from ..._base.wording import option
 from . import names
+from .files import UndescribedError
 from .presets import CORPUS_COLUMNS, PRESETS, Preset
 from .request import BLANKS, Request, Source
 from .resemblance import is_number, like_sentences
@@ -137,10 +137,10 @@ def _speechbrain(table: Table, header: str, request: Request) -> Preset | None:
     if re.search(r"\bID\b", header) and re.search(r"\bduration\b", header):
         return PRESETS["speechbrain"]
     if {"start", "stop"} <= set(table.columns) and table.delimiter != "|":
-        raise ManifestError(
-            f"{request.file} may be SpeechBrain's, whose start and stop cut the audio in samples. Say so "
-            f"with {option('format', 'speechbrain')}, or keep them as plain columns with "
-            f"{option('format', 'tsv' if table.delimiter.isspace() else 'csv')}."
+        raise UndescribedError(
+            f"{request.file} may be SpeechBrain's, whose start and stop cut the audio in samples.",
+            f"Say so with {option('format', 'speechbrain')}, or keep them as plain columns with "
+            f"{option('format', 'tsv' if table.delimiter.isspace() else 'csv')}.",
         )
     return None
 
@@ -180,9 +180,10 @@ def _separator(lines: list[str], request: Request) -> str:
 def _refuse_commas_of_sentences(lines: list[str], request: Request) -> None:
     """In "a.wav,Yes, sir", the space shows that the second comma is not like the first."""
     if line := next((line for line in lines if re.match(r'[^,"]+,[^\s,"][^,"]*, ', line)), None):
-        raise ManifestError(
-            f"{request.file}: {line!r:.200} seems to have a comma inside a cell. Put quotes around such "
-            f"cells, or name the columns, as in {option('header', 'path,speaker,text')}."
+        raise UndescribedError(
+            f"{request.file}: {line!r:.200} seems to have a comma inside a cell.",
+            "Put quotes around such cells, or name the columns, as in "
+            f"{option('header', 'path,speaker,text')}.",
         )
 
 
@@ -208,9 +209,10 @@ def _layout(sample: list[list[str]], request: Request) -> tuple[tuple[str, ...],
     if request.preset.headers or request.preset.times:
         headers = request.preset.headers
     elif files[:2] == [True, True]:
-        raise ManifestError(
-            f"{request.file}: its second column looks like audio files too. Name the columns, as in "
-            f"{option('header', 'noisy,clean')} with {option('audio_column', 'noisy,clean')}."
+        raise UndescribedError(
+            f"{request.file}: its second column looks like audio files too.",
+            f"Name the columns, as in {option('header', 'noisy,clean')} with "
+            f"{option('audio_column', 'noisy,clean')}.",
         )
     elif any(map(names.AUDIO_NAME.search, sample[0][:20])) or any(map(request.holds, sample[0][:20])):
         headers = PRESETS["pipe"].headers
@@ -225,9 +227,9 @@ def _layout(sample: list[list[str]], request: Request) -> tuple[tuple[str, ...],
         if header.count(",") + 1 == len(sample):
             return tuple(header.split(",")), preset
     first = [cells[0] for cells in sample]
-    raise ManifestError(
-        f"{request.file} has {len(sample)} columns and no header; it starts with {first!r:.200}. "
-        f"Name its columns, as in {option('header', 'path,speaker,language,text')}."
+    raise UndescribedError(
+        f"{request.file} has {len(sample)} columns and no header; it starts with {first!r:.200}.",
+        f"Name its columns, as in {option('header', 'path,speaker,language,text')}.",
     )
 
 

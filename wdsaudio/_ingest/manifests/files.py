@@ -24,6 +24,13 @@ _CHUNK = 2**16
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and what the decoder puts for a byte that is not text.
 
 
+class UndescribedError(ManifestError):
+    """A fault, and advice that names an option of `pack`. Other readers of tables give their own advice."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 @dataclass(frozen=True)
 class File:
     """Each method reads from the top, so a reader may make several passes."""
@@ -98,9 +105,10 @@ class File:
                             )
                         yield chunk
             except UnicodeError:
-                raise ManifestError(
-                    f"{self}, line {line}: not {self.encoding} text, or holds a NUL. Save it as UTF-8 (in "
-                    f"Excel, 'CSV UTF-8'), or name its encoding, as in {option('encoding', 'utf-16')}."
+                raise UndescribedError(
+                    f"{self}, line {line}: not {self.encoding} text, or holds a NUL.",
+                    "Save it as UTF-8 (in Excel, 'CSV UTF-8'), or name its encoding, as in "
+                    f"{option('encoding', 'utf-16')}.",
                 ) from None
             except (OSError, EOFError, zlib.error) as error:
                 raise ManifestError(f"{self} is damaged or cut short ({error}). Copy it again.") from error

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._base.errors import ManifestError
 from ..._base.wording import option
-from .files import File
+from .files import File, UndescribedError
 from .rows import BadRow
 
 MAX_VALUE = 2**26
@@ -119,9 +119,10 @@ class Document:
         """Doubles the text that is held, so that a long value is parsed only a few times."""
         held = len(self._text) - self._at
         if held > MAX_VALUE:
-            raise ManifestError(
+            raise UndescribedError(
                 f"{self._file} is not valid JSON, or has one value past the limit of {MAX_VALUE:,} "
-                f"characters. Name the list of rows with {option('records')}, or write JSON lines."
+                "characters.",
+                f"Name the list of rows with {option('records')}, or write JSON lines.",
             )
         more, size = [], 0
         while size <= min(held, MAX_VALUE - held) and (chunk := next(self._chunks, "")):

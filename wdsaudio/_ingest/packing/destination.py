@@ -22,6 +22,12 @@ from .tars import SHARD_FILE, sidecar_name, tar_name, written_by_pack
 Mode = Literal["create", "overwrite", "append"]
 
 
+def nothing_to_append_to(store: Store) -> SettingsError:
+    return SettingsError(
+        f"There is no dataset in {store.locate('')} to add to. Leave out {option('append', True)}."
+    )
+
+
 class Destination:
     def __init__(self, store: Store, mode: Mode) -> None:
         self.store, self._mode = store, mode
@@ -32,9 +38,7 @@ class Destination:
         if mode == "append" and not self._index:
             if self._publisher.occupied:
                 open_index(store)  # Raises what is wrong with it.
-            raise SettingsError(
-                f"There is no dataset in {store.locate('')} to add to. Leave out {option('append', True)}."
-            )
+            raise nothing_to_append_to(store)
         if self._journal is None:
             self._require_room()
 
