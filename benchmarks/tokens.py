@@ -5,14 +5,18 @@
 Clips last 2 to 16 s, with a transcript and 8 codebooks of uint16 at 75 frames a second. Every contender gives
 shuffled, padded batches of 32 with their lengths, keys and texts, on one core, and two
 more rows show wdsaudio under a budget of tokens. The peers get a store that
-holds the tokens alone. The figure is the median of several epochs, with the files in the page cache.
+holds the tokens alone, and all files are in the page cache. The contenders take turns, each in a process of
+its own, and the figure is the median turn.
 """
 
 import argparse
+import gc
 import json
 import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,13 +27,13 @@ import torch
 import wdsaudio
 
 from .corpora import CACHE, cached
-from .isolation import in_own_process
+from .isolation import own_process
 from .tables import print_table
 
 BATCH = 32
 CODEBOOKS, FRAMES_A_SECOND = 8, 75
 RATE = 16000
-EPOCHS = 5
+TURNS, TURN_SECONDS = 7, 0.5
 NPY_HEADER = 128
 BUDGET = {"batch_tokens": 32 * 675, "length": "codes"}  # As many as 32 clips have on average.
 Epoch = Callable[[], Iterable[dict[str, Any]]]
@@ -106,12 +110,14 @@ def our_epoch(options: dict[str, Any], folder: Path) -> Epoch:
 
 
 def clips_a_second(make_epoch: Callable[[Path], Epoch], folder: Path) -> float:
-    epoch, speeds = make_epoch(folder), []
-    for _ in range(EPOCHS):
-        start = time.process_time()
-        clips = sum(len(batch["codes_lengths"]) for batch in epoch())
-        speeds.append(clips / (time.process_time() - start))
-    return statistics.median(speeds)
+    """One turn: whole epochs, after one that warms up."""
+    epoch = make_epoch(folder)
+    deque(epoch(), 0)
+    gc.freeze()  # so that no collection goes over the imports, which are larger for some
+    clips, start = 0, time.process_time()
+    while time.process_time() - start < TURN_SECONDS:
+        clips += sum(len(batch["codes_lengths"]) for batch in epoch())
+    return clips / (time.process_time() - start)
 
 
 def read_for_a_token_byte(options: dict[str, Any], folder: Path) -> float:
@@ -139,13 +145,19 @@ def main() -> None:
         "webdataset": (webdataset_epoch, alone),
         "Hugging Face datasets": (datasets_epoch, arrow),
     }
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(own_process()) for name in contenders}
+        turns = [
+            {name: processes[name].submit(clips_a_second, *own).result() for name, own in contenders.items()}
+            for _ in range(TURNS)
+        ]
     results = [
         [
             name,
-            f"{in_own_process(clips_a_second, *contender):,.0f}",
+            f"{statistics.median(turn[name] for turn in turns):,.0f}",
             f"{read_for_a_token_byte(*ours[name]):.2f}" if name in ours else "",
         ]
-        for name, contender in contenders.items()
+        for name in contenders
     ]
     print_table("Token batches", ["Loader", "Clips a CPU second", "Bytes read for a byte of tokens"], results)
 
