@@ -189,14 +189,24 @@ def test_a_bad_table_is_refused_and_changes_nothing(folder, rows, message):
     assert files(folder) == before
 
 
-@pytest.mark.parametrize("text", ["key,text\n{key},é\n", "{key}|a|b|c|d\n", "a.wav,b.wav\n"])
-def test_advice_about_a_file_names_no_option_of_pack(folder, tmp_path, text):
-    table = tmp_path / "table.csv"
-    table.write_text(text.format(key=key(0)), "latin-1")
-    with pytest.raises(wdsaudio.ManifestError, match=r"table\.csv[^=]*in UTF-8.*header with 'key'\.$"):
-        wdsaudio.annotate(folder, table)
-    table.write_text(f"key,text\n{key(0)},é\n", "utf-8")
-    wdsaudio.annotate(folder, table)
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("a.csv", "key,text\n{key},é\n", "Save it as UTF-8"),
+        ("a.rttm", "SPEAKER {key} 1 0 1 <NA> <NA> é <NA> <NA>\n", "Save it as UTF-8"),
+        ("a.csv", "{key}|a|b|c|d\n", "Add a first line"),
+        ("a.csv", "a.wav,b.wav\n", "Add a first line"),
+        ("a.csv", "{key},0.5\n", "add the header line"),
+        ("a.json", '{{"a": [{{"key": "{key}"}}], "b": [{{"x": 1}}]}}', "Keep one of them"),
+    ],
+)
+def test_advice_about_a_file_names_no_option_of_pack(folder, tmp_path, name, text, advice):
+    (tmp_path / name).write_text(text.format(key=key(0)), "latin-1")
+    with pytest.raises(wdsaudio.ManifestError, match=advice) as raised:
+        wdsaudio.annotate(folder, tmp_path / name)
+    assert "=" not in str(raised.value).partition(name)[2]
+    (tmp_path / "b.csv").write_text(f"key,text\n{key(0)},é\n", "utf-8")
+    wdsaudio.annotate(folder, tmp_path / "b.csv")
     assert loaded(folder, "text")[key(0)] == "é"
 
 

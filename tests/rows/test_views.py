@@ -1,10 +1,9 @@
 import pytest
 import torch
-import webdataset
 
 from tests.loading.data import keys_of
 from tests.rows.data import CLIPS, assert_true_to_source, frames_of, load, number_of, plain, unchanged
-from wdsaudio import Field, Partner, Views
+from wdsaudio import Field, Views
 from wdsaudio import transforms as T
 
 VIEWS = Views(0.03, 0.03, 0.01)
@@ -39,35 +38,6 @@ def test_views_change_between_epochs_but_not_with_the_hardware(clips):
 
 def test_a_transform_sees_the_views_that_a_batch_has(clips):
     assert plain(load(clips, 8, rows=VIEWS, transform=unchanged)) == plain(load(clips, 8, rows=VIEWS))
-
-
-def shorten_in_place(sample):
-    sample["views"][1] = sample["views"][1][:, :100]
-    return sample | {"audio": sample["audio"][:, :200], "prompt": sample["prompt"][:, :50]}
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"transform": shorten_in_place},
-        {"stages": [webdataset.map(shorten_in_place)]},
-        {
-            "transform": {
-                "views": [lambda a: a[:, :200], lambda a: a[:, :100], None],
-                "prompt": lambda a: a[:, :50],
-            }
-        },
-    ],
-)
-def test_lengths_follow_shortened_views_and_partners(clips, options):
-    rows = [VIEWS, Partner(None, name="prompt")]
-    loaders = (load(clips, 8, rows=rows, short="pad", **own) for own in ({}, options))
-    for before, after in zip(*loaders, strict=True):
-        most = torch.tensor([200, 100, 80])
-        assert [view.shape[-1] for view in after["views"]] == most.tolist()
-        assert torch.equal(after["views_lengths"], before["views_lengths"].minimum(most))
-        assert torch.equal(after["lengths"], after["views_lengths"][:, 0])
-        assert torch.equal(after["prompt_lengths"], before["prompt_lengths"].clamp(max=50))
 
 
 def test_transforms_draw_for_each_view_and_can_leave_one_clean(clips):

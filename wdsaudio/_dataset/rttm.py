@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._base.errors import ManifestError
-from .._ingest.manifests.files import File
+from .._ingest.manifests.files import File, without_options
 
 _FEWEST_FIELDS = 8
 
@@ -29,7 +29,7 @@ def rttm_records(
     location: str | os.PathLike[str], options: Mapping[str, Any] | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """A record for each SPEAKER line. Comments and lines of the format's other types are passed over."""
-    for place, line in File.at(location, options).filled_lines():
+    for place, line in _lines(File.at(location, options)):
         cells = line.split()
         if cells[0].upper() != "SPEAKER":
             continue
@@ -43,3 +43,8 @@ def rttm_records(
                 "'SPEAKER meeting 1 0.50 2.25 <NA> <NA> anna <NA> <NA>'."
             ) from None
         yield place, {"key": cells[1], "start": start, "duration": duration, "speaker": cells[7]}
+
+
+def _lines(file: File) -> Iterator[tuple[str, str]]:
+    with without_options():
+        yield from file.filled_lines()

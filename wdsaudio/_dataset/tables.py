@@ -175,7 +175,8 @@ def _column_table(
         raise ManifestError(f"{name} has no rows. Check that it is the right one.")
     if "key" not in columns:
         raise ManifestError(
-            f"{name} has no column 'key' among {list(columns)[:40]}. Add one with the clips' keys."
+            f"{name} has no column 'key' among {list(columns)[:40]}. Add one with the clips' keys, or add "
+            "the header line if the file has none."
         )
     if len(set(map(len, columns.values()))) > 1:
         sizes = {column: len(values) for column, values in columns.items()}

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from ..._base.wording import option
 from . import names
-from .files import UndescribedError
+from .files import NeedsOptionError
 from .presets import CORPUS_COLUMNS, PRESETS, Preset
 from .request import BLANKS, Request, Source
 from .resemblance import is_number, like_sentences
 from .tables import Table
 
 _SEPARATORS = "|\t;,"
+_ADD_HEADER = "Add a first line that names the columns, one of them 'key'."
 _WORDS = {"|": "pipes", "\t": "tabs", ";": "semicolons", ",": "commas", BLANKS: "blanks"}
 _KNOWN = {*names.AUDIO, *names.ID, *names.LABEL, *names.TEXT, *CORPUS_COLUMNS, "speaker", "start", "end"}
 _MAX_TITLE_LINES = 50
@@ -137,10 +138,11 @@ def _speechbrain(table: Table, header: str, request: Request) -> Preset | None:
     if re.search(r"\bID\b", header) and re.search(r"\bduration\b", header):
         return PRESETS["speechbrain"]
     if {"start", "stop"} <= set(table.columns) and table.delimiter != "|":
-        raise UndescribedError(
+        raise NeedsOptionError(
             f"{request.file} may be SpeechBrain's, whose start and stop cut the audio in samples.",
             f"Say so with {option('format', 'speechbrain')}, or keep them as plain columns with "
             f"{option('format', 'tsv' if table.delimiter.isspace() else 'csv')}.",
+            "Write JSON lines, or rename one of those columns.",
         )
     return None
 
@@ -180,10 +182,11 @@ def _separator(lines: list[str], request: Request) -> str:
 def _refuse_commas_of_sentences(lines: list[str], request: Request) -> None:
     """In "a.wav,Yes, sir", the space shows that the second comma is not like the first."""
     if line := next((line for line in lines if re.match(r'[^,"]+,[^\s,"][^,"]*, ', line)), None):
-        raise UndescribedError(
+        raise NeedsOptionError(
             f"{request.file}: {line!r:.200} seems to have a comma inside a cell.",
             "Put quotes around such cells, or name the columns, as in "
             f"{option('header', 'path,speaker,text')}.",
+            _ADD_HEADER,
         )
 
 
@@ -209,10 +212,11 @@ def _layout(sample: list[list[str]], request: Request) -> tuple[tuple[str, ...],
     if request.preset.headers or request.preset.times:
         headers = request.preset.headers
     elif files[:2] == [True, True]:
-        raise UndescribedError(
+        raise NeedsOptionError(
             f"{request.file}: its second column looks like audio files too.",
             f"Name the columns, as in {option('header', 'noisy,clean')} with "
             f"{option('audio_column', 'noisy,clean')}.",
+            _ADD_HEADER,
         )
     elif any(map(names.AUDIO_NAME.search, sample[0][:20])) or any(map(request.holds, sample[0][:20])):
         headers = PRESETS["pipe"].headers
@@ -227,9 +231,10 @@ def _layout(sample: list[list[str]], request: Request) -> tuple[tuple[str, ...],
         if header.count(",") + 1 == len(sample):
             return tuple(header.split(",")), preset
     first = [cells[0] for cells in sample]
-    raise UndescribedError(
+    raise NeedsOptionError(
         f"{request.file} has {len(sample)} columns and no header; it starts with {first!r:.200}.",
         f"Name its columns, as in {option('header', 'path,speaker,language,text')}.",
+        _ADD_HEADER,
     )
 
 

@@ -7,7 +7,7 @@ import re
 import stat
 import zlib
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, BinaryIO
@@ -24,11 +24,23 @@ _CHUNK = 2**16
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and what the decoder puts for a byte that is not text.
 
 
-class UndescribedError(ManifestError):
-    """A fault, and advice that names an option of `pack`. Other readers of tables give their own advice."""
+class NeedsOptionError(ManifestError):
+    """A fault whose `cure` names an option of `pack`. `plain_cure` is for readers that have no options."""
+
+    def __init__(self, fault: str, cure: str, plain_cure: str) -> None:
+        super().__init__(fault, cure, plain_cure)
+        self.fault, self.cure, self.plain_cure = fault, cure, plain_cure
 
     def __str__(self) -> str:
-        return " ".join(self.args)
+        return f"{self.fault} {self.cure}"
+
+
+@contextmanager
+def without_options() -> Iterator[None]:
+    try:
+        yield
+    except NeedsOptionError as error:
+        raise ManifestError(f"{error.fault} {error.plain_cure}") from None
 
 
 @dataclass(frozen=True)
@@ -105,10 +117,11 @@ class File:
                             )
                         yield chunk
             except UnicodeError:
-                raise UndescribedError(
+                raise NeedsOptionError(
                     f"{self}, line {line}: not {self.encoding} text, or holds a NUL.",
                     "Save it as UTF-8 (in Excel, 'CSV UTF-8'), or name its encoding, as in "
                     f"{option('encoding', 'utf-16')}.",
+                    "Save it as UTF-8 (in Excel, 'CSV UTF-8').",
                 ) from None
             except (OSError, EOFError, zlib.error) as error:
                 raise ManifestError(f"{self} is damaged or cut short ({error}). Copy it again.") from error

@@ -9,7 +9,7 @@ from typing import Any
 from ..._base.errors import ManifestError
 from ..._base.wording import option
 from . import names
-from .files import MAX_LINE, File
+from .files import MAX_LINE, File, NeedsOptionError
 from .json_records import Document, line_records
 from .presets import PRESETS
 from .request import Request, Source
@@ -43,9 +43,10 @@ def open_json(request: Request) -> Source:
     if not lists or names.first_of(request.audio_columns or (*names.AUDIO, "recording"), tuple(content)):
         return Source("JSON", [(f"{file}, entry 1", content)], has_offsets=has_offsets)
     if len(lists) > 1:
-        raise ManifestError(
-            f"{file} has lists of rows under {names.listed(lists)}. "
-            f"Choose one, as in {option('records', lists[0])}."
+        raise NeedsOptionError(
+            f"{file} has lists of rows under {names.listed(lists)}.",
+            f"Choose one, as in {option('records', lists[0])}.",
+            "Keep one of them.",
         )
     under = _below(f"{file}, {lists[0]}", content[lists[0]], (), {})
     return Source(f"JSON, with its rows under {lists[0]!r}", under, has_offsets=has_offsets)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._base.errors import ManifestError
 from ..._base.wording import option
-from .files import File, UndescribedError
+from .files import File, NeedsOptionError
 from .rows import BadRow
 
 MAX_VALUE = 2**26
@@ -119,10 +119,11 @@ class Document:
         """Doubles the text that is held, so that a long value is parsed only a few times."""
         held = len(self._text) - self._at
         if held > MAX_VALUE:
-            raise UndescribedError(
+            raise NeedsOptionError(
                 f"{self._file} is not valid JSON, or has one value past the limit of {MAX_VALUE:,} "
                 "characters.",
                 f"Name the list of rows with {option('records')}, or write JSON lines.",
+                "Write JSON lines.",
             )
         more, size = [], 0
         while size <= min(held, MAX_VALUE - held) and (chunk := next(self._chunks, "")):

@@ -11,7 +11,7 @@ from ..._storage.locations import Location
 from . import folders
 from .delimited import open_delimited
 from .fairseq import is_fairseq, open_fairseq
-from .files import File, UndescribedError
+from .files import File, without_options
 from .json_manifests import is_json, open_json
 from .kaldi import open_kaldi
 from .names import AUDIO_NAME, is_audio_name
@@ -43,17 +43,13 @@ def plain_records(
     In delimited text, the cells of `text_columns` stay as written, as ids, labels and transcripts do.
     """
     request = Request(File.at(location, storage_options), text_columns=tuple(text_columns))
-    try:
+    with without_options():
         for entry in open_source(request).records:
             if isinstance(entry, BadRow):
                 raise ManifestError(f"{entry.place}: {entry.cause}")
             if not isinstance(entry[1], dict):
                 raise ManifestError(f"{entry[0]}: not a JSON object. Write each row as one.")
             yield entry
-    except UndescribedError as error:
-        raise ManifestError(
-            f"{error.args[0]} Save the table in UTF-8, as JSON lines or as CSV under a header with 'key'."
-        ) from None
 
 
 def open_iterable(items: object, request: Request) -> Source:
