@@ -198,7 +198,7 @@ def test_stored_tokens_are_padded_with_the_value_asked_for(tmp_path):
 
 def test_a_pad_value_beyond_the_stored_floats_is_refused(tmp_path):
     wdsaudio.pack([row(n, scores=np.ones((n + 1, 2), np.float16)) for n in range(2)], tmp_path / "set")
-    with pytest.raises(wdsaudio.SettingsError, match=r"'scores'.*into infinity"):
+    with pytest.raises(wdsaudio.SettingsError, match=r"'scores'.*beyond the range"):
         list(wdsaudio.Loader(tmp_path / "set", 2, collate_fn=Collate({"scores": -1e9})))
     (batch,) = wdsaudio.Loader(tmp_path / "set", 2, collate_fn=Collate({"scores": -np.inf}))
     assert sorted(batch["scores"][:, 1, 0].tolist()) == [-np.inf, 1]

@@ -68,7 +68,7 @@ class ArrayResolver:
                 self._forms[name] = self._form(name, clips, member)
         if (form := self._forms.get(name)) is None:
             return [None] * (len(bounds) - 1)
-        by_page = map(itemgetter(name), map(attrgetter("lengths"), clips.pages))
+        by_page = map(itemgetter(name), map(attrgetter("first_axes"), clips.pages))
         lengths = np.fromiter(map(getitem, by_page, clips.rows.tolist()), np.int64, len(clips.rows))
         frame_size = form.dtype.itemsize * math.prod(form.frame)
         end_to_end = key == self._packed or key in self._joiner.concatenate

@@ -81,8 +81,8 @@ class Joiner(NamedTuple):
 
     def padding_bytes(self, name: str, dtype: np.dtype[Any]) -> bytes | None:
         """The pad value in an array of this type. None if it takes a wider type, or none holds it."""
-        empty = torch.from_numpy(np.empty(0, dtype))
         with suppress(RuntimeError, TypeError, OverflowError):
+            empty = torch.from_numpy(np.empty(0, dtype))
             if _holding(empty.dtype, self.padding(name)) == empty.dtype:
                 return empty.new_full((1,), self.padding(name) or 0).numpy().tobytes()
         return None
@@ -228,7 +228,7 @@ def _holding(dtype: torch.dtype, value: float) -> torch.dtype:
     """The type, or the narrowest wider one, that holds a pad value exactly."""
     if dtype.is_floating_point or dtype.is_complex:
         if torch.finfo(dtype).max < abs(value) < math.inf:
-            raise TypeError(f"{dtype} would turn the pad value {value} into infinity")
+            raise TypeError(f"the pad value {value} is beyond the range of {dtype}")
         return dtype
     if dtype == torch.bool and value in (0, 1):
         return dtype

@@ -164,7 +164,7 @@ class Page:
         self.keys: list[str] = document["keys"]
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
-        self.lengths = {name: first_axes(shapes) for name, shapes in self.shapes.items()}
+        self.first_axes = {name: first_axes(shapes) for name, shapes in self.shapes.items()}
         self.width = records // len(self.keys)
         self._binary_bytes, self._text_bytes = at, text
 
@@ -177,7 +177,7 @@ class Page:
         """About the bytes of memory that it takes."""
         return int(weight_of(self._binary_bytes + self._text_bytes, len(self.keys), len(self.fields)))
 
-    def keep_fields(self, names: Collection[str] | None) -> None:
+    def keep_only(self, names: Collection[str] | None) -> None:
         """Let go of the fields that nobody will ask for, and of the shapes. None keeps all."""
         if names is None:
             return

@@ -195,7 +195,7 @@ class ClipReader:
         except NotFoundError:
             raise missing_sidecar(self._store, shard) from None
         page = parse_page(self._store, shard, number, data)
-        page.keep_fields(self._overlay.fields)
+        page.keep_only(self._overlay.fields)
         self._overlay.apply(shard_number, page, partial(self._cached, again=again))
         return page
 

@@ -71,7 +71,7 @@ class _SectionBuilder:
                 self._add_field(name, page.fields.get(name, [None] * len(page.keys)))
             for name, shapes in page.shapes.items():
                 self._add_shapes(name, shapes)
-                self._extend(f"length:{name}", iter(page.lengths[name]))
+                self._extend(f"length:{name}", iter(page.first_axes[name]))
             self.clips += len(page.keys)
 
     def _extend(self, name: str, values: Iterable[int]) -> None:

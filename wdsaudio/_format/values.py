@@ -28,7 +28,7 @@ def derived_column(part: Index, name: str) -> NDArray[Any]:
     """What the columns file of this one section would hold under `name`, had it been packed today."""
     role, _, field = name.partition(":")
     if field in part.schema.arrays:
-        return np.array([length for page in _pages(part) for length in page.lengths[field]])
+        return np.array([length for page in _pages(part) for length in page.first_axes[field]])
     values = _values(part, field or "label")
     if role == "field":
         return arrow.hashes(values)
