@@ -88,7 +88,7 @@ def forgetful(*_):
         (T.SpecAugment(), "SpecAugment needs 'features'"),
         ({"key": T.Gain()}, "'key' of clip 'clip0' is a str"),
         ({"audio": [torch.squeeze, T.Gain()]}, r"\[channels, frames\].*has shape \[4000\]"),
-        ({"audio": [lambda audio: audio[:, :10], T.Gain()]}, "must also set 'lengths'"),
+        ([lambda sample: sample | {"lengths": 5000}, T.Gain()], "must also set 'lengths'"),
         ([T.LogMel(), {"features": T.Fbank()}], "'features' is not an audio field"),
         ([lambda sample: {"audio": sample["audio"]}, T.Gain()], "needs 'rng'.*set it yourself"),
         (T.LogMel(high_hz=9000), "ends at 8000 Hz"),

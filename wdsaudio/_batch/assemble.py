@@ -13,13 +13,13 @@ from .._dataset.columns import OWN_KEYS
 from .._plan import PlannedBatch
 from ..transforms._generators import Generators
 from ..transforms._views import viewed_columns, views_of
+from ..transforms._work import Sample
 from .array_copies import Copies
 from .buffers import Buffers
 from .collate import Collate, Known, columns_of, joiner_of
 from .cropping import Draws
 from .fields import Fields
 from .fitting import Fitting
-from .lengths import Sample
 from .packed_rows import packed_keys
 from .stages import Stage, staged
 from .tracks import Tracks

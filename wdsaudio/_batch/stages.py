@@ -14,9 +14,10 @@ from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
+from ..transforms._repairs import first_view_repairs, length_keys, length_repairs, snapshot
 from ..transforms._views import has_views
+from ..transforms._work import Sample
 from .cropping import Draws
-from .lengths import Sample, copy_of, follow_lengths
 
 Stage = Callable[[Iterator[Sample]], Iterable[Sample]]
 
@@ -102,7 +103,7 @@ class _Source(Iterator[Sample]):
     def __next__(self) -> Sample:
         self._last = taken = next(self._waiting)
         self._by_key[taken.sample["__key__"]] = self._by_rng[id(taken.sample["rng"])] = taken
-        return copy_of(taken.sample)
+        return snapshot(taken.sample)
 
     def __getitem__(self, name: Any) -> NoReturn:
         raise SettingsError(
@@ -138,15 +139,23 @@ def _restored(sample: Sample, before: Sample) -> Sample:
         sample["key"] = sample["__key__"]
     sample["__key__"] = sample["key"]
 
-    sources = _audio_sources(sample, before)
+    if has_views(before) and isinstance(views := sample.get("views"), list) and views:
+        lost = {name: before[name] for name in ("views_start", "views_lengths")} | {"audio": views[0]}
+        sample |= {name: value for name, value in lost.items() if name not in sample}
+    sample |= first_view_repairs(sample, before)
+
+    sources, old_keys = _audio_sources(sample, before), length_keys(before)
     sample["audio_fields"] = tuple(sources)
-    main = next((name for name, source in sources.items() if source == before["audio_fields"][0]), None)
-    if main:
-        sample.setdefault("lengths", before.get("lengths"))
-    if main == "audio" and has_views(sample) and sample["audio"] is not before.get("audio"):
-        sample["views"] = [sample["audio"], *sample["views"][1:]]
-    follow_lengths(sample, before, sources)
-    return sample
+    renamed = before | {name: before[source] for name, source in sources.items()}
+    renamed["audio_fields"] = sample["audio_fields"]
+    for name, source in sources.items():
+        if (old_key := old_keys.get(source)) in before:
+            key = old_key if old_key == "lengths" else f"{name}_lengths"
+            renamed[key] = before[old_key]
+            sample.setdefault(key, sample.get(old_key, before[old_key]))
+    for source in set(old_keys).intersection(sources.values()).difference(sources):
+        sample.pop(f"{source}_lengths", None)
+    return sample | length_repairs(sample, renamed)
 
 
 def _audio_sources(sample: Sample, before: Sample) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.errors import SettingsError
 from .._dataset.columns import CONTEXT_KEYS
-from ..transforms._compose import Compose, name_of, outputs_of
+from ..transforms._compose import Compose, name_of, outputs_of, repair_lengths
 from ..transforms._generators import Generators
 from ..transforms._placement import (
     first_built_in_on,
@@ -15,9 +15,9 @@ from ..transforms._placement import (
     suits_whole_batch,
     time_last_outputs,
 )
+from ..transforms._work import Sample, Work
 from .buffers import Buffers
 from .cropping import Draws
-from .lengths import Sample, copy_of, follow_lengths
 
 
 class Transforming:
@@ -60,9 +60,10 @@ class Transforming:
     def of_sample(self, sample: Sample) -> Sample:
         if self._transform is None:
             return sample
-        changed = self._transform(copy_of(sample))
-        follow_lengths(changed, sample, {name: name for name in sample["audio_fields"]})
-        return changed
+        work = Work(sample)
+        self._transform._run(work)
+        repair_lengths(work)
+        return work.sample
 
     def of_whole_batch(self, batch: Sample, context: Sample, draws: Draws) -> Sample:
         """What `of_sample` and collation would give. It writes into the batch's audio."""

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._base.errors import SettingsError
 from ._base import Transform, is_built_in
-from ._views import first_views_in_step, has_views, run_on_views, viewed_columns
+from ._repairs import first_view_repairs, length_repairs, snapshot
+from ._views import has_views, run_on_views, viewed_columns
 from ._work import Sample, Work
 
 
@@ -21,6 +22,7 @@ class Compose:
     def __init__(self, *steps: Any) -> None:
         self._given = steps
         self._steps = list(_over_samples(steps))
+        self._have_users_code = [not all(map(is_built_in, leaves([step]))) for step in self._steps]
 
     def __call__(self, sample: Sample) -> Sample:
         work = Work(sample)
@@ -28,7 +30,11 @@ class Compose:
         return work.sample
 
     def _run(self, work: Work) -> None:
-        for step in self._steps:
+        for step, has_users_code in zip(self._steps, self._have_users_code, strict=True):
+            if work.before_users_code and is_built_in(step):
+                repair_lengths(work)
+            if has_users_code and not (work.is_batch or work.before_users_code):
+                work.before_users_code = snapshot(work.sample)
             if has_views(work.sample):
                 _run_with_views(step, work)
             else:
@@ -73,6 +79,14 @@ def _run(step: Any, work: Work) -> None:
     work.take_back(result)
 
 
+def repair_lengths(work: Work) -> None:
+    """Not between the user's steps, of which one may change the audio and the next its length."""
+    before, work.before_users_code = work.before_users_code, None
+    if before and (repairs := length_repairs(work.sample, before)):
+        work.detach()
+        work.sample |= repairs
+
+
 def _run_with_views(step: Any, work: Work) -> None:
     """A step for one column runs on each view of that column. A function of the whole dict runs once."""
     viewed = viewed_columns(work.sample)
@@ -81,8 +95,10 @@ def _run_with_views(step: Any, work: Work) -> None:
     elif isinstance(step, Transform | _OnValue) and any(column_of(leaf) in viewed for leaf in leaves([step])):
         run_on_views([partial(_run, step)] * len(work.sample["views"]), outputs_of(step), work)
     else:
-        with first_views_in_step(work):
-            _run(step, work)
+        before = snapshot(work.sample)
+        _run(step, work)
+        work.detach()
+        work.sample |= first_view_repairs(work.sample, before)
 
 
 class _OnViews(Transform):

@@ -4,8 +4,7 @@
 of them, and "views_lengths" or "views_features_lengths" has a length for each clip and view.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -24,7 +23,7 @@ def views_of(column: str) -> str:
     return "views" if column == "audio" else f"views_{column}"
 
 
-def lengths_of(column: str) -> str:
+def _lengths_of(column: str) -> str:
     return "lengths" if column == "audio" else f"{column}_lengths"
 
 
@@ -44,7 +43,7 @@ def run_on_views(runs: Sequence[Callable[[Work], None]], outputs: Sequence[str],
     for run, part in zip(runs, parts, strict=True):
         run(part)
     work.sample |= {
-        name: value for name, value in parts[0].sample.items() if name not in map(lengths_of, viewed)
+        name: value for name, value in parts[0].sample.items() if name not in map(_lengths_of, viewed)
     }
     work.private = {name for name in work.private if all(name in part.private for part in parts)}
     for column in dict.fromkeys([*viewed, *outputs]):
@@ -55,12 +54,13 @@ def run_on_views(runs: Sequence[Callable[[Work], None]], outputs: Sequence[str],
         work.sample[views_of(column)] = [part.sample[column] for part in parts]
         if all(column in part.private for part in parts):
             work.private.add(column)
-        if column in outputs and lengths_of(column) in parts[0].sample:
+        if column in outputs and _lengths_of(column) in parts[0].sample:
             _gather_lengths(work, column, parts)
 
 
 def _part(work: Work, viewed: list[str], view: int) -> Work:
     sample, part = work.sample, copy(work)
+    part.before_users_code = None
     part.sample = {name: value for name, value in sample.items() if name not in map(views_of, viewed)}
     # Only the first view's changes to other columns count.
     part.private = work.private.intersection(viewed) if view else set(work.private)
@@ -69,33 +69,15 @@ def _part(work: Work, viewed: list[str], view: int) -> Work:
         part.sample[column] = views[view]
         if (name := f"{views_of(column)}_lengths") in sample:
             lengths = work.on_host(name)[view :: len(views)]
-            part.sample[lengths_of(column)] = lengths if work.is_batch else lengths[0]
+            part.sample[_lengths_of(column)] = lengths if work.is_batch else lengths[0]
     return part
 
 
 def _gather_lengths(work: Work, column: str, parts: list[Work]) -> None:
-    own, name = lengths_of(column), f"{views_of(column)}_lengths"
+    own, name = _lengths_of(column), f"{views_of(column)}_lengths"
     lengths = np.array([part.on_host(own) for part in parts], np.int64).T.copy()
     if not work.is_batch:
         work.sample |= {own: int(lengths[0, 0]), name: lengths[0].tolist()}
         return
     for key, values in (own, lengths[:, 0].copy()), (name, lengths):
         work.sample[key] = send_lengths(values, work.sample[column].device)
-
-
-@contextmanager
-def first_views_in_step(work: Work) -> Iterator[None]:
-    """If the code inside replaces only a column or only its first view, the other follows."""
-    before = [
-        (name, work.sample[name], work.sample[views_of(name)][0]) for name in viewed_columns(work.sample)
-    ]
-    yield
-    work.detach()
-    still_viewed = viewed_columns(work.sample)
-    for column, value, first in before:
-        if column in still_viewed:
-            views = work.sample[views_of(column)]
-            if work.sample[column] is value and views[0] is not first:
-                work.sample[column] = views[0]
-            elif work.sample[column] is not value and views[0] is first:
-                work.sample[views_of(column)] = [work.sample[column], *views[1:]]

@@ -43,6 +43,7 @@ class Work:
         self.time_last: set[str] = set()  # Columns that are not audio, yet are [bins, frames].
         self.rows: list[int] | None = None  # Inside OneOf, the rows that chose this branch.
         self.allocate: Allocate = _fresh_memory
+        self.before_users_code: Sample | None = None  # The clip as it was when its lengths were last true.
         self.take_back(sample)
 
     def hand_over(self) -> Sample:
