@@ -17,6 +17,7 @@ import torch
 
 import wdsaudio
 from tests.loading.data import add_noise, assert_same, keys_of
+from tests.storage.support import run_python
 from wdsaudio._runtime.threads import Threads
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
@@ -194,6 +195,21 @@ def test_ctrl_c_and_sigkill_leave_no_noise_process_or_shared_memory(packed, tmp_
     while any(running(int(pid)) for pid in workers):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+@pytest.mark.parametrize("worker_type", ["thread", "process"])
+def test_a_script_may_end_inside_a_generator_that_holds_a_loader(packed, worker_type):
+    script = """
+import sys, wdsaudio
+from wdsaudio._batch import buffers
+def batches():
+    with wdsaudio.Loader(sys.argv[1], 2, num_workers=1, worker_type=sys.argv[2]) as loader:
+        yield from loader
+sys.kept = wdsaudio, buffers  # Python empties the modules that are still in use, the latest first.
+wdsaudio.batches = batches()
+print(len(next(wdsaudio.batches)["key"]))
+"""
+    assert run_python(script, packed(101), worker_type) == "2\n"
 
 
 def test_changing_lengths_in_place_leaves_source_lengths_alone(packed):

@@ -144,6 +144,9 @@ class Loader(PipelineStage):  # type: ignore[misc]
         dataset: The `Dataset` that is loaded. Its `labels` are the class names by id.
     """
 
+    # A script that ends mid-epoch closes its generators after the threads, when modules are half gone.
+    _is_python_ending = staticmethod(sys.is_finalizing)
+
     def __init__(
         self,
         source: Source,
@@ -446,8 +449,9 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
     def close(self) -> None:
         """End all threads and worker processes and free the buffers. The loader can be used again."""
-        self._stop()
-        self._pipeline.close()
+        if not self._is_python_ending():
+            self._stop()
+            self._pipeline.close()
 
     def __enter__(self) -> Self:
         return self
@@ -527,7 +531,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
             running.close()
 
     def _iterate(self, endless: bool) -> Iterator[Any]:
-        asked, finalizing = time.perf_counter(), sys.is_finalizing
+        asked = time.perf_counter()
         cursor, pipeline = self._cursor, self._pipeline
         self._stop()
         self._begin(endless)
@@ -557,6 +561,5 @@ class Loader(PipelineStage):  # type: ignore[misc]
                     )
             cursor.move_to(epoch + 1)
         finally:
-            # A script that ends mid-epoch gets here when modules are half gone, and the threads have ended.
-            if self._running is resources and not finalizing():
+            if self._running is resources and not self._is_python_ending():
                 self._stop()
