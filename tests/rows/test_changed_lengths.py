@@ -62,6 +62,15 @@ def test_a_built_in_step_gets_all_of_a_longer_clip(clips, rows):
         assert (after["lengths"] == 480).all()
 
 
+@pytest.mark.parametrize("fields", [("clean", "audio"), {"audio", "clean"}])
+def test_the_main_audio_need_not_be_named_first(clips, fields):
+    def keep(sample):
+        return sample | {"clean": sample["audio"], "audio_fields": fields}
+
+    batch = next(iter(load(clips, 8, seconds=0.03, transform=[keep, T.Gain(), {"audio": first(100)}])))
+    assert (batch["lengths"] == 100).all() and (batch["clean_lengths"] == 240).all()
+
+
 @pytest.mark.parametrize("later", [[], [T.Gain()]])
 def test_added_zeros_are_padding(clips, later):
     changes = {"transform": [{"audio": lambda audio: torch.nn.functional.pad(audio, (0, 100))}, *later]}

@@ -21,14 +21,11 @@ def snapshot(sample: Sample) -> Sample:
 def first_view_repairs(sample: Sample, before: Sample) -> Sample:
     """If only a column or only its first view was replaced, the other follows."""
     repairs: Sample = {}
-    for column in (
-        set(viewed_columns(sample)).intersection(viewed_columns(before)) if has_views(before) else ()
-    ):
+    viewed_before = viewed_columns(before) if has_views(before) else []
+    for column in filter(viewed_before.__contains__, viewed_columns(sample)):
         name = views_of(column)
-        is_column_new, is_view_new = (
-            sample[column] is not before[column],
-            sample[name][0] is not before[name][0],
-        )
+        is_column_new = sample[column] is not before[column]
+        is_view_new = sample[name][0] is not before[name][0]
         if is_view_new and not is_column_new:
             repairs[column] = sample[name][0]
         elif is_column_new and not is_view_new:
@@ -38,7 +35,7 @@ def first_view_repairs(sample: Sample, before: Sample) -> Sample:
 
 def length_keys(sample: Sample) -> dict[str, str]:
     """For each audio field that has a length, the key of that length."""
-    fields = sample.get("audio_fields", ("audio",))
+    fields = sorted(sample.get("audio_fields", ["audio"]), key="audio".__ne__)  # The main audio first.
     own = {name: f"{name}_lengths" for name in fields if name != "audio" and f"{name}_lengths" in sample}
     return dict.fromkeys(fields[:1], "lengths") | own
 
