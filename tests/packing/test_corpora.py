@@ -1,14 +1,17 @@
 """Each corpus's line in docs/manifests.md, run on a small rebuild of its download with made-up content."""
 
+import io
 import json
 import re
 import shlex
+from pathlib import Path
 
 import pytest
+import soundfile
 
 import wdsaudio
 from tests.manifests.helpers import write
-from tests.packing.helpers import REPO, encoded, stored
+from tests.packing.helpers import REPO, encoded, noise, stored
 from wdsaudio._cli.app import main
 
 SPEECH = "The boat left at noon."
@@ -18,22 +21,36 @@ GIGASPEECH = {
         {
             "aid": "POD01",
             "path": "audio/podcast/P0001/POD01.opus",
+            "title": "Boats",
+            "url": "http://example.invalid/boats",
+            "source": "podcast",
+            "format": "opus",
+            "codec": "s16le",
+            "sample_rate": 16000,
+            "channels": 1,
+            "md5": "0" * 32,
+            "size": 4000,
             "duration": 1.0,
             "transcript": "",
+            "speaker": "N/A",
             "category": "Arts",
             "subsets": ["{XL}", "{S}"],
             "segments": [
                 {
                     "sid": "POD01_S1",
+                    "speaker": "N/A",
                     "begin_time": 0.25,
                     "end_time": 0.75,
-                    "text_tn": SPEECH,
+                    "text_raw": "",
+                    "text_tn": "THE BOAT LEFT <PERIOD>",
                     "subsets": ["{XL}"],
                 }
             ],
         }
     ],
 }
+# TIMIT's .WAV files are SPHERE.
+CONTAINERS = {".wav": "WAV", ".WAV": "NIST", ".flac": "FLAC", ".mp3": "MP3", ".opus": "OGG"}
 # A corpus's files (None is audio), and the columns of its clips by their keys.
 CORPORA = {
     "LibriSpeech": (
@@ -67,7 +84,10 @@ CORPORA = {
     "Common Voice": (
         {
             "cv-corpus/en/clips/common_voice_en_1.mp3": None,
-            "cv-corpus/en/train.tsv": 'client_id\tpath\tsentence\nc1\tcommon_voice_en_1.mp3\t"Wait\n',
+            "cv-corpus/en/train.tsv": (
+                "client_id\tpath\tsentence\tup_votes\tdown_votes\tage\tgender\taccent\tlocale\tsegment\n"
+                'c1\tcommon_voice_en_1.mp3\t"Wait\t2\t0\t\t\t\ten\t\n'
+            ),
         },
         {"common_voice_en_1": {"text": '"Wait', "client_id": "c1"}},
     ),
@@ -76,7 +96,7 @@ CORPORA = {
             "GigaSpeech/audio/podcast/P0001/POD01.opus": None,
             "GigaSpeech/GigaSpeech.json": json.dumps(GIGASPEECH, indent=1),
         },
-        {"POD01_S1": {"text": SPEECH, "subsets": ["{XL}"], "aid": "POD01"}},
+        {"POD01_S1": {"text": "THE BOAT LEFT <PERIOD>", "subsets": ["{XL}"], "aid": "POD01"}},
     ),
     "AISHELL": (
         {
@@ -121,11 +141,18 @@ CORPORA = {
 }
 
 
+def one_second(path):
+    file = io.BytesIO()
+    container = CONTAINERS[Path(path).suffix]
+    soundfile.write(file, noise(0, 8000, 1), 8000, "OPUS" if container == "OGG" else None, format=container)
+    return file.getvalue()
+
+
 @pytest.mark.parametrize("name", CORPORA)
 def test_the_documented_line_packs_the_download(tmp_path, monkeypatch, name):
     files, wanted = CORPORA[name]
     for path, content in files.items():
-        write(tmp_path / path, content or encoded(0, 8000))
+        write(tmp_path / path, content or one_second(path))
     monkeypatch.chdir(tmp_path)
     page = (REPO / "docs/manifests.md").read_text(encoding="utf-8").replace("\\\n", "")
     with pytest.raises(SystemExit, match=r"^0$"):
