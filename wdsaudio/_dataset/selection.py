@@ -30,6 +30,11 @@ class Selection:
     before_filters: "Selection | None" = None
     excerpts: "Excerpts | None" = None
 
+    @classmethod
+    def of(cls, index: Index) -> "Selection":
+        """All clips of the index."""
+        return cls(index)
+
     def __len__(self) -> int:
         return self.total if self.clips is None else len(self.clips)
 
