@@ -7,6 +7,7 @@ import json
 import os
 import random
 
+import pyarrow.parquet
 import pytest
 
 import wdsaudio
@@ -136,6 +137,7 @@ def slots(value):
 @pytest.mark.parametrize("name", RECORDS)
 def test_every_json_value_of_a_wrong_type(corpus, name):
     record = copy.deepcopy(RECORDS[name])
+    assert len(rows(write(corpus / name, json.dumps(record)))) == 1
     for holder, key in slots(record):
         right = holder[key]
         for holder[key] in VALUES:
@@ -144,9 +146,9 @@ def test_every_json_value_of_a_wrong_type(corpus, name):
 
 
 def test_damaged_parquet(corpus):
-    parquet, pyarrow = pytest.importorskip("pyarrow.parquet"), pytest.importorskip("pyarrow")
     records = [{"audio": {"bytes": b"RIFF", "path": "x"}, "text": "hi", "tokens": [1, 2], "n": 0.5}] * 3
-    parquet.write_table(pyarrow.Table.from_pylist(records), out := io.BytesIO())
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), out := io.BytesIO())
+    assert [row.fields["text"] for row in rows(write(corpus / "x.parquet", out.getvalue()))] == ["hi"] * 3
     rng = random.Random(0)
     for _ in range(300):
         content = bytearray(out.getvalue())

@@ -1,11 +1,11 @@
 import datetime
-import sys
 from itertools import count, islice
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
-from tests.manifests.helpers import faults, fields, paths, rows, spans, write
+from tests.manifests.helpers import faults, fields, paths, rows, spans
 from wdsaudio import ManifestError, SettingsError
 from wdsaudio._ingest.manifests import Span, read_manifest
 
@@ -88,9 +88,7 @@ def test_what_is_not_a_manifest(source):
 
 
 def save_parquet(path, records):
-    pytest.importorskip("pyarrow.parquet").write_table(
-        sys.modules["pyarrow"].Table.from_pylist(records), path
-    )
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
     return path
 
 
@@ -109,12 +107,6 @@ def test_a_folder_of_parquet_with_embedded_audio(tmp_path):
     save_parquet(tmp_path / "test-0.parquet", [{"audio": b"2"}])
     with pytest.raises(ManifestError, match="several splits"):
         rows(tmp_path)
-
-
-def test_parquet_without_the_extra_names_it(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ManifestError, match=r"wdsaudio\[parquet\]"):
-        rows(write(tmp_path / "x.parquet", "PAR1"))
 
 
 def test_large_clips_are_not_read_far_ahead():

@@ -7,6 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow
+import pyarrow.parquet
+
 from ..._base.errors import ManifestError
 from . import names
 from .files import File
@@ -53,12 +56,6 @@ def _class_names(metadata: dict[bytes, bytes] | None) -> dict[str, tuple[str, ..
 
 def _records(file: File, classes: dict[str, tuple[str, ...]]) -> Iterator[tuple[str, dict[str, Any]]]:
     """`classes` is kept true for the file that is being read."""
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise ManifestError(f"{file}: Parquet needs an extra. Run: pip install 'wdsaudio[parquet]'") from None
-
     name, number = str(file), 0
     with file.open() as stream:
         try:
