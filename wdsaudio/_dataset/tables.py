@@ -18,6 +18,8 @@ from .._format.arrow import Values
 from .._format.kinds import kind_of
 from .._ingest.labels import LabelError, Labels, LabelSurvey
 from .._ingest.manifests import RowError, plain_records
+from .._ingest.manifests.files import File, without_options
+from .._ingest.manifests.json_manifests import is_json
 from .._ingest.manifests.values import json_value
 from .._storage import open_store, split
 from .selection import Mask
@@ -32,7 +34,7 @@ class Table:
     keys: Values
     columns: dict[str, Values]
     place: Callable[[int], str]
-    given: dict[str, Mask] = field(default_factory=dict)  # For columns that some rows leave out.
+    given: dict[str, Mask] = field(default_factory=dict)  # For columns that some rows leave out or empty.
 
     def fault(self, row: int, cause: str) -> ManifestError:
         return ManifestError(f"{self.place(int(row))}, key {self._key(row)!r}: {cause}")
@@ -98,7 +100,10 @@ def read_table(source: Any, options: Mapping[str, Any] | None, text_columns: Col
     if isinstance(source, str | os.PathLike):
         folder, name = split(os.fspath(source))
         if not name.lower().endswith(".parquet"):
-            return record_table(name, plain_records(source, options, text_columns))
+            records = plain_records(source, options, text_columns)
+            with without_options():
+                has_nulls = is_json(File.at(source, options).head())
+            return record_table(name, records, empty_is_given=has_nulls)
         return _column_table(name, _parquet_columns(folder, name, options))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):  # pandas
         frame = (
@@ -116,7 +121,7 @@ def read_table(source: Any, options: Mapping[str, Any] | None, text_columns: Col
     return record_table("the table", ((f"row {number}", row) for number, row in enumerate(source, 1)))
 
 
-def record_table(name: str, records: Iterable[tuple[str, Any]]) -> Table:
+def record_table(name: str, records: Iterable[tuple[str, Any]], empty_is_given: bool = True) -> Table:
     places: list[str] = []
     cells: dict[str, list[Any]] = {}
     rows: dict[str, list[int]] = {}
@@ -128,13 +133,15 @@ def record_table(name: str, records: Iterable[tuple[str, Any]]) -> Table:
             if column not in cells:
                 cells[column], rows[column] = [], []
             cells[column] += [None] * (number - len(cells[column])) + [value]
-            rows[column].append(number)
+            if empty_is_given or value not in (None, ""):
+                rows[column].append(number)
     for values in cells.values():
         values += [None] * (len(places) - len(values))
     table = _column_table(name, cells.items(), places.__getitem__)
     for column, numbers in rows.items():
         if len(numbers) < len(places):
-            table.given[_name(column)] = np.bincount(numbers, minlength=len(places)) > 0
+            given = np.bincount(np.array(numbers, np.int64), minlength=len(places)) > 0
+            table.given[_name(column)] = given & table.given.get(_name(column), True)
     return table
 
 
@@ -167,10 +174,13 @@ def _column_table(
 ) -> Table:
     place = place or (lambda row: f"{name}, row {row + 1}")
     columns: dict[str, Values] = {}
+    given: dict[str, Mask] = {}
     for column, cells in pairs:
         if _name(column) in columns:
             raise ManifestError(f"{name} has two columns named {column!r}. Rename one.")
-        columns[_name(column)] = _values(column, cells, place)
+        columns[_name(column)] = values = _values(column, cells, place)
+        if (empty := _empty_cells(cells, values)).any():
+            given[_name(column)] = ~empty
     if not any(map(len, columns.values())):
         raise ManifestError(f"{name} has no rows. Check that it is the right one.")
     if "key" not in columns:
@@ -186,7 +196,15 @@ def _column_table(
     keys = columns.pop("key")
     if keys.null_count:
         raise ManifestError(f"{place(pc.index(keys.is_null(), True).as_py())}: the key is empty. Fill it in.")
-    return Table(name, keys.cast(arrow.TEXT) if keys.type == pa.int64() else keys, columns, place)
+    return Table(name, keys.cast(arrow.TEXT) if keys.type == pa.int64() else keys, columns, place, given)
+
+
+def _empty_cells(cells: Any, values: Values) -> Mask:
+    """The cells that say nothing. None in a Python list is not one of them: it asks to remove a value."""
+    empty = np.asarray(values.is_null(), bool)
+    if isinstance(cells, list | tuple):
+        return empty & np.array([cell is not None for cell in cells], bool) if empty.any() else empty
+    return empty | np.asarray(pc.equal(values, "").fill_null(False)) if values.type == arrow.TEXT else empty
 
 
 def _values(column: str, cells: Any, place: Callable[[int], str]) -> Values:
@@ -209,6 +227,7 @@ def _values(column: str, cells: Any, place: Callable[[int], str]) -> Values:
     found = cells.to_pylist() if hasattr(cells, "to_pylist") else list(cells)
     for row, cell in enumerate(found):
         try:
+            cell = None if type(cell).__name__ in ("NAType", "NaTType") else cell  # pandas' missing values.
             found[row] = json_value(cell, column)
         except RowError as error:
             raise ManifestError(f"{place(row)}: {error}") from None

@@ -65,11 +65,14 @@ def converters(rows: Iterable[list[str]], columns: Iterable[int], decimal_comma:
     """How to convert each of `columns` that is not text. Stops reading once all of them are."""
     kinds: dict[int, set[str]] = {column: set() for column in columns}
     examples = {}
+    spellings: dict[tuple[int, float], str] = {}
     for cells in rows if kinds else ():
         for column, seen in list(kinds.items()):
             if (cell := cells[column]) and cell not in _MISSING:
                 seen.add(kind := _kind(cell))
                 examples[kind] = cell
+                if kind == "float" and len(spellings) < 50_000:
+                    kind = kind if spellings.setdefault((column, float(cell)), cell) == cell else "text"
                 if kind == "text" or (kind == "comma" and not decimal_comma):
                     del kinds[column]
         if not kinds:
