@@ -17,7 +17,7 @@ import pytest
 
 import wdsaudio
 from tests.foreign.tars import is_sound, numbered_tars, sound, write_tar
-from wdsaudio._ingest.foreign.tar import TarReader
+from wdsaudio._storage.tar import TarReader
 
 MEMBERS = [
     ("a.wav", sound(1)),
@@ -28,10 +28,8 @@ MEMBERS = [
 
 
 def read(data):
-    return [
-        (member.name, member.data)
-        for member in TarReader(io.BytesIO(data), len(data), "a.tar", lambda *_: True)
-    ]
+    reader = TarReader(io.BytesIO(data), len(data), "a.tar")
+    return [(member.name, reader.content(1 << 32)) for member in reader]
 
 
 def damaged(data, rng):

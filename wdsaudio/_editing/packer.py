@@ -12,6 +12,7 @@ import xxhash
 
 from .._base.errors import Error, ManifestError, SettingsError
 from .._base.progress import Show, progress_bar
+from .._base.scratch import Spool
 from .._base.threads import worker_count
 from .._base.wording import command, option
 from .._dataset.dataset import Dataset
@@ -27,7 +28,6 @@ from .._ingest.packing.preview import show_reading, survey_first_rows
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
 from .._ingest.packing.sharding import Sharder
-from .._ingest.packing.spool import Spool
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.survey import Survey
 from .._storage import is_url, open_store, split

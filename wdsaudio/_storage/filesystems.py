@@ -10,11 +10,18 @@ from typing import IO, Any
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
+from .backend import Entry, Status
 from .client import Answer, Fault, Missing, PastEnd, Transient, Unsupported, status_fault
 from .locations import Url
 from .options import Options
 
 _LASTING = (PermissionError, IsADirectoryError, NotImplementedError, TypeError, ValueError)
+
+
+def _status(info: dict[str, Any]) -> Status:
+    """Each file system has its own name for what changes with a file."""
+    stamps = (info.get(name) for name in ("blob_id", "ETag", "etag", "mtime"))
+    return Status(info.get("size") or 0, str(next(filter(None, stamps), "")))
 
 
 class FsspecClient:
@@ -50,10 +57,15 @@ class FsspecClient:
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
         raise Unsupported(f"{self._origin.scheme}:// has no conditional write")
 
-    def names(self, path: str) -> list[str]:
+    def entries(self, path: str) -> list[Entry]:
         with suppress(Missing), self._place(path) as (fs, place):
             fs.invalidate_cache(place)
-            return [posixpath.basename(name.rstrip("/")) for name in fs.ls(place, detail=False)]
+            found = {info["name"].rstrip("/"): info for info in fs.ls(place, detail=True)}
+            return [
+                Entry(posixpath.basename(name), None if info["type"] == "directory" else _status(info))
+                for name, info in found.items()
+                if name != place.rstrip("/")  # A file lists itself.
+            ]
         return []
 
     def delete(self, path: str) -> None:

@@ -12,11 +12,12 @@ from functools import partial
 from typing import IO, BinaryIO
 
 from .._base.errors import NotFoundError, StorageError
-from .backend import Bytes, Writer
+from .backend import Bytes, Entry, Status, Writer
 from .revisions import CannotSwapError, ConflictError, revision_of
 
 _MOST_DESCRIPTORS = 256
 _LARGE_READ = 1 << 20
+_UNMEASURED = Status(0, "")
 _UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EXDEV)
 _CURES = {
     errno.ENOSPC: "Free some space or choose another disk.",
@@ -183,13 +184,17 @@ class LocalDisk:
             _descriptors[self._owner, path] = descriptor
         return descriptor
 
-    def size(self, path: str) -> int:
-        with _explained("read", path):
-            return os.stat(path).st_size
+    def status(self, path: str) -> Status:
+        try:
+            found = os.stat(path)
+        except OSError as error:
+            raise _explain(error, "read", path) from error
+        return Status(found.st_size, f"{found.st_mtime_ns} {found.st_ctime_ns}")
 
-    def names(self, path: str) -> list[str]:
-        with _explained("list", path), suppress(FileNotFoundError):
-            return os.listdir(path)
+    def entries(self, path: str) -> list[Entry]:
+        """Without sizes, each of which would cost a call."""
+        with _explained("list", path), suppress(FileNotFoundError), os.scandir(path) as found:
+            return [Entry(entry.name, None if entry.is_dir() else _UNMEASURED) for entry in found]
         return []
 
     def delete(self, path: str) -> None:

@@ -11,6 +11,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from .aws import Profile, wants_profile
 from .aws_config import profile_settings
+from .backend import Entry, Status
 from .cancel import check_cancelled
 from .client import Answer, Fault, Missing, Refused, Unsupported, refuse_page
 from .connect import bucket_config, connect
@@ -77,9 +78,9 @@ class ObjectClient:
             except NotImplementedError:
                 raise Unsupported("the storage options turn conditional writes off") from None
 
-    def names(self, path: str) -> list[str]:
-        if names := self._list(path):
-            return names
+    def entries(self, path: str) -> list[Entry]:
+        if entries := self._list(path):
+            return entries
         # A web page served with 200 parses as an empty listing, whereas a ranged read sees through it.
         with suppress(Missing):
             self.get(posixpath.join(path, ".wdsaudio-absent"), (0, 1))
@@ -95,11 +96,16 @@ class ObjectClient:
                 check_process()  # A forked child shares its sockets with the parent.
                 self._stores = {}
 
-    def _list(self, path: str) -> list[str]:
+    def _list(self, path: str) -> list[Entry]:
         with self._store() as store:
             listing: Any = wait(lambda: obstore.list_with_delimiter_async(store, path or None))
-        paths = {*listing["common_prefixes"], *(meta["path"] for meta in listing["objects"])}
-        return [posixpath.basename(found) for found in paths - {path}]
+        found = {meta["path"]: Status(meta["size"], meta["e_tag"] or "") for meta in listing["objects"]}
+        folders = dict.fromkeys(listing["common_prefixes"])
+        return [
+            Entry(posixpath.basename(name), status)
+            for name, status in (found | folders).items()
+            if name != path
+        ]
 
     @contextmanager
     def _store(self, uploads: bool = False) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
+from .access import WITHHELD
 
 
 def _seconds(name: str, value: Any) -> float:
@@ -45,6 +46,7 @@ class Options:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.native = dict(options)
         """What is left for the bucket's client or the fsspec file system."""
+        self.withheld = bool(self.native.pop(WITHHELD, False))
         self.retry_deadline = _seconds("retry_deadline", self.native.pop("retry_deadline", 120))
         self.stall_timeout = _seconds("stall_timeout", self.native.pop("stall_timeout", 20))
         self.client_options = _mapping("client_options", self.native.pop("client_options", {}))

@@ -1,13 +1,15 @@
-"""A seekable file over ranged reads."""
+"""Files over other sources of bytes: ranged reads, and a stream of pieces."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .backend import Bytes
 
 
 class RangeReader(io.RawIOBase):
+    """A seekable file of `size` bytes, which `read(start, stop)` gives."""
+
     def __init__(self, read: Callable[[int, int], Bytes], size: int) -> None:
         self._read, self._size, self._position = read, size, 0
 
@@ -37,3 +39,25 @@ class RangeReader(io.RawIOBase):
         data = self._read(self._position, min(self._position + count, self._size))
         self._position += len(data)
         return data
+
+
+class PieceReader(io.RawIOBase):
+    """A file that holds these pieces, one after another. None may be empty but the last."""
+
+    def __init__(self, pieces: Iterable[Bytes]) -> None:
+        self._pieces = iter(pieces)
+        self._rest, self._position = memoryview(b""), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count] = rest[:count]
+        self._rest = rest[count:]
+        self._position += count
+        return count

@@ -12,7 +12,8 @@ from typing import BinaryIO, TypeVar
 
 from .._base.errors import NotFoundError, StorageError
 from .._base.wording import storage_option
-from .backend import Bytes, Writer
+from .access import WITHHELD_CURE
+from .backend import Bytes, Entry, Status, Writer
 from .cancel import check_cancelled, pause
 from .client import Answer, Client, Doubtful, Fault, Missing, PastEnd, Refused, Transient, Unsupported
 from .compression import compression, decoded, no_ranges
@@ -48,6 +49,7 @@ class Remote:
     def __init__(self, origin: Url, client: Client, options: Options, retries: Tally) -> None:
         self._origin, self._client, self._retries = origin, client, retries
         self._deadline = options.retry_deadline
+        self._hint = f" {WITHHELD_CURE}" if options.withheld else ""
         self._etags: dict[str, str] = {}
         self._next_warning = 0.0
 
@@ -58,15 +60,15 @@ class Remote:
             return bytes(answer.data[start:])
         return self._read_range(path, size, self._etags, start, stop)
 
-    def size(self, path: str) -> int:
+    def status(self, path: str) -> Status:
         # Not HEAD: a signed URL allows only GET, and an error page served with 200 has a size too.
         answer = self._get_range(path, 0, 1)
         if answer and compression(path, answer.encoding):
-            return len(self.read(path, 0, None, None))
-        return answer.size if answer else 0
+            return Status(len(self.read(path, 0, None, None)), answer.etag or "")
+        return Status(answer.size, answer.etag or "") if answer else Status(0, "")
 
-    def names(self, path: str) -> list[str]:
-        return self._retry("list", path, partial(self._client.names, path))
+    def entries(self, path: str) -> list[Entry]:
+        return self._retry("list", path, partial(self._client.entries, path))
 
     def delete(self, path: str) -> None:
         with suppress(NotFoundError):
@@ -139,7 +141,7 @@ class Remote:
         answer = self._get_range(path, start, stop)
         if answer is None:
             if size is not None:
-                self._check_size(path, self.size(path), size)
+                self._check_size(path, self.status(path).size, size)
             return b""
         if method := compression(path, answer.encoding):
             raise StorageError(f"Cannot read {self._locate(path)}: {no_ranges(method)}")
@@ -182,19 +184,19 @@ class Remote:
             # Raised outside the handler, so that not even __context__ holds the library's message.
             place, now = self._locate(path), time.monotonic()
             if kind is Missing:
-                raise NotFoundError(f"{place} does not exist ({cause}). Check the URL.")
+                raise NotFoundError(f"{place} does not exist ({cause}). Check the URL.{self._hint}")
             if kind is Doubtful and (doubts := doubts + 1) < _MAX_DOUBTS:
                 self._retries.count += 1
                 pause(_jitter.uniform(1, 2) * _FIRST_PAUSE * 3 ** (doubts - 1))
                 continue
             if kind is not Transient:
-                raise StorageError(f"Cannot {verb} {place}: {cause}")
+                raise StorageError(f"Cannot {verb} {place}: {cause}{self._hint}")
             first_failure = first_failure or now
             left = first_failure + self._deadline - now
             if left <= 0:
                 raise StorageError(
                     f"Cannot {verb} {place} after retrying for {self._deadline:g} s: {cause}. Check the "
-                    f"endpoint and the network, or raise {storage_option('retry_deadline')}."
+                    f"endpoint and the network, or raise {storage_option('retry_deadline')}.{self._hint}"
                 )
             asked = min(asked, allowance)
             allowance -= asked

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._base.errors import NotFoundError
-from .backend import Backend, Bytes, Writer
+from .access import Access
+from .backend import Backend, Bytes, Entry, Status, Writer
 from .client import Client
 from .local import Descriptor, LocalDisk
 from .locations import WEB, Location, Url, is_url
@@ -43,7 +44,7 @@ def _client(origin: Url, options: Options) -> Client:
 
 
 class Store:
-    """A folder. A name is relative to it, or an absolute path or URL. Thread-safe; pickles."""
+    """A folder. A name is relative to it, or an absolute path or URL. Thread-safe. It pickles as `Access`."""
 
     def __init__(self, location: Location, options: Mapping[str, Any] | None = None) -> None:
         folder = _parse(os.fspath(location))
@@ -58,8 +59,12 @@ class Store:
         self.local = isinstance(folder, str)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.access,)
+
+    @property
+    def access(self) -> Access:
         folder = self._folder
-        return Store, (folder if isinstance(folder, str) else folder.reveal(), self._options)
+        return Access(folder if isinstance(folder, str) else folder.reveal(), self._options)
 
     def __repr__(self) -> str:
         return f"Store({str(self._folder)!r})"
@@ -87,8 +92,11 @@ class Store:
         return self._disk.lend(path) if backend is self._disk else None
 
     def size(self, name: str) -> int:
+        return self.status(name).size
+
+    def status(self, name: str) -> Status:
         backend, path = self._route(name)
-        return backend.size(path)
+        return backend.status(path)
 
     def exists(self, name: str) -> bool:
         try:
@@ -99,8 +107,12 @@ class Store:
 
     def names(self) -> list[str]:
         """The files and folders directly in this folder, sorted."""
-        backend, path = self._route("")
-        return sorted(backend.names(path))
+        return sorted(entry.name for entry in self.entries(""))
+
+    def entries(self, name: str) -> list[Entry]:
+        """What lies directly in a folder; nothing if it does not exist."""
+        backend, path = self._route(name)
+        return backend.entries(path)
 
     def delete(self, name: str) -> None:
         """Removes `name` if it exists."""
@@ -188,6 +200,10 @@ class Store:
         settings = Options(options)
         remote = Remote(origin, _client(origin, settings), settings, self._retries)
         return self._remotes.setdefault(origin, remote)
+
+
+def _reopen(access: Access) -> Store:
+    return Store(access.location, access.options)
 
 
 def open_store(location: Location, options: Mapping[str, Any] | None = None) -> Store:

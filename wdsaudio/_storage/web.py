@@ -17,6 +17,7 @@ import urllib3
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
+from .backend import Entry
 from .client import Answer, Fault, Transient, refuse_page, status_fault
 from .compression import compression
 from .locations import WEB, Url
@@ -69,7 +70,7 @@ class WebClient:
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
         _need_bucket()
 
-    def names(self, path: str) -> list[str]:
+    def entries(self, path: str) -> list[Entry]:
         _need_bucket()
 
     def delete(self, path: str) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 from ..._base.errors import DataError
 from ..._base.escaping import printable
 from ..._base.progress import Show
+from ..._base.scratch import Spool
 from ..._format import Schema, Shard, SidecarWriter
 from ..._storage import Store
 from ..labels import LabelError
 from ..manifests import BadRow
-from ..packing.spool import Spool
 from .classes import Classes
 from .keys import Keys
 from .listing import Listing

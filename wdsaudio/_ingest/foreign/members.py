@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from ..._audio import probe
 from ..._base.errors import DataError
+from ..._base.extensions import AUDIO_EXTENSIONS
 from ..._format import array_member, audio_member
-from .tar import TarMember
+from ..._storage.tar import NOT_IN_PLACE, TarMember
 
 Kind = Literal["audio", "array", "json", "text", "pickle", "other"]
 
@@ -15,8 +16,7 @@ MAX_TEXT_BYTES = 1 << 24
 _MAX_APPLE_DOUBLE_BYTES = 1 << 20
 _EXTENSIONS: dict[Kind, str] = {
     # Lhotse writes "original" for audio that it keeps in its source's format.
-    "audio": "3gp aac ac3 aif aifc aiff amr ape au audio caf eac3 flac m4a mka mp2 mp3 mp4 oga ogg opus "
-    "original rf64 sph spx tta w64 wav wave webm wma wv",
+    "audio": " ".join([*AUDIO_EXTENSIONS, "audio", "original"]),
     "array": "npy",
     "json": "json",
     "text": "cls text transcript txt",
@@ -66,25 +66,22 @@ def is_worth_reading(name: str, size: int, label_column: str | None) -> bool:
     return _named(name, label_column)[2] not in _IGNORED and not size_fault(name, size, label_column)
 
 
-def describe(member: TarMember, label_column: str | None) -> Described:
+def describe(member: TarMember, data: bytes | None, label_column: str | None) -> Described:
     stem, extension, kind = _named(member.name, label_column)
-    if member.data and member.data.startswith(_APPLE_DOUBLE):
+    if data and data.startswith(_APPLE_DOUBLE):
         return Described(member.name, member.name, "AppleDouble", "other", member.offset, member.owner)
     described = Described(member.name, stem, extension, kind, member.offset, member.owner)
     if fault := size_fault(member.name, member.size, label_column):
         return described._replace(fault=fault)
     try:
-        return described if described.ignored else described._replace(value=_value(kind, member.data))
+        return described if described.ignored else described._replace(value=_value(kind, data))
     except DataError as error:
         return described._replace(fault=f"{member.name}: {error}")
 
 
 def _value(kind: Kind, data: bytes | None) -> Any:
     if data is None:
-        raise DataError(
-            "it is a link or a sparse file, so its bytes are not in place. "
-            "Make the tar with --dereference and --hard-dereference, and without --sparse."
-        )
+        raise DataError(NOT_IN_PLACE)
     if kind == "audio":
         return audio_member(data, probe(data))
     if kind == "array":

@@ -1,25 +1,28 @@
 """The one pass over the tars: this thread walks them, and workers decode their members."""
 
+import shlex
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
+from ..._audio.layout import MAX_BYTES
 from ..._base.errors import DataError
 from ..._base.escaping import printable
+from ..._base.extensions import is_audio_name
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
 from ..._base.wording import command, option
-from ..._storage import Store
+from ..._storage import Store, split
+from ..._storage.archives import compression_of
+from ..._storage.tar import TarMember, TarReader
 from ..manifests import BadRow, RowError
 from .grouping import group
 from .listing import Listing, listed_sample
 from .members import Described, describe, is_worth_reading, size_fault
 from .samples import OWN, Sample, make_sample, with_own_fields
 from .sources import Tar, open_each
-from .tar import TarMember, TarReader
 
 # Small members go to a worker several at a time: handing over a task costs as much as decoding one.
 _TASK_BYTES = 1 << 20
@@ -46,7 +49,7 @@ class Scanned:
 
 
 class _Task(NamedTuple):
-    members: list[TarMember]
+    members: list[tuple[TarMember, bytes | None]]
     finished: Scanned | None = None  # With the last members of a tar.
 
 
@@ -59,7 +62,7 @@ def scan(
     store: Store, tars: Sequence[Tar], listing: Listing, options: Options, show: Show
 ) -> Generator[Scanned, None, None]:
     def work(task: _Task) -> tuple[list[Described], Scanned | None]:
-        return [describe(member, options.label_column) for member in task.members], task.finished
+        return [describe(*member, options.label_column) for member in task.members], task.finished
 
     members: list[Described] = []
     done, total = 0, sum(tar.size for tar in tars)
@@ -86,13 +89,15 @@ def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tup
     with closing(open_each(store, tars)) as files:
         for number, file in files:
             tar = tars[number]
-            reader = TarReader(file, tar.size, tar.location, partial(wanted, tar.location))
-            members: list[TarMember] = []
+            reader = TarReader(file, tar.size, tar.location)
+            members: list[tuple[TarMember, bytes | None]] = []
             size = 0
             try:
+                _require_tar(tar.location, file.peek(512)[:512])
                 for member in reader:
-                    members.append(member)
-                    size += len(member.data or b"")
+                    is_read = wanted(tar.location, member.name, member.size) and member.plain
+                    members.append((member, reader.content(MAX_BYTES) if is_read else None))
+                    size += member.size * is_read
                     if size >= _TASK_BYTES or len(members) == _TASK_MEMBERS:
                         yield _Task(members), size
                         members, size = [], 0
@@ -103,6 +108,28 @@ def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tup
                 yield _Task([], Scanned(number, faults=[fault])), 0
             else:
                 yield _Task(members, Scanned(number, reader.checksum)), size
+
+
+def _require_tar(location: str, head: bytes) -> None:
+    """Says what a file is that is sound but no plain tar, so that it is not taken for a damaged one."""
+    packing = f"Pack it where it lies: `wdsaudio pack {shlex.quote(location)} OUT`"
+    if compression := compression_of(head):
+        program = compression.replace("bz2", "bzip2")
+        raise DataError(
+            f"{location} is compressed with {program}, so its clips cannot be read by range. {packing}. Or "
+            f"decompress it (`{program} -dc FILE > NAME.tar`) and index the plain tar."
+        )
+    if head[257:262] == b"ustar":
+        return
+    if head.startswith((b"PAR1", b"PK\3\4")):
+        raise DataError(
+            f"{location} is a {'Parquet' if head[1:2] == b'A' else 'zip'} file, not a tar. {packing}."
+        )
+    if head.startswith((b"OggS", b"RIFF", b"fLaC", b"ID3")) or is_audio_name(location):
+        folder = shlex.quote(split(location)[0])
+        raise DataError(
+            f"{location} is an audio file, not a tar. Pack its folder: `wdsaudio pack {folder} OUT`."
+        )
 
 
 def _gather(

@@ -4,16 +4,17 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import groupby
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from ..._base.errors import SettingsError
 from ..._base.threads import map_in_order
 from ..._format.locations import expand
 from ..._storage import Store, is_url, open_store, split
 from ..._storage.locations import Location
+from ..._storage.reader import PieceReader
 
 _NEMO_RANGE = re.compile(r"_OP_(\d+\.\.\d+)_CL_")
 _RANGE_BYTES = 8 << 20
@@ -54,7 +55,7 @@ def find_tars(store: Store, patterns: Location | Sequence[Location]) -> Generato
     return map_in_order(measure, ((address, 0) for address in found), _REQUESTS_AT_ONCE)
 
 
-def open_each(store: Store, tars: Sequence[Tar]) -> Generator[tuple[int, BinaryIO], None, None]:
+def open_each(store: Store, tars: Sequence[Tar]) -> Generator[tuple[int, io.BufferedReader], None, None]:
     """Each tar's number and bytes. Ranges are fetched ahead, also across the end of a tar."""
 
     def fetch(place: tuple[int, int]) -> tuple[int, bytes | memoryview]:
@@ -70,20 +71,4 @@ def open_each(store: Store, tars: Sequence[Tar]) -> Generator[tuple[int, BinaryI
     remote = any(is_url(tar.address) for tar in tars)
     with closing(map_in_order(fetch, ranges, _REQUESTS_AT_ONCE if remote else 1)) as pieces:
         for number, run in groupby(pieces, lambda piece: piece[0]):
-            yield number, io.BufferedReader(_Joined(data for _, data in run))
-
-
-class _Joined(io.RawIOBase):
-    def __init__(self, pieces: Iterable[bytes | memoryview]) -> None:
-        self._pieces: Iterator[bytes | memoryview] = iter(pieces)
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._pieces, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count] = rest[:count]
-        self._rest = rest[count:]
-        return count
+            yield number, io.BufferedReader(PieceReader(data for _, data in run))

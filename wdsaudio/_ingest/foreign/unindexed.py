@@ -9,7 +9,7 @@ from typing import Any
 from ..._base.errors import SettingsError
 from ..._base.threads import worker_count
 from ..._format import Index, write_sections
-from ..._storage import Store, redact, split
+from ..._storage import Access, Store, redact, split
 from .catalogue import Catalogue
 from .scan import Options
 from .sources import addresses, find_tars
@@ -51,12 +51,11 @@ class _MemoryStore(Store):
         addresses: dict[str, str],
     ) -> None:
         super().__init__(folder, options)
-        self._arguments = (folder, options, files, addresses)
         self._files = files
         self.addresses = addresses
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _MemoryStore, self._arguments
+        return _reopen, (Access([self.access.location, self.addresses], self.access.options), self._files)
 
     def read(
         self, name: str, start: int = 0, stop: int | None = None, *, size: int | None = None
@@ -73,3 +72,8 @@ class _MemoryStore(Store):
         file = io.BytesIO()
         yield file
         self._files[name] = file.getvalue()
+
+
+def _reopen(access: Access, files: dict[str, bytes]) -> _MemoryStore:
+    folder, addresses = access.location
+    return _MemoryStore(folder, access.options, files, addresses)

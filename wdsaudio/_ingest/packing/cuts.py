@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from ..._audio import cut, encode_array
 from ..._base.errors import DataError
 from ..._base.progress import Show
+from ..._base.scratch import Spool, temporary_space
 from ..._base.threads import map_in_order
 from ..._format import value_hash
 from ..manifests.rows import AudioSource, Samples, Span
 from .settings import Settings
-from .spool import Spool, temporary_space
 from .survey import Survey, is_cut
 
 _WHOLE = Span(0, None)

@@ -6,9 +6,9 @@ from itertools import islice
 
 from ..._base.errors import ManifestError
 from ..._base.escaping import printable
+from ..._base.scratch import Spool
 from ..._base.wording import option
 from ..manifests.rows import BadRow, Row
-from .spool import Spool
 
 REJECTED_NAME = "rejected.jsonl"
 NOTHING_LEFT = "No clip is left to pack."

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..._base.errors import ManifestError
 from ..._base.hashing import hashed, seed_of
 from ..._base.progress import Show
+from ..._base.scratch import Spool
 from ..._base.wording import option
 from ..._format import Index, Schema, value_hash
 from ..labels import LabelError, LabelSurvey
@@ -24,7 +25,6 @@ from .keys import Keys, earlier_equals
 from .rejections import spelling
 from .rounding import Rounding
 from .settings import Part, Settings
-from .spool import Spool
 
 logger = logging.getLogger("wdsaudio")
 Members = tuple[tuple[str, ...], tuple[str, ...]]  # The names of a row's audio fields and of its arrays.

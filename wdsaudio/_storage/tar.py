@@ -4,15 +4,15 @@
 of the archive, and it allocates whatever size a header claims.
 """
 
+import io
+import sys
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 import xxhash
 
-from ..._audio.layout import MAX_BYTES
-from ..._base.errors import DataError
-from ..._base.wording import command
+from .._base.errors import DataError
 
 MAX_HEADER_BYTES = 1 << 20
 MAX_PADDING_BYTES = 1 << 22
@@ -21,37 +21,34 @@ _BLOCK = tarfile.BLOCKSIZE
 _PAX = (tarfile.XHDTYPE, tarfile.SOLARIS_XHDTYPE)
 _EXTENDED = (*_PAX, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 _PLAIN = (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.CONTTYPE)
-_UNPACKERS = {
-    b"\x1f\x8b": "gzip",
-    b"BZh": "bzip2",
-    b"\xfd7zXZ": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\x04\x22\x4d\x18": "lz4",
-}
-_COPY_AGAIN = "Copy or download the shard again."
+_COPY_AGAIN = "Copy or download it again."
+NOT_IN_PLACE = (
+    "it is a link or a sparse file, so its bytes are not in place. "
+    "Make the tar with --dereference and --hard-dereference, and without --sparse."
+)
 
 
 class TarMember(NamedTuple):
+    """What a tar's header says of one file."""
+
     name: str
     offset: int
     size: int
-    # None if it was passed over; and for a link, a device or a sparse file, whose bytes do not lie here.
-    data: bytes | None
+    plain: bool  # False for a link, a device or a sparse file, whose bytes do not lie here.
     owner: str
 
 
 class TarReader:
-    """Iterates over the members of a tar of `size` bytes; afterwards `checksum` is that of the file.
+    """Iterates over the members of a tar. `content` or `pieces` gives the bytes of the present one.
 
-    `wanted` judges a member by its name and size. The bytes of the others pass only through the checksum.
+    `size` is None for a stream of unknown length. With `seek`, content that is not asked for is not read,
+    and `checksum` is then not that of the file.
     """
 
-    def __init__(self, file: BinaryIO, size: int, location: str, wanted: Callable[[str, int], bool]) -> None:
-        self._wanted = wanted
-        self._file = file
-        self._size = size
-        self._location = location
-        self._at = 0
+    def __init__(self, file: BinaryIO, size: int | None, location: str, *, seek: bool = False) -> None:
+        self._file, self._location, self._seek = file, location, seek
+        self._size = sys.maxsize if size is None else size
+        self._at = self._content_end = 0
         self._hash = xxhash.xxh3_64()
         self._place = "at its start"
 
@@ -63,7 +60,9 @@ class TarReader:
         extended: dict[bytes, bytes] = {}
         while header := self._header():
             if header.type in _EXTENDED:
-                content = self._content(header.size, MAX_HEADER_BYTES)
+                self._begin(header.size)
+                content = self.content(MAX_HEADER_BYTES)
+                self._pass_over()
                 if header.type in _PAX:
                     extended |= self._pax_records(content)
                 elif header.type == tarfile.GNUTYPE_LONGNAME:
@@ -71,55 +70,56 @@ class TarReader:
                 continue
             name = extended.get(b"path", b"").decode(errors="surrogateescape") or header.name
             self._place = f"in the member {name!r}"
-            offset = self._at
-            size, data = 0, None
+            size = 0
             if header.isreg() or header.type not in tarfile.SUPPORTED_TYPES:
                 size = self._number(extended[b"size"]) if b"size" in extended else header.size
-                if size < 0 or self._wanted(name, size):
-                    data = self._content(size, MAX_BYTES)
-                else:
-                    self._pass_over(size + -size % _BLOCK)
+            self._begin(size)
             if not header.isdir():
                 plain = header.type in _PLAIN and not any(b"sparse" in keyword for keyword in extended)
-                yield TarMember(name.removeprefix("./"), offset, size, data if plain else None, header.uname)
+                yield TarMember(name.removeprefix("./"), self._at, size, plain, header.uname)
+            self._pass_over()
             self._place = f"after the member {name!r}"
             extended = {}
         self._padding()
 
+    def content(self, limit: int) -> bytes:
+        if (size := self._content_end - self._at) > limit:
+            raise self._fault(
+                f"claims {size:,} bytes, outside the limit of {limit:,},",
+                "If the tar is sound, extract it and pack segments of that recording.",
+            )
+        return self._read(size)
+
+    def pieces(self) -> Iterator[bytes]:
+        while left := self._content_end - self._at:
+            yield self._read(min(_PIECE, left))
+
     def _header(self) -> tarfile.TarInfo | None:
-        first = self._at == 0
-        block = self._read(min(_BLOCK, self._size - self._at))
+        block = self._read(_BLOCK)
         if block == bytes(_BLOCK):
             return None
         try:
             return tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
         except tarfile.HeaderError:
-            pass
-        for magic, program in _UNPACKERS.items():
-            if first and block.startswith(magic):
-                raise DataError(
-                    f"{self._location} is compressed with {program}, so its clips cannot be read by range. "
-                    f"Decompress it (`{program} -dc FILE > NAME.tar`) and index the plain tar."
-                )
-        if len(block) < _BLOCK:
-            raise self._fault("is cut short", _COPY_AGAIN)
-        raise self._fault("has no valid tar header", f"It is damaged or is not a tar. {_COPY_AGAIN}")
-
-    def _content(self, size: int, limit: int) -> bytes:
-        if not 0 <= size <= limit:
             raise self._fault(
-                f"claims {size:,} bytes, outside the limit of {limit:,},",
-                f"If the shard is sound, cut the recording into clips with {command('pack')}.",
-            )
-        data = self._read(size)
-        self._read(-size % _BLOCK)
-        return data
+                "has no valid tar header", f"It is damaged or is not a tar. {_COPY_AGAIN}"
+            ) from None
 
-    def _pass_over(self, count: int) -> None:
-        if count > self._size - self._at:
+    def _begin(self, size: int) -> None:
+        if size < 0:
+            raise self._fault(f"claims {size:,} bytes, outside the limit,", _COPY_AGAIN)
+        self._content_end = self._at + size
+
+    def _pass_over(self) -> None:
+        """Go on to the next header."""
+        end = self._content_end + -self._content_end % _BLOCK
+        if end > self._size:
             raise self._fault("is cut short", _COPY_AGAIN)
-        for done in range(0, count, _PIECE):
-            self._read(min(_PIECE, count - done))
+        if self._seek:
+            self._file.seek(end - self._at, io.SEEK_CUR)
+            self._at = end
+        while self._at < end:
+            self._read(min(_PIECE, end - self._at))
 
     def _pax_records(self, content: bytes) -> dict[bytes, bytes]:
         """Each record is "LENGTH keyword=value\\n", where LENGTH counts the whole record."""
@@ -142,10 +142,11 @@ class TarReader:
 
     def _padding(self) -> None:
         # Long runs of zeros are what an interrupted download leaves in a file that it sized beforehand.
-        rest = self._size - self._at
-        if rest > MAX_PADDING_BYTES or self._read(rest).strip(b"\0"):
+        rest = self._file.read(MAX_PADDING_BYTES + 1)
+        self._hash.update(rest)
+        if len(rest) > MAX_PADDING_BYTES or rest.strip(b"\0"):
             raise self._fault(
-                f"goes on for {rest:,} bytes past an end mark",
+                "goes on past an end mark",
                 "It is damaged, partly downloaded, or several tars joined. Copy it again, or name each.",
             )
 
