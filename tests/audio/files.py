@@ -1,13 +1,14 @@
 """Audio files made by real encoders, and ways to read them."""
 
 import io
+import struct
 from functools import cache
 
 import av
 import numpy as np
 import soundfile
 
-from wdsaudio._audio import probe
+from wdsaudio._audio import ogg, probe
 
 # Name: container, encoder, rate.
 BY_FFMPEG = {
@@ -59,12 +60,22 @@ def by_ffmpeg(audio, rate, container, encoder, bit_rate=64000, encoding=None, **
     layout = {1: "mono", 2: "stereo", 6: "5.1"}.get(len(audio), f"{len(audio)}c")
     with av.open(file, "w", format=container, options=options) as output:
         track = output.add_stream(encoder, rate=rate, layout=layout, options=encoding or {})
-        track.bit_rate = bit_rate
+        track.codec_context.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(audio.T.reshape(1, -1).copy(), format="flt", layout=layout)
         frame.sample_rate, frame.pts = rate, 0
         output.mux(track.encode(frame))
         output.mux(track.encode(None))
     return file.getvalue()
+
+
+def opus_with(data, gain_db=None, pre_skip=None):
+    """An Ogg Opus file with other values in its header."""
+    changed, head = bytearray(data), data.index(b"OpusHead")
+    if gain_db is not None:
+        struct.pack_into("<h", changed, head + 16, round(256 * gain_db))
+    if pre_skip is not None:
+        struct.pack_into("<H", changed, head + 10, pre_skip)
+    return ogg.spliced(b"", bytes(changed))
 
 
 @cache

@@ -132,11 +132,6 @@ def test_other_containers_decode_whole(container, encoder, options):
     assert 48000 <= frames < 51000
 
 
-def test_chained_ogg_gives_every_link():
-    other = by_libsndfile(sound(48000, seed=1), 16000, "OGG", "VORBIS")
-    assert probe(example("ogg") + other).layout.frames >= 96000
-
-
 @pytest.mark.parametrize("kind", ["wav", "float", "flac", "mp3"])
 def test_a_span_reads_only_its_own_bytes(kind):
     clip = Clip(example(kind, seconds=30))

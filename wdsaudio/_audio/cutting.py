@@ -134,7 +134,7 @@ class _Tape:
 
     def take(self, start: int, stop: int | None) -> Samples:
         self._advance(start, math.inf if stop is None else stop)
-        end, rate = self._decoded, self._source.rate
+        end, rate = self._source.length(self._decoded), self._source.rate
         if self._error and (stop is None or stop > end):
             raise self._error
         if start >= end or (stop or 0) > end + self._overshoot * rate:
@@ -142,7 +142,7 @@ class _Tape:
                 f"the segment reaches {(stop or start) / rate:.3f} s, past the end of the recording at "
                 f"{end / rate:.3f} s; correct its times"
             )
-        stop = end if stop is None else stop
+        stop = end if stop is None else min(stop, end)
         parts = [block[max(0, start - at) : max(0, stop - at)] for at, block in self._blocks]
         return np.concatenate(parts)
 

@@ -161,8 +161,9 @@ def _opus(samples: Samples) -> bytes:
     file = io.BytesIO()
     # Without bitexact, each Ogg stream gets a random serial number.
     with av.open(file, "w", format="ogg", options={"fflags": "+bitexact"}) as container:
-        track: Any = container.add_stream("libopus", rate=_OPUS_RATE, layout=layout, format="flt")
-        track.bit_rate = _OPUS_BITS_A_SECOND * channels
+        track: Any = container.add_stream("libopus", rate=_OPUS_RATE, layout=layout)
+        track.codec_context.format = "flt"
+        track.codec_context.bit_rate = _OPUS_BITS_A_SECOND * channels
         for start in range(0, len(samples), _CHUNK_FRAMES):
             chunk = as_floats(samples[start : start + _CHUNK_FRAMES]).reshape(1, -1)
             frame = av.AudioFrame.from_ndarray(chunk, format="flt", layout=layout)

@@ -69,11 +69,11 @@ def opened(read: Read, size: int) -> AbstractContextManager[InputContainer]:
 def _opened(file: File) -> Iterator[InputContainer]:
     import av
 
+    # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is given this argument.
+    tags: Any = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     with file:
         try:
-            with av.open(
-                file, "r", container_options=_OPTIONS, metadata_errors="replace", buffer_size=_READ_BYTES
-            ) as container:
+            with av.open(file, "r", container_options=_OPTIONS, buffer_size=_READ_BYTES, **tags) as container:
                 yield container
         except av.FFmpegError as error:
             raise DataError(
@@ -101,11 +101,20 @@ def lead_in_left(read: Read, size: int) -> int:
             if not packet.size or (by_container and by_codec):
                 break
             by_container += sum(frame.samples for frame in track.decode(packet))
-            # A copy of the bytes carries no word from the container.
-            copy = av.Packet(packet.size)
-            copy.update(bytes(packet))
-            by_codec += sum(frame.samples for frame in bare.decode(copy))
+            by_codec += sum(frame.samples for frame in bare.decode(bare_packet(bytes(packet))))
     return max(0, by_container - by_codec)
+
+
+def bare_packet(data: bytes | memoryview) -> Any:
+    """A packet without the side data in which a container tells the decoder to drop frames.
+
+    FFmpeg allocates it, and so it is followed by the 64 bytes of zeros that decoders may read.
+    """
+    import av
+
+    packet = av.Packet(len(data))
+    packet.update(bytes(data))
+    return packet
 
 
 def _head_and_blocks(container: InputContainer) -> Iterator[Stream | Samples]:
@@ -160,7 +169,7 @@ def _frames(container: InputContainer, track: AudioStream, demuxer: str) -> Iter
         if demuxer == "flac" and packet.size and packet.pts is None:
             raise damaged("a FLAC frame has no valid header")
         try:
-            frames = track.decode(packet)
+            frames = track.decode(_with_padding(packet, track) if demuxer == "mov" else packet)
         except av.InvalidDataError:
             # Taggers leave all sorts of things after the last frame of an MP3.
             if demuxer != "mp3":
@@ -170,6 +179,18 @@ def _frames(container: InputContainer, track: AudioStream, demuxer: str) -> Iter
         if junk and frames:
             raise damaged("an MP3 frame cannot be decoded")
         yield from frames
+
+
+def _with_padding(packet: Any, track: AudioStream) -> Any:
+    """An MP4's packet that decodes whole, although the track may end inside it.
+
+    Only newer versions of FFmpeg drop that padding, and the length in an index may include it. So it is
+    always decoded, and `Stream.length` leaves it out of a new clip.
+    """
+    if not packet.size or packet.is_discard or (packet.pts or 0) <= 0:
+        return packet
+    is_near_end = ((track.duration or 0) - packet.pts) * packet.time_base < 1
+    return bare_packet(bytes(packet)) if is_near_end else packet
 
 
 def _checked(frames: Iterator[AudioFrame], due: float, max_gap: float) -> Iterator[AudioFrame]:

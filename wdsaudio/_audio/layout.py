@@ -10,6 +10,14 @@ FFMPEG, PCM, FLAC, MP3, VORBIS, PADDED_PCM, JOINED_MP3 = range(7)
 # In FFMPEG and VORBIS clips, the lowest byte of `detail` names a route to a crop. A release that does not
 # know the route decodes from the file's start, so routes can be added where a new codec would be refused.
 FROM_START, MU_LAW, A_LAW, SIGNED_BYTES, OGG_OPUS, OGG_VORBIS, MP4_AAC, MP4_ALAC, AFTER_LEAD_IN = range(9)
+CHAINED_OGG = 9
+
+# How the names of audio files end. Only listings go by these: a file's format is found from its content.
+AUDIO_EXTENSIONS = frozenset(
+    {"3gp", "aac", "ac3", "afc", "aif", "aifc", "aiff", "amr", "ape", "au", "caf", "eac3", "flac", "m4a"}
+    | {"m4b", "mka", "mkv", "mov", "mp2", "mp3", "mp4", "oga", "ogg", "opus", "rf64", "snd", "sph", "spx"}
+    | {"tta", "voc", "w64", "wav", "wave", "weba", "webm", "wma", "wv"}
+)
 
 MIN_RATE = 1_000
 MAX_RATE = 768_000
@@ -52,6 +60,11 @@ class Probe(NamedTuple):
 def may_gain_table(codec: Any, detail: Any, seek_words: Any) -> Any:
     """Whether probing a stored clip again may find a quicker route to its crops. Takes ints or arrays."""
     return ((codec == FFMPEG) | (codec == VORBIS)) & (detail == 0) & (seek_words == 0)
+
+
+def is_lossless(codec: Any) -> Any:
+    """Whether the number alone says so. FFMPEG covers codecs of both kinds. Takes an int or an array."""
+    return (codec == PCM) | (codec == FLAC) | (codec == PADDED_PCM)
 
 
 class DamagedError(DataError):

@@ -17,7 +17,17 @@ _CONTINUES_PACKET, _BEGINS_STREAM, _ENDS_STREAM = 1, 2, 4
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
+class Link(NamedTuple):
+    """The bytes of one complete Ogg file. A chained file, such as a recording of a radio, has several."""
+
+    start: int
+    stop: int
+    is_vorbis: bool  # It holds one stream, and that is Vorbis.
+
+
 class Page(NamedTuple):
+    """Where a page lies, and what its header says."""
+
     offset: int
     body: int  # The offset of its body.
     end: int
@@ -48,16 +58,21 @@ def _pages_in(data: bytes | memoryview) -> Iterator[Page]:
     return pages(lambda start, stop: data[start:stop], len(data))
 
 
-def check_pages(read: Read, size: int) -> bool:
-    """Refuse a cut or damaged page, which decoders skip in silence. True if the file is one Vorbis stream."""
-    vorbis = []
+def checked_links(read: Read, size: int) -> list[Link]:
+    """The file's links. Refuses a cut or damaged page, which decoders would skip in silence."""
+    links: list[Link] = []
+    in_headers = False
     for page in pages(read, size):
         data = bytes(read(page.offset, page.end))
         if _checksum(data[:22] + bytes(4) + data[26:]) != data[22:26]:
             raise damaged(f"the Ogg page at byte {page.offset:,} fails its checksum")
-        if page.flags & _BEGINS_STREAM:
-            vorbis.append(data.startswith(b"\x01vorbis", page.body - page.offset))
-    return vorbis == [True]
+        begins = bool(page.flags & _BEGINS_STREAM)
+        if not links or (begins and not in_headers):
+            links.append(Link(page.offset, page.end, data.startswith(b"\x01vorbis", page.body - page.offset)))
+        else:  # Streams that play together all begin before any has a second page.
+            links[-1] = Link(links[-1].start, page.end, links[-1].is_vorbis and not begins)
+        in_headers = begins
+    return links
 
 
 def _checksum(page: bytes) -> bytes:

@@ -10,7 +10,7 @@ import xxhash
 from .._base.errors import DataError
 from . import flac_frames, mp3, seeking, uncompressed, wav
 from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size
-from .samples import Floats, Samples, Stream, as_floats, channels_first, checked_peak
+from .samples import MAX_MP4_PADDING, Floats, Samples, Stream, as_floats, channels_first, checked_peak
 from .seek_table import Checksums
 from .spans import stream_of_spans
 from .streams import open_stream
@@ -27,6 +27,12 @@ def decode_bytes(data: bytes) -> tuple[Floats, int]:
 def probe(data: bytes) -> Probe:
     """Decode a file once, a block at a time, and refuse it unless all of it is sound."""
     return _consume(data, _measure_and_index)
+
+
+def agrees_with_index(found: Probe, frames: int, rate: int, channels: int) -> bool:
+    """Whether an index describes this file. Its length for an MP4 may include the last packet's padding."""
+    layout, padding = found.layout, MAX_MP4_PADDING if found.extension == "m4a" else 0
+    return (layout.rate, layout.channels) == (rate, channels) and 0 <= frames - layout.frames <= padding
 
 
 def describe(data: bytes) -> Stream:
@@ -55,6 +61,7 @@ def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
 
 
 def _measure(source: Stream, layout: Layout, checksums: Checksums | None = None) -> Probe:
+    """The digest covers an MP4's padding too, so that it stays what indexes already hold for the file."""
     digest = xxhash.xxh3_64(seed=source.rate << 16 | source.channels)
     peak = 0.0
     frames = 0
@@ -67,7 +74,7 @@ def _measure(source: Stream, layout: Layout, checksums: Checksums | None = None)
         if checksums:
             checksums.add(floats)
     check_length(frames, source.rate)
-    return Probe(layout._replace(frames=frames), source.extension, peak, digest.intdigest())
+    return Probe(layout._replace(frames=source.length(frames)), source.extension, peak, digest.intdigest())
 
 
 def _collect(source: Stream, *_: object) -> tuple[Stream, Samples]:
@@ -80,7 +87,8 @@ def _collect(source: Stream, *_: object) -> tuple[Stream, Samples]:
         count += block.size
         check_fits_memory(count)
     check_length(count // source.channels, source.rate)
-    return source, np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    samples = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    return source, samples[: source.length(len(samples))]
 
 
 def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:

@@ -17,6 +17,7 @@ Floats = NDArray[np.float32]
 
 # Some programs write floats at integer scale. Far larger values overflow when mixed or squared.
 MAX_PEAK = 2.0**32
+MAX_MP4_PADDING = 4096  # No lossy codec in MP4 has packets of more frames.
 
 _SCALES = {size: np.float32(2.0 ** (1 - 8 * size)) for size in (1, 2, 4, 8)}
 
@@ -36,6 +37,11 @@ class Stream(NamedTuple):
         """From a generator that yields a Stream with no blocks, and then the blocks."""
         head: Stream = next(decoding)
         return head._replace(blocks=decoding)
+
+    def length(self, decoded: int) -> int:
+        """The clip's frames among those that were decoded. A lossy MP4 ends inside its last packet."""
+        is_padded = self.extension == "m4a" and self.lossy and 0 < decoded - self.claimed < MAX_MP4_PADDING
+        return self.claimed if is_padded and self.claimed else decoded
 
     def __enter__(self) -> "Stream":
         return self

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from .._base.errors import DataError
-from . import ffmpeg, flac, mp3, seeking, uncompressed, vorbis, wav
+from . import ffmpeg, flac, mp3, ogg, seeking, uncompressed, vorbis, wav
 from .layout import (
     AFTER_LEAD_IN,
+    CHAINED_OGG,
     FFMPEG,
     FLAC,
     JOINED_MP3,
@@ -20,6 +21,7 @@ from .layout import (
     damaged,
 )
 from .samples import Floats, Samples, Stream, channels_first
+from .streams import chained_stream
 
 _EXTENSIONS = {PCM: "wav", PADDED_PCM: "wav", FFMPEG: "wav", FLAC: "flac", MP3: "mp3", JOINED_MP3: "mp3"}
 _BLOCK_SAMPLES = 1 << 19
@@ -31,7 +33,11 @@ def _span_of_stream(layout: Layout, read: Read, start: int, stop: int) -> Sample
         start, stop = start + (layout.detail >> 8), stop + (layout.detail >> 8)
     parts = []
     position = 0
-    with (vorbis if layout.codec == VORBIS else ffmpeg).stream(read, layout.size) as source:
+    if layout.route == CHAINED_OGG:
+        source = chained_stream(read, ogg.checked_links(read, layout.size))
+    else:
+        source = (vorbis if layout.codec == VORBIS else ffmpeg).stream(read, layout.size)
+    with source:
         for block in source.blocks:
             if position + len(block) > start:
                 parts.append(block[max(0, start - position) : stop - position])

@@ -2,12 +2,13 @@
 
 import re
 import struct
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from functools import partial
 
 from .._base.errors import DataError
 from . import ffmpeg, ogg, vorbis
-from .layout import AFTER_LEAD_IN, FFMPEG, VORBIS, Layout, Read, damaged
-from .samples import Samples, Stream
+from .layout import AFTER_LEAD_IN, CHAINED_OGG, FFMPEG, VORBIS, Layout, Read, damaged
+from .samples import Samples, Stream, as_floats
 
 _SPHERE_COMPRESSION = re.compile(rb"sample_coding -s\d+ ([\w-]+),embedded-([a-z]+)")
 _SPHERE_CODINGS = {"ulaw": "µ-law", "mu-law": "µ-law", "alaw": "A-law", "pcm": "PCM"}
@@ -20,11 +21,37 @@ def open_stream(read: Read, size: int) -> tuple[Layout, Stream]:
         raise damaged(f"the file is truncated, with {size:,} of its {stated:,} bytes")
     if head.startswith(b"NIST_1A"):
         _check_sphere_compression(head)
-    codec = VORBIS if head.startswith(b"OggS") and ogg.check_pages(read, size) else FFMPEG
-    source, detail = (vorbis if codec == VORBIS else ffmpeg).stream(read, size), 0
+    links = ogg.checked_links(read, size) if head.startswith(b"OggS") else []
+    if len(links) > 1:
+        codec, source, detail = FFMPEG, chained_stream(read, links), CHAINED_OGG
+    elif links and links[0].is_vorbis:
+        codec, source, detail = VORBIS, vorbis.stream(read, size), 0
+    else:
+        codec, source, detail = FFMPEG, ffmpeg.stream(read, size), 0
     if source.extension == "webm" and (lead_in := ffmpeg.lead_in_left(read, size)):
         source, detail = source._replace(blocks=_after(lead_in, source)), lead_in << 8 | AFTER_LEAD_IN
     return Layout(codec, size, source.claimed, source.rate, source.channels, detail, ()), source
+
+
+def chained_stream(read: Read, links: Sequence[ogg.Link]) -> Stream:
+    """Each link is decoded as a file of its own, since it has its own lead-in, gain and padding."""
+    return Stream.begin(_decode_links(read, links))
+
+
+def _decode_links(read: Read, links: Sequence[ogg.Link]) -> Generator[Stream | Samples, None, None]:
+    head = None
+    for link in links:
+        decoder = vorbis if link.is_vorbis else ffmpeg
+        with decoder.stream(partial(_read_from, read, link.start), link.stop - link.start) as source:
+            if head is None:
+                yield (head := source._replace(claimed=0, blocks=()))
+            elif (source.rate, source.channels) != (head.rate, head.channels):
+                raise DataError("the sample rate or channels change in mid-stream; re-encode the file")
+            yield from map(as_floats, source.blocks)
+
+
+def _read_from(read: Read, base: int, start: int, stop: int) -> bytes | memoryview:
+    return read(base + start, base + stop)
 
 
 def _after(frames: int, source: Stream) -> Generator[Samples, None, None]:

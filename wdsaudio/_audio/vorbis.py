@@ -17,6 +17,14 @@ from .seek_table import SeekTable
 _HEADER_PACKETS = 3
 _BLOCK_FRAMES = 1 << 13
 _READ_BYTES = 1 << 16
+# Vorbis puts the centre between left and right, and the subwoofer last. These give WAV's order.
+_WAV_ORDERS = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 5, 3, 4],
+    7: [0, 2, 1, 6, 5, 3, 4],
+    8: [0, 2, 1, 7, 5, 6, 3, 4],
+}
 
 
 def draft(read: Read, size: int, source: Stream) -> SeekTable | None:
@@ -84,7 +92,7 @@ def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
                 while len(block := sound.read(_BLOCK_FRAMES, "float32", always_2d=True)):
                     file.raise_read_error()
                     frames += len(block)
-                    yield block
+                    yield block[:, _WAV_ORDERS.get(sound.channels, slice(None))]
                 if frames < sound.frames:
                     raise damaged(f"the Ogg file holds {frames:,} of its {sound.frames:,} frames")
         except soundfile.LibsndfileError as error:

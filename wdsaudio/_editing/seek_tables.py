@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._audio import Layout, may_gain_table, probe
+from .._audio import Layout, agrees_with_index, may_gain_table, probe
 from .._base.errors import DataError
 from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
@@ -88,14 +88,13 @@ def _revise(reader: ClipReader, place: tuple[int, int]) -> _Revision:
         if member >= len(reader.index.schema.audio):
             continue
         try:
-            layout = probe(bytes(reader.encoded(page, row, member))).layout
+            found = probe(bytes(reader.encoded(page, row, member)))
         except DataError as error:
             raise reader.blame(page, row, error) from None
-        if (layout.frames, layout.rate, layout.channels) != table[number][
-            ["frames", "rate", "channels"]
-        ].item():
+        layout, record = found.layout, table[number]
+        if not agrees_with_index(found, *record[["frames", "rate", "channels"]].item()):
             different.append(page.keys[row])
-        elif (layout.codec, layout.detail, len(layout.seek)) != table[number][
+        elif (layout.codec, layout.detail, len(layout.seek)) != record[
             ["codec", "detail", "seek_words"]
         ].item():
             layouts[number] = layout

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import xxhash
 
-from .._audio import probe
+from .._audio import agrees_with_index, probe
 from .._base.errors import DataError, Error, StorageError
 from .._base.progress import Show
 from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array
 from .._format.checks import read_checked
 from .._format.columns import read_stream
 from .census import parts
+from .miscut_opus import find_miscut_opus
 from .threads import in_order
 
 
@@ -18,6 +19,8 @@ def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> It
     """One line for each damaged column, annotation, page, clip and tar."""
     for part in parts(indexes):
         yield from _damaged_columns(part)
+    for index in indexes:
+        yield from find_miscut_opus(index)
     shards = [_ShardCheck(index, number, decode) for index in indexes for number in range(len(index.shards))]
     for done, lines in enumerate(in_order(_ShardCheck.run, shards), 1):
         yield from lines
@@ -104,10 +107,9 @@ class _ShardCheck:
             data = reader.encoded(page, row, member, held)
             if self._decode and member < len(self._index.schema.audio):
                 # Not the digest: lossy decoders may round differently on another machine.
-                layout = probe(bytes(data)).layout
-                found = (layout.frames, layout.rate, layout.channels)
-                expected = record[["frames", "rate", "channels"]].item()
-                if found != expected:
+                probed, expected = probe(bytes(data)), record[["frames", "rate", "channels"]].item()
+                if not agrees_with_index(probed, *expected):
+                    found = probed.layout.frames, probed.layout.rate, probed.layout.channels
                     raise DataError(
                         f"it decodes to (frames, rate, channels) = {found}, where the index says {expected}. "
                         "Run `wdsaudio index` on the shards again."
