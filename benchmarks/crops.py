@@ -47,7 +47,7 @@ def _by_ffmpeg(audio: Samples, rate: int, container: str, encoder: str, kbps: in
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
         track: Any = output.add_stream(encoder, rate=rate, layout="mono", options=options)
-        track.bit_rate = 1000 * kbps
+        track.codec_context.bit_rate = 1000 * kbps
         for start in range(0, len(audio), rate):
             frame = av.AudioFrame.from_ndarray(audio[None, start : start + rate], "flt", "mono")
             frame.sample_rate, frame.pts = rate, start
@@ -117,7 +117,7 @@ def with_pyav(data: bytes, start: float) -> tuple[Samples, int]:
     with av.open(io.BytesIO(data), "r") as container:
         track: Any = container.streams.audio[0]
         track.codec_context.thread_count = 1
-        origin, rate = (start - PRE_ROLL_SECONDS) / track.time_base, track.rate
+        origin, rate = (start - PRE_ROLL_SECONDS) / track.time_base, track.codec_context.rate
         container.seek(max(0, int(origin)), stream=track)
         fifo, wanted, skipped = av.AudioFifo(), SECONDS * rate, None
         for packet in container.demux(track):

@@ -52,7 +52,8 @@ def test_real_file_decodes_whole_and_silently(row, capfd):
     data = (FORMATS / row["file"]).read_bytes()
     if row["seconds"]:
         whole = assert_spans_are_slices(data, count=2)
-        assert whole.shape[1] / probe(data).layout.rate == pytest.approx(float(row["seconds"]), abs=1e-4)
+        rate, padding = probe(data).layout.rate, 1024 * row["file"].endswith(".m4a")  # The table counts it.
+        assert -1e-4 < float(row["seconds"]) - whole.shape[1] / rate < 1e-4 + padding / rate
         assert len(whole) == int(row["channels"])
         if data.startswith(b"fLaC") and any(data[26:42]):
             assert flac_md5(whole, bits=(int.from_bytes(data[20:22]) >> 4 & 31) + 1) == data[26:42]
@@ -105,7 +106,8 @@ def test_mp3_spans_at_any_depth_of_bit_reservoir(rate, channels, bit_rate, heade
     # Bytes after the last frame cost the file its table, so this is FFmpeg's own reading.
     assert len(probe(data + b"junk").layout.seek) == 0
     assert np.array_equal(decode_bytes(data + b"junk")[0], whole)
-    assert whole.shape[1] == 60000 if not header else whole.shape[1] > 60000
+    # Below 32 kHz, the newest FFmpeg writes a header that leaves out 529 frames of the encoder's delay.
+    assert whole.shape[1] in (60000, 60000 + 529 * (rate < 32000)) if not header else whole.shape[1] > 60000
 
 
 def test_mp3_is_not_clipped():

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._base.errors import DataError
 from .file import File
+from .flac_frames import is_whole_frame
 from .layout import Read, check_format, check_length, damaged
 from .samples import Samples, Stream, signed
 
@@ -164,10 +165,11 @@ def _frames(container: InputContainer, track: AudioStream, demuxer: str) -> Iter
     track.codec_context.thread_count = 1
     if track.codec_context.codec.lossless:
         track.codec_context.options = {"err_detect": "crccheck+explode"}
-    junk = False
+    junk, last = False, None
     for packet in container.demux(track):
         if demuxer == "flac" and packet.size and packet.pts is None:
             raise damaged("a FLAC frame has no valid header")
+        last = packet if packet.size else last
         try:
             frames = track.decode(_with_padding(packet, track) if demuxer == "mov" else packet)
         except av.InvalidDataError:
@@ -179,6 +181,9 @@ def _frames(container: InputContainer, track: AudioStream, demuxer: str) -> Iter
         if junk and frames:
             raise damaged("an MP3 frame cannot be decoded")
         yield from frames
+    # FFmpeg's parser joins broken frames at the end to the last sound one, and its decoder may ignore them.
+    if demuxer == "flac" and not track.duration and last and not is_whole_frame(bytes(last)):
+        raise damaged("the FLAC file ends in a broken frame")
 
 
 def _with_padding(packet: Any, track: AudioStream) -> Any:

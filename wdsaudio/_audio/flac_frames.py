@@ -71,12 +71,12 @@ def parse(data: bytes) -> Layout | None:
     if not offsets or offsets[0] != first or stray > offsets[-1] or claimed not in (0, frames):
         return None
     # With no stated length and a full last block, only this tells that no damaged frame follows.
-    if not claimed and frames % block == 0 and not _is_whole_frame(data[offsets[-1] :]):
+    if not claimed and frames % block == 0 and not is_whole_frame(data[offsets[-1] :]):
         raise damaged("the FLAC file ends in a broken frame")
     return Layout(FLAC, len(data), frames, rate, channels, block << 8 | bits, offsets)
 
 
-def _is_whole_frame(tail: bytes) -> bool:
+def is_whole_frame(tail: bytes) -> bool:
     if len(tail) > _MAX_FRAME_BYTES:
         return False
     crc = 0

@@ -1,18 +1,23 @@
 """Checking every stored checksum. Damage is listed, never raised, so that one run finds all of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import xxhash
 
-from .._audio import agrees_with_index, probe
+from .._audio import agrees_with_index, is_lossless, probe
 from .._base.errors import DataError, Error, StorageError
 from .._base.progress import Show
-from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array
+from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array, read_pages
 from .._format.checks import read_checked
 from .._format.columns import read_stream
 from .census import parts
-from .miscut_opus import find_miscut_opus
 from .threads import in_order
+
+_OPUS_RATE = 48000
+# Formats that cut by seconds were cut rightly, and their rows keep one of these columns. Lhotse's keep none.
+_TIME_COLUMNS = {"end", "offset", "duration"}
 
 
 def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> Iterator[str]:
@@ -20,7 +25,7 @@ def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> It
     for part in parts(indexes):
         yield from _damaged_columns(part)
     for index in indexes:
-        yield from find_miscut_opus(index)
+        yield from _miscut_opus(index)
     shards = [_ShardCheck(index, number, decode) for index in indexes for number in range(len(index.shards))]
     for done, lines in enumerate(in_order(_ShardCheck.run, shards), 1):
         yield from lines
@@ -129,3 +134,58 @@ class _ShardCheck:
     def _hash(self, whole: xxhash.xxh3_64, start: int, stop: int) -> None:
         for at in range(start, stop, BLOCK_BYTES):
             whole.update(self._index.store.read(self._shard.name, at, min(at + BLOCK_BYTES, stop)))
+
+
+def _miscut_opus(index: Index) -> Iterator[str]:
+    """One line, if the dataset looks as if wdsaudio 0.1 stored the wrong stretches of Opus recordings in it.
+
+    That release counted the samples of Lhotse cuts and SpeechBrain rows at 48 kHz, whatever rate the manifest
+    meant. Such clips pass every checksum, and an index does not name its manifest, so its columns must tell.
+    """
+    # Only the first release wrote no copies of texts, and a path is a text.
+    early = (
+        part
+        for part in index.parts
+        if not any("text" in name.partition(":")[0] for name in part.sections[0].columns)
+    )
+    with suppress(DataError, StorageError):  # A damaged sidecar is listed with the other damage.
+        for key in (key for part in early for key in _suspect_keys(part)):
+            yield (
+                f"{index.location} was packed by wdsaudio 0.1 from parts of Opus files, such as {key!r}. "
+                "If the manifest was Lhotse's or SpeechBrain's and did not count samples at 48 kHz, those "
+                "clips hold the wrong stretch of their recordings. Pack the dataset again."
+            )
+            return
+
+
+def _suspect_keys(part: Index) -> Iterator[str]:
+    if not part.schema.audio or "path" not in part.sections[0].fields:
+        return
+    digests: dict[str, int] = {}  # Of the first clip of each recording.
+    for page in (page for shard in part.shards for page in read_pages(part.store, shard)):
+        for row, path in enumerate(page.fields.get("path", ())):
+            record = page.table[row * page.width]
+            if not _may_be_opus(str(path).lower(), record["rate"]):
+                continue
+            fields = {name.lower(): values[row] for name, values in page.fields.items()}
+            if "stop" in fields:
+                is_suspect = _is_miscut_by_speechbrain(fields, record["frames"] / record["rate"])
+            else:
+                # A whole file would still be Opus, unless it was converted, which is done to change its rate.
+                is_part = is_lossless(record["codec"]) and record["rate"] == _OPUS_RATE
+                is_part |= digests.setdefault(path, record["digest"]) != record["digest"]
+                is_suspect = is_part and "id" in fields and _TIME_COLUMNS.isdisjoint(fields)
+            if is_suspect:
+                yield page.keys[row]
+
+
+def _may_be_opus(path: str, stored_rate: int) -> bool:
+    return path.endswith((".opus", ".webm")) or (
+        path.endswith((".ogg", ".oga")) and stored_rate == _OPUS_RATE
+    )
+
+
+def _is_miscut_by_speechbrain(fields: Mapping[str, Any], seconds: float) -> bool:
+    start, stop, duration = (fields.get(name) for name in ("start", "stop", "duration"))
+    was_cut = bool(start or stop)
+    return was_cut and not (isinstance(duration, int | float) and abs(duration - seconds) < 0.02)
