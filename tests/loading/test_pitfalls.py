@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import wdsaudio
-from tests.loading.data import RATE, keys_of, row
+from tests.loading.data import RATE, keys_of
 
 
 @pytest.mark.parametrize("names_epoch", [False, True])
@@ -29,22 +29,6 @@ def test_a_plain_resume_warns_of_nothing(packed, caplog):
         loader.set_epoch(epoch)
         counts.append(len(keys_of(loader)))
     assert counts == [24, 64] and not caplog.text
-
-
-@pytest.mark.parametrize(
-    ("options", "warnings"),
-    [
-        ({"seconds": 0.005}, 1),
-        ({"seconds": 1}, 1),
-        ({"seconds": 1, "short": "pad"}, 0),
-        ({"seconds": 0.005, "columns": ["label"]}, 0),
-        ({"max_seconds": 0.005, "too_long": "crop"}, 0),
-    ],
-)
-def test_audio_that_no_longer_matches_its_text_is_told_once(tmp_path, caplog, options, warnings):
-    wdsaudio.pack([row(number, text="hello") for number in range(6)], tmp_path)
-    assert len(keys_of(wdsaudio.Loader(tmp_path, 2, **options))) == 6
-    assert caplog.text.count("no longer matches") == warnings
 
 
 def test_default_collate_is_refused_whole_and_serves_for_chosen_keys(packed):

@@ -23,14 +23,12 @@ def test_they_are_the_extractors(bins, engine):
     assert found["input_features_lengths"].tolist() == expected["attention_mask"].sum(1).tolist()
 
 
-def test_a_long_clip_is_cut_with_one_warning(caplog):
+def test_a_long_clip_is_cut_unless_it_has_a_transcript():
     transform = T.WhisperFeatures()
-    transform(clip(480_000))
-    assert not caplog.messages
-    for _ in range(2):
-        assert transform(clip(496_000))["input_features_lengths"] == 3000
-    (message,) = caplog.messages
-    assert "31.0 s in clip 'clip0'" in message and "max_seconds=30" in message
+    transform(clip(480_000, text="fits"))
+    assert transform(clip(496_000, caption="rain"))["input_features_lengths"] == 3000
+    with pytest.raises(SettingsError, match=r"clip 'clip0' has 31.0 s, so its 'text'"):
+        transform(clip(496_000, text="too long"))
 
 
 def test_another_rate_is_refused():

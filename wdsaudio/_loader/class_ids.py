@@ -1,6 +1,8 @@
-"""Which number each class has, so that neither an append nor a resume moves one."""
+"""Which number each class has, so that no append, resume or second loader moves one."""
 
+import gc
 import json
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from numbers import Integral
@@ -14,6 +16,8 @@ from .._base.errors import StateError
 from .._dataset.selection import Selection
 from .._plan.state import ClassIds, State
 
+_OPEN: "weakref.WeakSet[Numbering]" = weakref.WeakSet()  # Those of this process's open loaders.
+
 
 class Numbering:
     """The given names come first, then each dataset's others. Under a state, new classes come last.
@@ -26,8 +30,53 @@ class Numbering:
         self._selections = selections
         self._given = [] if labels is None else _checked(labels, selections)
         self.names, self.ids = self._merged([])
+        self._delivers_ids = False
+
+    def open(self) -> None:
+        """For a loader that delivers ids. Refuses to give a class another id than an open loader does.
+
+        Sets that were packed apart number their classes apart, so a test set that lacks one class has other
+        ids for all that follow. Classes that only overlap are taken for those of another task.
+        """
+        if not self._given and self._clash():
+            gc.collect()  # A loader that nothing refers to any longer is not open.
+            refuse(clash := self._clash(), clash)
+        self._delivers_ids = True
+        _OPEN.add(self)
+
+    def close(self) -> None:
+        _OPEN.discard(self)
+
+    def reopen(self) -> None:
+        """For a loader that is iterated, since it may have been closed before."""
+        if self._delivers_ids and self not in _OPEN:
+            self.open()
 
     def resumed(self, state: State, saved_data: Sequence[Selection]) -> tuple[list[str], ClassIds]:
+        self.names, self.ids = self._as_saved(state, saved_data)
+        return self.names, self.ids
+
+    def _clash(self) -> str:
+        ids = {name: number for number, name in enumerate(self.names)}
+        for other in list(_OPEN):
+            # The same datasets differ only after an append, and then a state brings back the earlier ids.
+            is_nested = ids.keys() <= set(other.names) or ids.keys() >= set(other.names)
+            if not is_nested or other._locations() == self._locations():
+                continue
+            for number, name in enumerate(other.names):
+                if ids.get(name, number) != number:
+                    return (
+                        f"The class {name!r} has the id {ids[name]} in {self._locations()[0]}, but {number} "
+                        f"in the open loader of {other._locations()[0]}. For one model, give both the same "
+                        "labels=, such as labels=train_loader.dataset.labels. If the two have nothing to do "
+                        "with each other, close the other first, or give this one its own list as labels=."
+                    )
+        return ""
+
+    def _locations(self) -> list[str]:
+        return [each.index.location for each in self._selections]
+
+    def _as_saved(self, state: State, saved_data: Sequence[Selection]) -> tuple[list[str], ClassIds]:
         saved = state.class_ids
         if saved is None:
             pairs = enumerate(zip(saved_data, self._selections, strict=True))
@@ -61,7 +110,7 @@ def _classes_before_append(then: Selection, now: Selection) -> int:
     """A state of version 1 does not say, but an append's new classes follow those that earlier clips use."""
     if then is now or now.schema.label_kind == "none":
         return len(now.schema.labels)
-    clips, labels = Selection(now.index).label_pairs()
+    clips, labels = Selection.of(now.index).label_pairs()
     highest = labels[clips < then.index.clips].max()
     return int(labels[labels > highest].min(initial=len(now.schema.labels)))
 

@@ -58,6 +58,17 @@ def outputs_of(step: Any) -> list[str]:
     return [leaf._output for leaf in leaves(steps) if isinstance(leaf, Transform) and leaf._output]
 
 
+def columns_needed(steps: Compose) -> Iterator[tuple[str, str]]:
+    """Each step's name and the column that it reads, up to a function of the dict, which may add any."""
+    written = set()
+    for leaf in leaves(steps._steps):
+        if not isinstance(leaf, Transform | _OnValue):
+            return
+        if leaf._column not in written:
+            yield name_of(leaf), leaf._column
+        written |= {*outputs_of(leaf)}
+
+
 def name_of(step: Any) -> str:
     step = step.function if isinstance(step, _OnValue) else step
     return getattr(step, "__qualname__", type(step).__name__)

@@ -1,6 +1,5 @@
 """Whisper's input features."""
 
-import logging
 import math
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from .._base.errors import SettingsError
+from .._dataset.transcripts import is_transcript
 from ._clips import Array, Clips, zeros
 from ._column import clip_table
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles
@@ -16,9 +16,8 @@ from ._work import Work
 
 _RATE, _N_FFT, _HOP, _FRAMES = 16_000, 400, 160, 3000
 _SAMPLES = _FRAMES * _HOP
+WHISPER_SECONDS = _SAMPLES // _RATE
 _RANGE = 8  # In powers of ten, below the clip's loudest cell.
-
-_log = logging.getLogger("wdsaudio")
 
 
 class WhisperFeatures(MelFeatures):
@@ -26,8 +25,8 @@ class WhisperFeatures(MelFeatures):
 
     It reads "audio", or under a mapping any audio field, and averages the channels. A clip's features are
     [bins, 3000], with time last: 30 s, of which what the clip lacks is silence. "input_features_lengths"
-    counts the frames inside the clip, like the extractor's attention mask. A longer clip loses its end, with
-    a warning.
+    counts the frames inside the clip, like the extractor's attention mask. A longer clip loses its end. That
+    is a `SettingsError` if the clip comes with a transcript, which would no longer match.
 
     Args:
         bins: The number of mel filters: 128 from Whisper large-v3 on, and 80 before it.
@@ -40,7 +39,6 @@ class WhisperFeatures(MelFeatures):
 
     def __init__(self, bins: int = 80, *, output: str = "input_features") -> None:
         super().__init__(bins, 1000 * _N_FFT / _RATE, 1000 * _HOP / _RATE, 0, None, output)
-        self._warned = False
 
     def _window(self, size: int) -> NDArray[Any]:
         return hann(size)
@@ -64,7 +62,7 @@ class WhisperFeatures(MelFeatures):
 
     def _run(self, work: Work) -> None:
         column, analysis = self._read(work, to_write=False), self._analysis(work)
-        self._warn_of_long_clips(work, column.lengths)
+        _refuse_to_cut_text(work, max(column.lengths))
         column.lengths = lengths = [min(length, _SAMPLES) for length in column.lengths]
         rows, shape = range(len(lengths)), (len(lengths), self._bins, _FRAMES)
         features: Array
@@ -84,15 +82,14 @@ class WhisperFeatures(MelFeatures):
             work.sample[f"{self._output}_lengths"] = counts[0]
         work.time_last.add(self._output)
 
-    def _warn_of_long_clips(self, work: Work, lengths: list[int]) -> None:
-        if max(lengths) > _SAMPLES and not self._warned:
-            self._warned = True
-            _log.warning(
-                "WhisperFeatures keeps only the first 30 s of a clip, and got %.1f s in %s, so its "
-                'transcript may no longer match. Give the Loader max_seconds=30 and too_long="drop".',
-                max(lengths) / _RATE,
-                work.subject,
-            )
+
+def _refuse_to_cut_text(work: Work, longest: int) -> None:
+    """A loader finds this out before it starts. Outside one, only the clip itself tells."""
+    if longest > _SAMPLES and (text := next(filter(is_transcript, work.sample), None)):
+        raise SettingsError(
+            f"WhisperFeatures keeps the first {WHISPER_SECONDS} s of a clip, and {work.subject} has "
+            f"{longest / _RATE:.1f} s, so its {text!r} would no longer match. Drop such clips, or the text."
+        )
 
 
 def _scaled(logs: Array) -> Array:
