@@ -27,7 +27,6 @@ MAKERS = {
     "random": lambda pool: T.Random(invert, p=0.6),
     "noise": lambda pool: T.AddNoise(pool("noises"), p=0.8, pool_clips=4, pool_seconds=2),
     "reverb": lambda pool: T.Reverb(pool("rooms"), p=0.8),
-    "whole_corpus": lambda pool: T.AddNoise(pool("noises"), pool_clips=None, pool_seconds=1),
     "one_of": lambda pool: T.OneOf(
         [T.Reverb(pool("rooms")), [T.Gain(), T.OneOf([T.Random(invert), T.AddNoise(pool("noises"))])]], p=0.9
     ),
@@ -122,6 +121,19 @@ def test_silence_and_extremes_stay_finite(transform, level):
     result = outcome(transform(clip(audio=torch.full((1, 4000), level))))
     assert result.dtype == torch.float32
     assert result.isfinite().all()
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_no_default_of_torchs_matters(name, request, engine):
+    default, changed = (MAKERS[name](request.getfixturevalue) for _ in range(2))
+    expected, sample = outcome(default(clip(seed=3))), clip(seed=3)
+    torch.set_default_dtype(torch.float16)
+    try:
+        with torch.device("meta"), torch.autocast("cpu"):
+            found = outcome(changed(sample))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert torch.equal(found, expected)
 
 
 def test_threads_and_pickling_change_no_bit(transform):

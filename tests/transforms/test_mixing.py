@@ -1,23 +1,21 @@
 import pickle
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 import wdsaudio
-from tests.transforms.samples import RATE, clip, decibels
+from tests.storage.servers import WebServer
+from tests.transforms.samples import RATE, batch, clip, clips, decibels
 from wdsaudio import transforms as T
+from wdsaudio.transforms import _pool
 from wdsaudio.transforms._pool import Pool
 
 
 def added(transform, sample):
     return (transform(sample)["audio"] - sample["audio"])[:, : sample["lengths"]]
-
-
-def pooled(pool, seed):
-    rng = np.random.default_rng(0)
-    return {wave.tobytes(): wave for wave in (pool.drawing(seed, RATE)(rng, RATE) for _ in range(100))}
 
 
 def test_the_ratio_is_measured_on_real_frames(noises):
@@ -46,11 +44,18 @@ def test_short_noise_is_repeated(pack_waves):
 
 
 @pytest.mark.parametrize("kind", [T.AddNoise, T.Reverb])
-def test_silence_on_either_side_changes_nothing(kind, pack_waves, noises):
+def test_a_silent_clip_stays_silent_and_a_silent_source_is_refused(kind, pack_waves, noises):
     assert not kind(noises)(clip(audio=torch.zeros(1, 4000)))["audio"].any()
-    silent = pack_waves([np.zeros(1), np.zeros(500)], 48000)
-    for seed in range(6):
-        assert added(kind(silent), clip(seed=seed)).abs().max() < 1e-6
+    with pytest.raises(wdsaudio.SettingsError, match="digital silence"):
+        kind(pack_waves([np.zeros(1), np.zeros(500)], 48000))(clip())
+
+
+def test_digital_silence_in_a_noise_is_drawn_again(pack_waves):
+    bark = np.concatenate([np.random.default_rng(0).normal(0, 0.1, 5000), np.zeros(50000)])
+    transform = T.AddNoise(pack_waves([bark, np.zeros(9000)], 22050), 10)
+    for seed in range(40):
+        sample = clip(seed=seed)
+        assert decibels(sample["audio"]) - decibels(added(transform, sample)) == pytest.approx(10, abs=1e-3)
 
 
 @pytest.mark.parametrize("length", [1, 30, 700, 5000])
@@ -64,31 +69,19 @@ def test_reverb_is_a_convolution_aligned_at_the_peak(pack_waves, length):
     np.testing.assert_allclose(found, wet, atol=1e-5)
 
 
-def test_the_pool_is_bounded_and_follows_the_seed(pack_waves):
-    rng = np.random.default_rng(0)
-    source = pack_waves([rng.normal(0, 0.1, length) for length in [800, 4000, 16000, 40000] * 3])
-    pool = Pool(source, 5, 1.5, None, from_start=False)
-    first = pooled(pool, 0)
-    for seed in range(1, 6):
-        waves = pooled(pool, seed)
-        assert len(waves) == 5
-        assert sum(map(len, waves.values())) <= 1.5 * RATE
-        assert waves.keys() != first.keys()
-    assert pooled(pool, 0).keys() == first.keys()
-
-
-def test_only_the_longest_clips_are_cut_and_responses_keep_their_start(pack_waves):
-    ramps = [np.linspace(0.5, 0, length, dtype=np.float32) for length in (1600, 32000, 48000)]
-    waves = pooled(Pool(pack_waves(ramps), 10, 2.1, None, from_start=True), 0)
-    assert waves.keys() == {ramp[:16000].tobytes() for ramp in ramps}
-
-
 def test_a_pickle_holds_no_audio(noises):
     for source in (noises, wdsaudio.Dataset(noises)):
         transform = T.AddNoise(source)
         for seed in range(20):
             transform(clip(seed=seed))
         assert len(pickle.dumps(transform)) < 10_000
+
+
+def test_a_remote_source_gives_the_same_bits(noises, tmp_path):
+    with WebServer(tmp_path / "root") as server:
+        shutil.copytree(noises, server.folder / "noises")
+        found = T.AddNoise(f"{server.endpoint}/noises", pool_clips=1)(batch(clips([900] * 8)))["audio"]
+    assert torch.equal(found, T.AddNoise(noises)(batch(clips([900] * 8)))["audio"])
 
 
 def test_the_source_is_opened_on_first_use(tmp_path):
@@ -113,35 +106,39 @@ def test_a_damaged_source_is_not_skippable(pack_waves, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [T.AddNoise, T.Reverb])
-def test_without_a_pool_every_clip_is_drawn_within_the_memory(kind, pack_waves):
-    source = pack_waves(list(np.random.default_rng(0).normal(0, 0.1, (40, 1600))))
-    small, large = kind(source, pool_clips=None, pool_seconds=0.5), kind(source, pool_clips=None)
-    results = set()
-    for seed in range(300):
-        sample = clip(1600) | {"rng": np.random.default_rng(seed), "epoch_seed": seed // 100}
-        result = small(sample)["audio"]
-        assert sum(map(len, small._pool._waves.values())) <= 0.5 * RATE
-        assert torch.equal(result, large(sample | {"rng": np.random.default_rng(seed)})["audio"])
-        change = result - sample["audio"]
-        results.add(change.sign().numpy().tobytes()[:400])
-    assert len(results) == 40
+def test_one_epoch_draws_every_clip_and_the_limits_change_no_bit(kind, pack_waves):
+    source = pack_waves(list(np.random.default_rng(0).normal(0, 0.1, (300, 64))))
+    kind = partial(kind, snr_db=0) if kind is T.AddNoise else kind
+    few, brief, usual = kind(source, pool_clips=3), kind(source, pool_seconds=0.1), kind(source)
+
+    def changed(transform, count):
+        rngs = list(map(np.random.default_rng, range(count)))
+        audio = clip(64)["audio"].repeat(count, 1, 1)
+        return transform({"audio": audio, "rng": rngs, "sample_rate": RATE, "epoch_seed": 0})["audio"]
+
+    results = changed(usual, 3000)
+    assert len(results.unique(dim=0)) == 300
+    assert torch.equal(changed(few, 50), results[:50]) and torch.equal(changed(brief, 50), results[:50])
+    assert len(few._pool._waves) == 3
+    assert 0 < sum(wave.size for wave in brief._pool._waves.values()) <= 0.1 * RATE
 
 
-def test_without_a_pool_only_a_stretch_of_a_long_noise_is_read(pack_waves):
-    ramp = np.linspace(0, 1, 60 * RATE, dtype=np.float32)
-    pool, rng = Pool(pack_waves([ramp]), None, 1, None, from_start=False), np.random.default_rng(0)
-    stretches = [pool.drawing(0, RATE)(rng, 8000) for _ in range(60)]
-    starts = [int(np.searchsorted(ramp, stretch[0])) for stretch in stretches]
-    for start, stretch in zip(starts, stretches, strict=True):
-        assert 8000 <= len(stretch) < 8200 and np.array_equal(stretch, ramp[start : start + len(stretch)])
-    assert min(starts) < 5 * RATE and max(starts) > 55 * RATE
+@pytest.mark.parametrize(("frames", "most"), [(8000, 10 * RATE), (12 * RATE, 40 * RATE)])
+def test_all_of_a_long_noise_is_drawn_but_only_a_piece_is_read(pack_waves, frames, most):
+    ramp = np.linspace(0.1, 1, 60 * RATE, dtype=np.float32)
+    drawn = Pool(pack_waves([ramp]), None, 1, None).draw([np.random.default_rng(0)] * 60, RATE, [frames] * 60)
+    starts = [int(np.searchsorted(ramp, wave[start])) for wave, start in drawn]
+    for place, (wave, start) in zip(starts, drawn, strict=True):
+        assert wave.size <= most and np.array_equal(
+            wave[start : start + frames], ramp[place : place + frames]
+        )
+    assert min(starts) < 5 * RATE and max(starts) + frames > 55 * RATE
 
 
-def test_a_pool_is_read_once_while_it_fits(noises, monkeypatch):
-    reads, read = [], wdsaudio.Dataset.read
-    monkeypatch.setattr(wdsaudio.Dataset, "read", lambda *given: reads.append(given[1:]) or read(*given))
-    whole, cut = Pool(noises, 256, 1800, None, from_start=False), Pool(noises, 256, 2, None, from_start=False)
-    assert [len(pooled(whole, seed)) for seed in range(3)] == [6] * 3 and len(reads) == 6
-    pooled(cut, 0)
-    reads.clear()
-    assert len(pooled(cut, 0)) == 6 and not reads
+def test_a_source_that_fits_is_read_once(noises, monkeypatch):
+    reads, read = [], _pool._read
+    monkeypatch.setattr(_pool, "_read", lambda *given: reads.append(given[1]) or read(*given))
+    transform = T.AddNoise(noises)
+    for seed in range(60):
+        transform(clip(seed=seed, epoch_seed=seed))
+    assert len(reads) == 6

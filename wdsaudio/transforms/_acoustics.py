@@ -10,21 +10,11 @@ from .._kernel import convolution_plan
 from . import _arguments as check
 from ._clips import FFT_NORM, Array, Clips
 from ._column import Column, Rewrite
-from ._pool import Draw, Pool, Wave
+from ._pool import Pool, Wave
 from ._work import Work
 
 if TYPE_CHECKING:
     from .._dataset.dataset import Dataset
-
-
-class _Pooled(Rewrite):
-    _audio_only = True
-    _pool: Pool
-
-    def _drawing(self, work: Work) -> Draw:
-        return self._pool.drawing(
-            work.require("epoch_seed", self._name), work.require("sample_rate", self._name)
-        )
 
 
 class _Noise(NamedTuple):
@@ -33,10 +23,11 @@ class _Noise(NamedTuple):
     ratio: float  # Of its power to the clip's.
 
 
-class AddNoise(_Pooled):
+class AddNoise(Rewrite):
     """Adds a random stretch of a random noise. A noise that is shorter than the clip is repeated.
 
-    It works on "audio", or under a mapping on any audio field. A silent clip or noise changes nothing.
+    It works on "audio", or under a mapping on any audio field. A silent clip stays silent, and a stretch of
+    digital silence in the noise is drawn again.
 
     Args:
         source: A packed dataset of noises: a path, a URL or a `Dataset`. Their first channel is resampled to
@@ -44,12 +35,13 @@ class AddNoise(_Pooled):
         snr_db: The signal-to-noise ratio in decibels: one number, or a pair (lowest, highest) to draw from
             uniformly.
         p: The probability that a clip is changed.
-        pool_clips: Each epoch draws from a pool of at most this many clips of `source`, chosen by the
-            loader's seed and the epoch. None draws from all of `source`.
-        pool_seconds: The most audio that is kept in memory. The longest noises of a pool are cut to
-            fit, at a random place.
+        pool_clips: The most clips of `source` that are kept in memory; by default as many as fit.
+        pool_seconds: The most audio that is kept in memory. Neither limit changes a result: all of `source`
+            is drawn from, and what is not kept is read again.
         storage_options: For a URL, as in `Dataset`.
     """
+
+    _audio_only = True
 
     def __init__(
         self,
@@ -57,23 +49,20 @@ class AddNoise(_Pooled):
         snr_db: check.Span = (5.0, 20.0),
         *,
         p: float = 1.0,
-        pool_clips: int | None = 256,
+        pool_clips: int | None = None,
         pool_seconds: float = 1800.0,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._snr_db = check.decibels("snr_db", snr_db)
         self._p = check.probability(p)
-        self._pool = Pool(source, pool_clips, pool_seconds, storage_options, from_start=False)
+        self._pool = Pool(source, pool_clips, pool_seconds, storage_options)
 
     def _draws(self, work: Work, column: Column, rows: list[int]) -> list[_Noise]:
-        generators, draw, noises = work.generators(self._name), self._drawing(work), []
-        for row in rows:
-            rng, length = generators[row], column.lengths[row]
-            wave = draw(rng, length)
-            size = len(wave)
-            start = -int(rng.integers(size)) % size if size < length else int(rng.integers(size - length + 1))
-            noises.append(_Noise(wave, start, 10 ** (-rng.uniform(*self._snr_db) / 10)))
-        return noises
+        generators, rate = work.generators(self._name), work.require("sample_rate", self._name)
+        rngs = [generators[row] for row in rows]
+        drawn = self._pool.draw(rngs, rate, [column.lengths[row] for row in rows])
+        ratios = [10 ** (-rng.uniform(*self._snr_db) / 10) for rng in rngs]
+        return [_Noise(*noise, ratio) for noise, ratio in zip(drawn, ratios, strict=True)]
 
     def _in_kernel(self, column: Column, rows: list[int], draws: list[_Noise]) -> None:
         waves, starts, ratios = zip(*draws, strict=True)
@@ -88,37 +77,38 @@ class AddNoise(_Pooled):
         return clips.values + clips.at_power(clips.send(noises), power)
 
 
-class Reverb(_Pooled):
+class Reverb(Rewrite):
     """Convolves with a random impulse response, aligned at its peak. Length, timing and power are kept.
 
-    It works on "audio", or under a mapping on any audio field. A silent response changes nothing.
+    It works on "audio", or under a mapping on any audio field. A silent response is drawn again.
 
     Args:
         source: A packed dataset of impulse responses: a path, a URL or a `Dataset`. Their first channel is
             resampled to the clip's rate, and used for all of its channels.
         p: The probability that a clip is changed.
-        pool_clips: Each epoch draws from a pool of at most this many clips of `source`, chosen by the
-            loader's seed and the epoch. None draws from all of `source`.
-        pool_seconds: The most audio that is kept in memory. The longest responses of a pool lose
-            their ends to fit.
+        pool_clips: The most clips of `source` that are kept in memory; by default as many as fit.
+        pool_seconds: The most audio that is kept in memory. Neither limit changes a result: all of `source`
+            is drawn from, and what is not kept is read again.
         storage_options: For a URL, as in `Dataset`.
     """
+
+    _audio_only = True
 
     def __init__(
         self,
         source: "str | os.PathLike[str] | Dataset",
         *,
         p: float = 1.0,
-        pool_clips: int | None = 256,
+        pool_clips: int | None = None,
         pool_seconds: float = 1800.0,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._p = check.probability(p)
-        self._pool = Pool(source, pool_clips, pool_seconds, storage_options, from_start=True)
+        self._pool = Pool(source, pool_clips, pool_seconds, storage_options)
 
     def _draws(self, work: Work, column: Column, rows: list[int]) -> list[Wave]:
-        generators, draw = work.generators(self._name), self._drawing(work)
-        return [draw(generators[row], column.lengths[row]) for row in rows]
+        generators, rate = work.generators(self._name), work.require("sample_rate", self._name)
+        return [wave for wave, _ in self._pool.draw([generators[row] for row in rows], rate)]
 
     def _in_kernel(self, column: Column, rows: list[int], draws: list[Wave]) -> None:
         plans = [
@@ -145,9 +135,6 @@ class Reverb(_Pooled):
 def _split_at_peak(response: Wave, frames: int) -> tuple[Wave, Wave]:
     """What comes before the peak and what comes from it on, as far as either can reach within `frames`."""
     peak = int(np.abs(response).argmax())
-    if not response[peak]:
-        # A silent response would erase the clip.
-        return response[:0], np.ones(1, np.float32)
     return response[max(0, peak - frames) : peak], response[peak : peak + frames]
 
 

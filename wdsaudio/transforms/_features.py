@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from .._base.arguments import one_of, whole
@@ -64,7 +63,7 @@ class LogMel(MelFeatures):
     def _window(self, size: int) -> NDArray[Any]:
         return hann(size)
 
-    def _filters(self, rate: int, n_fft: int, high_hz: float) -> torch.Tensor:
+    def _filters(self, rate: int, n_fft: int, high_hz: float) -> NDArray[Any]:
         return triangles(self._bins, rate, n_fft, self._low_hz, high_hz, self._mel_scale)
 
     def _count(self, length: int, analysis: Analysis) -> int:
@@ -115,12 +114,8 @@ class Fbank(MelFeatures):
     def _window(self, size: int) -> NDArray[Any]:
         return _KALDI_WINDOWS[self._shape](size)
 
-    def _filters(self, rate: int, n_fft: int, high_hz: float) -> torch.Tensor:
-        from torchaudio.compliance.kaldi import get_mel_banks
-
-        # A warp factor of 1 turns vocal tract normalisation off, and with it the two cut-offs before it.
-        filters: torch.Tensor = get_mel_banks(self._bins, n_fft, rate, self._low_hz, high_hz, 0, 0, 1.0)[0]
-        return filters
+    def _filters(self, rate: int, n_fft: int, high_hz: float) -> NDArray[Any]:
+        return triangles(self._bins, rate, n_fft, self._low_hz, high_hz, "kaldi")
 
     def _count(self, length: int, analysis: Analysis) -> int:
         return max(0, 1 + (length - len(analysis.window)) // analysis.hop)

@@ -1,14 +1,13 @@
 """What all log-mel features share: frames, a window, an FFT and a bank of filters.
 
-torchaudio gives the filters. Its own front ends do not serve here: they know nothing of each clip's length
-in a padded batch, their rounding depends on the thread count, and Kaldi's dither draws from the global
-generator.
+torchaudio's own front ends do not serve here. They know nothing of each clip's length in a padded batch,
+their rounding depends on the thread count, their filters follow torch's default type and device, and Kaldi's
+dither draws from the global generator.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from .. import _kernel
@@ -18,6 +17,8 @@ from . import _arguments as check
 from ._clips import FFT_NORM, Array, Clips, as_tensor, zeros
 from ._column import ArrayTransform, Column, clip_table
 from ._work import Work, send_lengths
+
+_SLANEY_GROWTH = 15 / 27 * np.log(6.4)  # 15 of its mels reach 1 kHz, and each 27 more multiply by 6.4.
 
 
 class Analysis(NamedTuple):
@@ -53,7 +54,7 @@ class MelFeatures(ArrayTransform):
     def _window(self, size: int) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _filters(self, rate: int, n_fft: int, high_hz: float) -> torch.Tensor:
+    def _filters(self, rate: int, n_fft: int, high_hz: float) -> NDArray[Any]:
         """[bins, FFT bins]"""
         raise NotImplementedError
 
@@ -129,7 +130,7 @@ class MelFeatures(ArrayTransform):
                 f"At {rate} Hz, {self._name} has a hop of {hop} and a window of {size} samples. The hop must "
                 f"be at least 1 and the window from 2 to n_fft ({n_fft}). Change hop_ms, window_ms or n_fft."
             )
-        filters = self._filters(rate, n_fft, high_hz).numpy()
+        filters = self._filters(rate, n_fft, high_hz)
         used = filters > 0
         width = max(1, used.sum(1).max())
         bands = np.minimum(used.argmax(1), filters.shape[1] - width)[:, None] + np.arange(width)
@@ -166,9 +167,29 @@ def hann(size: int) -> NDArray[Any]:
     return np.hanning(size + 1)[:-1]
 
 
-def triangles(bins: int, rate: int, n_fft: int, low_hz: float, high_hz: float, scale: str) -> torch.Tensor:
-    from torchaudio.functional import melscale_fbanks
+def triangles(bins: int, rate: int, n_fft: int, low_hz: float, high_hz: float, scale: str) -> NDArray[Any]:
+    """Filters [bins, FFT bins] with evenly spaced corners on the scale "htk", "slaney" or "kaldi"."""
+    # torchaudio puts the last bin at half the rate, rounded down, even for an odd n_fft.
+    hertz = np.linspace(0, rate / 2 if scale == "kaldi" else rate // 2, n_fft // 2 + 1)
+    corners = np.linspace(*_to_mels(np.array([low_hz, high_hz]), scale), bins + 2)
+    if scale == "kaldi":  # Its sides are straight on the mel scale, and the others' in hertz.
+        places = _to_mels(hertz, scale)
+    else:
+        places, corners = hertz, _to_hertz(corners, scale)
+    low, centre, high = corners[:-2, None], corners[1:-1, None], corners[2:, None]
+    filters = np.minimum((places - low) / (centre - low), (high - places) / (high - centre)).clip(min=0)
+    scaled: NDArray[Any] = filters * 2 / (high - low) if scale == "slaney" else filters
+    return scaled
 
-    norm = "slaney" if scale == "slaney" else None
-    filters: torch.Tensor = melscale_fbanks(n_fft // 2 + 1, low_hz, high_hz, bins, rate, norm, scale)
-    return filters.T
+
+def _to_mels(hertz: NDArray[Any], scale: str) -> Any:
+    """Up to a factor, which changes no filter. Slaney's is linear below 1 kHz, and logarithmic above."""
+    if scale != "slaney":
+        return np.log1p(hertz / 700)
+    return np.minimum(hertz / 1000, 1) + np.log(np.maximum(hertz / 1000, 1)) / _SLANEY_GROWTH
+
+
+def _to_hertz(mels: NDArray[Any], scale: str) -> Any:
+    if scale != "slaney":
+        return 700 * np.expm1(mels)
+    return 1000 * np.where(mels < 1, mels, np.exp((mels - 1) * _SLANEY_GROWTH))

@@ -1,11 +1,10 @@
-"""Noises or impulse responses from another dataset, within a bounded memory."""
+"""Noises or impulse responses from another dataset, of which a bounded part is kept in memory."""
 
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
@@ -14,142 +13,156 @@ from numpy.typing import NDArray
 from .._base.arguments import whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.dataset import Dataset
+from .._storage import Access
 from . import _arguments as check
 
-if TYPE_CHECKING:
-    from .._dataset.dataset import Dataset
-
 Wave = NDArray[np.float32]
-# Gives a wave, which must not be written to, for a clip of so many frames.
-Draw = Callable[[np.random.Generator, int], Wave]
 
-# Without a pool, a longer noise than this is not read whole for the sake of one stretch.
-_WHOLE_SECONDS = 10.0
-_MARGIN_SECONDS = 0.01  # Rounding must not leave a stretch shorter than its clip.
+_PIECE_SECONDS = 5  # A noise is read and kept in pieces of one to two times this.
+_MARGIN_SECONDS = 0.01  # Rounding must not leave a piece shorter than its clip.
 _BYTES_A_WAVE = 400  # What keeping a wave takes beside its samples.
+_REMOTE_READS_AT_ONCE = 32
+_SILENT_PEAK = 1e-6  # Far below 16 bits: digital silence, and what a codec or a resampler makes of it.
+_MOST_DRAWS = 200  # Where nine draws in ten are silent, so many in a row come once in a billion clips.
 
 
-class _Part(NamedTuple):
+class Drawn(NamedTuple):
+    """A wave, which must not be written to, and the frame of it that meets the clip's first."""
+
+    wave: Wave
+    start: int
+
+
+class _Piece(NamedTuple):
+    """The `number`th of `count` equal parts of a clip of the dataset, at a rate."""
+
     position: int
+    number: int
+    count: int
     rate: int
-    start: float = 0.0  # In seconds.
-    seconds: float | None = None  # None: the whole clip.
 
 
 class Pool:
-    """What it gives depends on the seed, the rate and the generator alone. What it holds is only a cache."""
+    """Draws from all clips of a dataset. A draw depends on its generator alone, never on what is kept.
+
+    Every clip is drawn equally often, so any that are kept save equally many reads. Hence the pool keeps the
+    first that fit and never replaces one.
+    """
 
     def __init__(
         self,
-        source: "str | os.PathLike[str] | Dataset",
+        source: str | os.PathLike[str] | Dataset,
         clips: int | None,
         seconds: float,
         storage_options: Mapping[str, Any] | None,
-        from_start: bool,
     ) -> None:
-        self._clips = None if clips is None else whole("pool_clips", clips, 1)
-        self._seconds = check.number("pool_seconds", seconds, 0.01)
-        self._from_start = from_start
-        self._given = (source, clips, seconds, storage_options, from_start)
-        self._dataset: Dataset | None = None
-        if isinstance(source, str | os.PathLike):
-            self._open = partial(Dataset, source, storage_options=storage_options)
-        elif not isinstance(source, Dataset):
+        if not isinstance(source, str | os.PathLike | Dataset):
             raise SettingsError(
                 f"source must be a packed dataset's path or URL, or a Dataset, not a {type(source).__name__}."
             )
-        elif storage_options:
+        if isinstance(source, Dataset) and storage_options:
             raise SettingsError("The source is already a Dataset. Pass storage_options to that Dataset.")
-        else:
-            self._dataset = source
+        self._access = Access(source, storage_options)
+        self._most_waves = None if clips is None else whole("pool_clips", clips, 1)
+        self._most_seconds = check.number("pool_seconds", seconds, 0.01)
+        self._empty()
+
+    def _empty(self) -> None:
         self._lock = threading.Lock()
-        self._epoch: tuple[tuple[int, int], Draw] | None = None
-        self._waves: OrderedDict[_Part, Wave] = OrderedDict()
-        self._held_bytes = 0
+        self._dataset: Dataset | None = None
+        self._waves: dict[_Piece, Wave] = {}
+        self._held_seconds = 0.0
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pool, self._given
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._access, self._most_waves, self._most_seconds
 
-    def drawing(self, seed: int, rate: int) -> Draw:
-        """How the epoch with this seed draws a clip: its first channel, at `rate`."""
-        with self._lock:
-            if self._epoch is None or self._epoch[0] != (seed, rate):
-                try:
-                    self._epoch = (seed, rate), self._begin_epoch(seed, rate)
-                except DataError as error:
-                    raise _damaged(error) from error
-            return self._epoch[1]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._access, self._most_waves, self._most_seconds = state
+        self._empty()
 
-    def _begin_epoch(self, seed: int, rate: int) -> Draw:
-        if self._dataset is None:
-            self._dataset = self._open()
-        if not len(self._dataset):
-            raise SettingsError("The dataset of noises or impulse responses is empty. Loosen its filter.")
-        if self._clips is None:
-            return partial(self._draw_from_all, self._dataset.durations, rate)
-        rng = np.random.default_rng(seed)
-        count = min(self._clips, len(self._dataset))
-        positions = rng.choice(len(self._dataset), count, replace=False)
-        durations = np.asarray(self._dataset.durations[positions], np.float64)
-        longest = _longest_within(durations, self._seconds)
-        starts = (0 if self._from_start else rng.random(count)) * (durations - longest)
-        parts = [
-            _Part(position, rate, start, longest) if duration > longest else _Part(position, rate)
-            for position, start, duration in zip(positions.tolist(), starts.tolist(), durations, strict=True)
-        ]
-        return partial(self._draw_from_pool, parts)
-
-    def _draw_from_pool(self, parts: list[_Part], rng: np.random.Generator, frames: int) -> Wave:
-        return self._kept(parts[rng.integers(len(parts))])
-
-    def _draw_from_all(
-        self, durations: NDArray[Any], rate: int, rng: np.random.Generator, frames: int
-    ) -> Wave:
-        position = int(rng.integers(len(durations)))
-        duration, needed = float(durations[position]), frames / rate + _MARGIN_SECONDS
-        if self._from_start or duration <= max(needed, _WHOLE_SECONDS):
-            return self._kept(_Part(position, rate))
-        return self._read(_Part(position, rate, rng.random() * (duration - needed), needed))
-
-    def _kept(self, part: _Part) -> Wave:
-        """A part is read when first drawn, so that an epoch starts without a pause. The oldest make room."""
-        if (wave := self._waves.get(part)) is not None:
-            return wave
-        # Two threads may both read it, and get the same. Under the lock, every read would wait in line.
-        wave = self._read(part)
-        most_bytes = 4 * self._seconds * part.rate + 2 * _BYTES_A_WAVE * (self._clips or 0)
-        with self._lock:
-            if self._waves.setdefault(part, wave) is wave:
-                self._held_bytes += wave.nbytes + _BYTES_A_WAVE
-            while self._held_bytes > most_bytes:
-                self._held_bytes -= self._waves.popitem(last=False)[1].nbytes + _BYTES_A_WAVE
-        return wave
-
-    def _read(self, part: _Part) -> Wave:
-        assert self._dataset is not None
+    def draw(
+        self, generators: Sequence[np.random.Generator], rate: int, lengths: Sequence[int] | None = None
+    ) -> list[Drawn]:
+        """For each generator an audible stretch of so many frames, or without `lengths` a whole clip."""
         try:
-            if part.seconds is None:
-                clip = self._dataset.read(part.position)
-            else:
-                rate = self._dataset.read(part.position, 0, 1)["sample_rate"]
-                start = int(part.start * rate)
-                clip = self._dataset.read(part.position, start, start + max(1, int(part.seconds * rate)))
+            dataset = self._opened()
+            found: dict[int, Drawn] = {}
+            for _ in range(_MOST_DRAWS):
+                rows = [row for row in range(len(generators)) if row not in found]
+                needs = [(generators[row], lengths[row] if lengths else None) for row in rows]
+                pieces = [_piece(dataset.durations, rng, frames, rate) for rng, frames in needs]
+                for row, need, wave in zip(rows, needs, self._waves_of(dataset, pieces), strict=True):
+                    if drawn := _audible_stretch(wave, *need):
+                        found[row] = drawn
+                if len(found) == len(generators):
+                    return [found[row] for row in range(len(generators))]
         except DataError as error:
-            raise _damaged(error) from error
-        wave: Wave = clip["audio"][0].copy()
-        if clip["sample_rate"] != part.rate:
-            wave = soxr.resample(wave, clip["sample_rate"], part.rate)
-        return wave if len(wave) else np.zeros(1, np.float32)
+            # As a DataError, on_error="skip" would drop a sound training clip for the pool's fault.
+            raise SettingsError(f"The dataset of noises or impulse responses is damaged: {error}") from error
+        raise SettingsError(
+            f"{_MOST_DRAWS} draws in a row from {dataset!r} were digital silence. Give a dataset of noises "
+            "or impulse responses that can be heard."
+        )
+
+    def _opened(self) -> Dataset:
+        """Not before the first draw, since a program may make its transforms before it packs their data."""
+        with self._lock:
+            if self._dataset is None:
+                self._dataset = Dataset(self._access.location, self._access.options)
+            if not len(self._dataset.durations):
+                raise SettingsError("The dataset of noises or impulse responses is empty. Loosen its filter.")
+            return self._dataset
+
+    def _waves_of(self, dataset: Dataset, pieces: list[_Piece]) -> list[Wave]:
+        # Two threads may both read a piece, and get the same. Under the lock, every read would wait in line.
+        missing = list({piece for piece in pieces if piece not in self._waves})
+        if len(missing) > 1 and any(each.index.remote for each in dataset._selections):
+            with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as threads:
+                waves = list(threads.map(_read, [dataset] * len(missing), missing))
+        else:
+            waves = [_read(dataset, piece) for piece in missing]
+        read = dict(zip(missing, waves, strict=True))
+        for piece, wave in read.items():
+            self._keep(piece, wave)
+        return [read[piece] if piece in read else self._waves[piece] for piece in pieces]
+
+    def _keep(self, piece: _Piece, wave: Wave) -> None:
+        seconds = (wave.nbytes + _BYTES_A_WAVE) / wave.itemsize / piece.rate
+        with self._lock:
+            is_full = (
+                len(self._waves) == self._most_waves or self._held_seconds + seconds > self._most_seconds
+            )
+            if not is_full and self._waves.setdefault(piece, wave) is wave:
+                self._held_seconds += seconds
 
 
-def _damaged(error: DataError) -> SettingsError:
-    """As a DataError, on_error="skip" would drop a sound training clip for the pool's fault."""
-    return SettingsError(f"The dataset of noises or impulse responses is damaged: {error}")
+def _piece(durations: NDArray[Any], rng: np.random.Generator, frames: int | None, rate: int) -> _Piece:
+    position = int(rng.integers(len(durations)))
+    if frames is None:
+        return _Piece(position, 0, 1, rate)
+    # Longer clips need longer pieces. Doubling leaves few sizes, so that clips of any length share them.
+    seconds = _PIECE_SECONDS << int((frames / rate + _MARGIN_SECONDS) / _PIECE_SECONDS).bit_length()
+    count = int(durations[position] / seconds)
+    return (
+        _Piece(position, int(rng.integers(count)), count, rate) if count > 1 else _Piece(position, 0, 1, rate)
+    )
 
 
-def _longest_within(durations: NDArray[np.float64], seconds: float) -> float:
-    """The length to cut the longest clips to, so that all together last at most `seconds`."""
-    ascending = np.sort(durations)
-    shorter = np.cumsum(ascending) - ascending
-    # Keeping the k shortest whole and sharing the rest equally fits for every k. Take the most generous.
-    return float(np.max((seconds - shorter) / np.arange(len(ascending), 0, -1)))
+def _read(dataset: Dataset, piece: _Piece) -> Wave:
+    start, stop = 0, None
+    if piece.count > 1:
+        frames = round(dataset.durations[piece.position] * dataset.read(piece.position, 0, 0)["sample_rate"])
+        start, stop = (frames * number // piece.count for number in (piece.number, piece.number + 1))
+    clip = dataset.read(piece.position, start, stop)
+    wave: Wave = clip["audio"][0].copy()
+    return wave if clip["sample_rate"] == piece.rate else soxr.resample(wave, clip["sample_rate"], piece.rate)
+
+
+def _audible_stretch(wave: Wave, rng: np.random.Generator, frames: int | None) -> Drawn | None:
+    size, start = len(wave), 0
+    if frames and size:
+        start = -int(rng.integers(size)) % size if size < frames else int(rng.integers(size - frames + 1))
+    heard = wave[start : start + frames] if frames and size >= frames else wave
+    # The first test spares nearly every draw the second.
+    is_audible = size and (abs(heard[len(heard) // 2]) > _SILENT_PEAK or abs(heard).max() > _SILENT_PEAK)
+    return Drawn(wave, start) if is_audible else None

@@ -9,6 +9,7 @@ import torch
 from .._base.errors import SettingsError
 from . import _arguments as check
 from ._base import Transform
+from ._clips import as_tensor
 from ._work import Work
 
 
@@ -39,9 +40,9 @@ class Random(Transform):
         rngs = work.generators(self._name)
         chosen = self._chosen(work, len(rngs))
         if audio or (batch and isinstance(value, torch.Tensor)):
-            rows: Any = torch.as_tensor(value if batch else value[None]).clone()
+            rows: Any = as_tensor(value if batch else value[None]).clone()
             for row, real in zip(chosen, self._real(work, rows, chosen), strict=True):
-                result = torch.as_tensor(self._call(work, real.clone(), rngs[row]))
+                result = torch.as_tensor(self._call(work, real.clone(), rngs[row]), device=real.device)
                 if result.shape != real.shape:
                     raise SettingsError(
                         f"The function of Random turned {self._column!r} of {work.subject} from shape "

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._base.arguments import whole
@@ -69,13 +70,18 @@ class Tokenize(_TextTransform):
         tokens = _unwrapped(result)
         if isinstance(tokens, list):
             if all(hasattr(token, "__index__") for token in tokens):
-                return torch.tensor(tokens, dtype=torch.int64)
+                return _ids(tokens)
             if all(isinstance(token, str) for token in tokens):
                 return tokens
         raise SettingsError(
             f"The tokenizer returned {result!r:.80} for {subject}. It must return a sequence of ids "
             "or of strings, a mapping with 'input_ids', or an object with `ids`."
         )
+
+
+def _ids(tokens: list[Any]) -> torch.Tensor:
+    """On the CPU, whatever torch's default device is."""
+    return torch.from_numpy(np.array(tokens, np.int64))
 
 
 def _unwrapped(result: Any) -> Any:
@@ -130,4 +136,4 @@ class Vocabulary(_TextTransform):
                     f"{self._column!r} of {subject} holds {token!r}, which is not in the vocabulary. "
                     "Add it, or pass unknown= with the token to use in its place."
                 )
-        return torch.tensor(ids, dtype=torch.int64) if several else ids[0]
+        return _ids(ids) if several else ids[0]

@@ -43,7 +43,7 @@ class WhisperFeatures(MelFeatures):
     def _window(self, size: int) -> NDArray[Any]:
         return hann(size)
 
-    def _filters(self, rate: int, n_fft: int, high_hz: float) -> torch.Tensor:
+    def _filters(self, rate: int, n_fft: int, high_hz: float) -> NDArray[Any]:
         if rate != _RATE:
             raise SettingsError(
                 f"Whisper takes audio at {_RATE} Hz, and this is at {rate} Hz. "

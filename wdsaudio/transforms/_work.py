@@ -49,7 +49,7 @@ class Work:
     def hand_over(self) -> Sample:
         """The sample, for code that is not built in."""
         if isinstance(self.sample.get("rng"), Generators):
-            self.sample["rng"] = self.sample["rng"].for_users()
+            self.sample["rng"] = list(self.sample["rng"])
         return self.sample
 
     def take_back(self, sample: Mapping[str, Any]) -> None:
