@@ -1,7 +1,9 @@
 """Which rank this is, and whether the way that it was started can be meant."""
 
+import itertools
 import logging
 import os
+import pickle
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,8 +13,10 @@ from torch.utils.data import get_worker_info
 from .._base.arguments import refuse, whole
 from .._base.errors import SettingsError
 from .agreement import require_agreement
+from .replicas import data_parallel_rank
 
 T = TypeVar("T")
+_EXCHANGED_BYTES = 32 << 20
 _log = logging.getLogger("wdsaudio")
 # The variables in which launchers that set no RANK give the number of tasks and this task's place.
 _LAUNCHERS = [
@@ -43,6 +47,8 @@ class Ranks:
         """Asked at each use, because some frameworks start the process group after the loader is made."""
         if self.world_size is not None:
             return self.rank or 0, self.world_size
+        if self.group is None and distributed() and (replica := data_parallel_rank()):
+            return replica
         if self.group is not None or distributed():
             rank, size = dist.get_rank(self.group), dist.get_world_size(self.group)
             refuse(rank < 0, "This process is not a member of the group that was passed as group=.")
@@ -108,10 +114,19 @@ def distributed() -> bool:
 
 
 def from_each_process(value: T, group: Any) -> list[T]:
-    values = [value] * (dist.get_world_size(group) if distributed() else 1)
-    if len(values) > 1:
-        dist.all_gather_object(values, value, group)
-    return values
+    """NCCL exchanges through the GPU's memory, so the values go in pieces of a bounded size."""
+    size = dist.get_world_size(group) if distributed() else 1
+    if size == 1:
+        return [value]
+    own, piece = pickle.dumps(value), _EXCHANGED_BYTES // size
+    received, pieces = [bytearray() for _ in range(size)], [b""] * size
+    for start in itertools.count(0, piece):
+        dist.all_gather_object(pieces, own[start : start + piece], group)
+        for data, more in zip(received, pieces, strict=True):
+            data += more
+        if max(map(len, pieces)) < piece:
+            break
+    return list(map(pickle.loads, received))
 
 
 def _checked(rank: Any, size: Any) -> tuple[int, int]:
