@@ -15,6 +15,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+# An optimizer would import this later, and it would then keep the process group alive in default arguments.
+# gloo's threads would outlive destroy_process_group, and abort the process if they free a tensor as it ends.
+import torch.distributed.nn
 import torchaudio
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel

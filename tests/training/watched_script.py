@@ -43,6 +43,9 @@ def main():
     wdsaudio.Loader.__iter__, torch.save = watched_batches, risky_save
     with ledger:
         runpy.run_path(str(REPOSITORY / "scripts" / "train_ddp.py"), run_name="__main__")
+    # A thread of gloo's that frees a tensor while Python ends would abort the process.
+    threads = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+    assert not [name for name in threads if "gloo" in name], threads
 
 
 if __name__ == "__main__":
