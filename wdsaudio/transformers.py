@@ -13,9 +13,9 @@ from transformers.trainer_utils import EvalLoopOutput, EvalPrediction, denumpify
 
 from ._base.arguments import refuse
 from ._base.errors import SettingsError
-from ._loader.evaluation import Evaluated, one_pass
+from ._frameworks.evaluation import Evaluated, one_pass
+from ._frameworks.trainer_position import _LoaderPosition, teach_numbered_cpus
 from ._loader.loader import Loader
-from ._loader.trainer_resuming import _LoaderPosition, teach_numbered_cpus
 
 __all__ = ["Trainer"]
 
@@ -97,7 +97,10 @@ class Trainer(transformers.Trainer):
         found = _joined(steps) if self.args.eval_do_concat_batches else _listed(steps)
         metrics = self._metrics(found)
         if found["losses"] is not None:
-            metrics["loss"] = np.hstack(found["losses"]).mean(dtype=np.float64).item()
+            losses = np.hstack(found["losses"])
+            if self.args.logging_nan_inf_filter and np.isfinite(losses).any():  # As in Trainer's own loop.
+                losses = losses[np.isfinite(losses)]
+            metrics["loss"] = losses.mean(dtype=np.float64).item()
         prefix = f"{metric_key_prefix}_"
         metrics = {prefix + name.removeprefix(prefix): value for name, value in metrics.items()}
         clips = sum(len(step["positions"]) for step in steps)

@@ -2,11 +2,13 @@
 
 import sys
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import torch
+import torch.distributed as dist
 import transformers
-from accelerate import Accelerator
+from accelerate import Accelerator, ParallelismConfig
 
 import wdsaudio
 from wdsaudio.transformers import Trainer
@@ -77,6 +79,35 @@ def check_classifying(dataset):
         )
 
 
+def check_losses_that_are_not_finite(dataset):
+    class Overflowing(Echo):
+        def forward(self, audio, label, **_):
+            return {"loss": 1 / label.sum(), "logits": audio[:, 0]}
+
+    arguments = transformers.TrainingArguments("out", use_cpu=True, label_names=["label"], report_to=[])
+    loader = wdsaudio.Loader(dataset, 1, num_workers=0)
+    assert Trainer(Overflowing(), arguments).evaluate(loader)["eval_loss"] == (1 + 1 / 2) / 2
+    arguments.logging_nan_inf_filter = False
+    assert Trainer(Overflowing(), arguments).evaluate(loader)["eval_loss"] == np.inf
+
+
+def check_exchange_in_pieces(accelerator):
+    """Under NCCL each piece lies on the GPU, so their size bounds the memory there."""
+    rank, ranks = accelerator.process_index, accelerator.num_processes
+    with mock.patch.object(dist, "all_gather_object", wraps=dist.all_gather_object) as exchange:
+        found = wdsaudio.gather([{"key": f"rank{rank}", "text": str(rank) * (rank * 40 << 20)}])
+    assert found == {f"rank{n}": {"text": str(n) * (n * 40 << 20)} for n in range(ranks)}
+    assert all(ranks * len(call.args[1]) <= 32 << 20 for call in exchange.call_args_list)
+
+
+def check_tensor_parallelism(dataset, accelerator):
+    """Accelerate refuses it on CPUs, so the test puts its real configuration in place."""
+    accelerator.state.parallelism_config = ParallelismConfig(tp_size=accelerator.num_processes)
+    keys = [key for batch in wdsaudio.Loader(dataset, 2, num_workers=0) for key in batch["key"]]
+    accelerator.state.parallelism_config = None
+    assert keys == [key for batch in wdsaudio.Loader(dataset, 2, world_size=1) for key in batch["key"]]
+
+
 def check_generating(dataset):
     torch.manual_seed(0)
     config = transformers.WhisperConfig(**TINY, init_std=0.7, begin_suppress_tokens=None)
@@ -115,7 +146,10 @@ def main():
     gathered = wdsaudio.gather({"key": batch["key"], "label": batch["label"]} for batch in loader)
     assert gathered == {clip["key"]: {"label": clip["label"]} for clip in dataset}
     check_classifying(dataset)
+    check_losses_that_are_not_finite(dataset)
     check_generating(dataset)
+    check_exchange_in_pieces(accelerator)
+    check_tensor_parallelism(dataset, accelerator)
     print(f"Rank {accelerator.process_index} of {accelerator.num_processes} found what a plain loop does.")
     accelerator.end_training()
 

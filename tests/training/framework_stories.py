@@ -66,6 +66,31 @@ DECAY = (
     "return torch.optim.AdamW(self.parameters())",
     "return [adam := torch.optim.AdamW(self.parameters())], [torch.optim.lr_scheduler.StepLR(adam, 1, 0.5)]",
 )
+# This makes Lightning set up its data before it has read the checkpoint.
+ESTIMATES_STEPS = (
+    "def configure_optimizers(self):\n",
+    "def configure_optimizers(self):\n        assert self.trainer.estimated_stepping_batches == 15\n",
+)
+NAMES_THE_CALLBACK = (
+    ("import lightning as L\n", "import lightning as L\nfrom wdsaudio.lightning import ExactResume\n"),
+    ("callbacks=[", "callbacks=[ExactResume(), "),
+)
+OLD_PACKAGE = (
+    ("import lightning as L", "import pytorch_lightning as L"),
+    ("from lightning.pytorch.", "from pytorch_lightning."),
+)
+PEEKS = "model = Task(", "next(iter(loader))\nmodel = Task("
+LIMITS_BATCHES = "    max_epochs", "    limit_train_batches=3, max_epochs"
+TWO_LOADERS = (
+    ("model, loader, valid", 'model, [loader, wdsaudio.Loader("train/", BATCH_SIZE, **CLIPS)], valid'),
+    ('return self.model(**batch)["loss"]', 'return self.model(**batch[0])["loss"]'),
+)
+LIGHTNING_TENSOR_PARALLEL = (
+    ("    max_epochs", "    strategy=L.pytorch.strategies.ModelParallelStrategy(1, 2), max_epochs"),
+    ("    def configure_", "    def configure_model(self): ...\n\n    def configure_"),
+    ("callbacks=[Model", "enable_checkpointing=False, callbacks=0 * [Model"),
+    (', ckpt_path="last"', ""),
+)
 SEQ2SEQ = (
     ("import TrainingArguments", "import Seq2SeqTrainer, Seq2SeqTrainingArguments as TrainingArguments"),
     ("trainer = Trainer(", "class Mine(Trainer, Seq2SeqTrainer): ...\ntrainer = Mine("),
@@ -108,6 +133,15 @@ def stories(framework):
         found["resumed by steps, validating"] = chain(2, 3, 1, edits=(BY_STEPS[framework],))
         found["validating"] = chain(edits=(NO_SANITY_CHECK, *GATHERS))
         found["resumed with validation mid-epoch"] = chain(2, 2, 1, 3, edits=(VALIDATE_OFTEN,))
+        found["resumed after estimating its steps"] = chain(2, 3, 1, edits=(ESTIMATES_STEPS,))
+        found["resumed with the callback named"] = chain(2, 3, edits=NAMES_THE_CALLBACK)
+        found["resumed in pytorch_lightning"] = chain(2, 3, edits=OLD_PACKAGE)
+        found["resumed after a peek"] = chain(2, 3, edits=(PEEKS,))
+        found["resumed with two loaders"] = chain(2, 3, edits=TWO_LOADERS)
+        found["two loaders, other batch size"] = [Run(2, edits=TWO_LOADERS), Run(None, 1, 8, TWO_LOADERS)]
+        found["limited"] = chain(edits=(LIMITS_BATCHES,))
+        found["limited and interrupted"] = chain(2, 1, 1, edits=(LIMITS_BATCHES,))
+        found["tensor parallel"] = chain(edits=LIGHTNING_TENSOR_PARALLEL)
     if framework == TRAINER:
         found["resumed as Seq2SeqTrainer"] = chain(2, 3, edits=SEQ2SEQ)
         found["evaluating"] = chain(edits=TRAINER_EVALUATES)

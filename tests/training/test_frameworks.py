@@ -76,6 +76,24 @@ def test_a_resume_on_other_hardware_loses_and_repeats_nothing(played, train_keys
     assert min(runs(ledger)[-1]) > 1
 
 
+def test_lightning_trains_on_new_clips_in_each_limited_epoch(played):
+    keys = trained_keys(played(LIGHTNING, "limited") / "ledger")
+    assert len(keys) == 3 * 24 and len({frozenset(keys[at : at + 24]) for at in (0, 24, 48)}) == 3
+    assert trained_keys(played(LIGHTNING, "limited and interrupted") / "ledger") == keys
+
+
+def test_lightning_refuses_to_resume_two_loaders_at_other_steps(played):
+    refused = outcome(played(LIGHTNING, "two loaders, other batch size"))
+    assert "One Loader over a list" in refused["error"] and refused["batches"] == 0
+
+
+def test_lightning_gives_the_ranks_of_a_replica_the_same_batches(played, train_keys):
+    ledger = played(LIGHTNING, "tensor parallel") / "ledger"
+    first, second = (path.read_text() for path in sorted(ledger.iterdir()))
+    assert first == second
+    assert_whole_epochs([key for line in first.splitlines() for key in json.loads(line)[1]], train_keys, 3)
+
+
 def test_lightning_validates_every_clip_once_an_epoch(played):
     folder = played(LIGHTNING, "validating")
     evaluated = outcome(folder, 0)["evaluated"] + outcome(folder, 1)["evaluated"]

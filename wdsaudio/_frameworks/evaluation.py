@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.hashing import Ints
-from .columns import PlanColumns
-from .loader import Loader
+from .._loader.columns import PlanColumns
+from .._loader.loader import Loader
 
 
 class Evaluated(NamedTuple):

@@ -9,7 +9,7 @@ import transformers
 from transformers.trainer_callback import ExportableState
 
 from .._base.errors import StateError
-from .loader import Loader
+from .._loader.loader import Loader
 
 
 class _LoaderPosition(transformers.TrainerCallback, ExportableState):

@@ -1,0 +1,1 @@
+"""What `wdsaudio.lightning` and `wdsaudio.transformers` are made of."""
