@@ -8,7 +8,7 @@ from .._base.frames import round_up
 from .._plan.rows import Rows
 from .fields import Fields
 from .fitting import Fitting, to_frames
-from .views import Views
+from .views import view_seconds
 
 
 class Crop(NamedTuple):
@@ -62,7 +62,3 @@ class Tracks(NamedTuple):
         added += [kind.name + ending for kind in rows.partners for ending in endings]
         fields.reserve([*added, *["cu_seqlens", "position_ids", "max_seqlen"] * rows.packed])
         return cls(crops, tracks, views, partners, is_packed, rows.groups.size if rows.groups else 0)
-
-
-def view_seconds(rows: Rows) -> tuple[float, ...]:
-    return next((kind.seconds for kind in rows.others if isinstance(kind, Views)), ())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._base.arguments import positive, refuse
-from .._plan.rows import RowKind
+from .._plan.rows import RowKind, Rows
 from .fitting import MAX_SECONDS
 
 _MOST_VIEWS = 64
@@ -30,3 +30,7 @@ class Views(RowKind):
         )
         lengths = tuple(positive("A view's seconds", value, MAX_SECONDS) for value in seconds)
         object.__setattr__(self, "seconds", lengths)
+
+
+def view_seconds(rows: Rows) -> tuple[float, ...]:
+    return next((kind.seconds for kind in rows.others if isinstance(kind, Views)), ())

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from .._base.arguments import refuse
@@ -10,20 +11,79 @@ from .._batch.buffers import Buffers
 from .._batch.builder import BatchBuilder
 from .._batch.collate import Collate, joiner_of
 from .._batch.fields import Fields
+from .._batch.fitting import Fitting
 from .._batch.locating import Locator
 from .._batch.resolve import Resolver
 from .._batch.stages import checked_stages
 from .._batch.tracks import Tracks
 from .._batch.transforming import Transforming
-from .ordering import Ordering
+from .._dataset.selection import Selection
+from .._runtime.device import checked_device
+from .._runtime.pipeline import Pipeline
+from .._runtime.processes import pickled
+from .._runtime.reading import fetch_rules, open_readers
 
 _log = logging.getLogger("wdsaudio")
+
+
+def build_pipeline(
+    selections: Sequence[Selection],
+    fields: Fields,
+    fitting: Fitting,
+    settings: Any,
+    *,
+    buffered_clips: int,
+    scattered: bool,
+) -> Pipeline:
+    """`buffered_clips` are those in this rank's shuffle buffers."""
+    processing, workers, reading = settings.processing, settings.workers, settings.reading
+    device, pin = checked_device(workers.device, workers.pin_memory)
+    readers = open_readers(selections, fields, buffered_clips, reading.cache_dir, reading.cache_size)
+    locator, pinned = Locator(selections, readers, fields), pin and not workers.in_processes
+    transforming = Transforming(
+        processing.transform,
+        processing.batch_transform,
+        Buffers(workers.depth + 2, pinned),
+        on_cpu=device is None or device.type == "cpu",
+        in_processes=workers.in_processes,
+    )
+    steps = settings.steps
+    ordering: Any = SimpleNamespace(fitting=fitting, rows=steps.rows, lengths_column=steps.length)
+    builder = batch_builder(
+        locator,
+        fields,
+        ordering,
+        sort=processing.sort,
+        stages=processing.stages,
+        transforming=transforming,
+        collate=processing.collate_fn or Collate(),
+        batches_at_once=workers.depth + 2,
+        pinned=pinned,
+        exact_crops=processing.exact_crops,
+        skip=processing.on_error == "skip",
+    )
+    if workers.in_processes:
+        pickled(builder)
+    crops = bool(fitting.frames or fitting.max_frames)
+    rules = fetch_rules(selections, locator, fields, reading.fetch, reading.memory_budget, crops, scattered)
+    return Pipeline(
+        builder,
+        rules,
+        workers.num_workers,
+        workers.in_processes,
+        workers.depth,
+        pin,
+        device,
+        transforming,
+        processing.max_skips,
+        guards_text=False,
+    )
 
 
 def batch_builder(
     locator: Locator,
     fields: Fields,
-    ordering: Ordering,
+    ordering: Any,
     *,
     sort: str | None,
     stages: Sequence[Any],
@@ -70,7 +130,7 @@ def _warn_of_whole_texts(locator: Locator, fields: Fields) -> None:
         )
 
 
-def _packed_column(ordering: Ordering, fields: Fields) -> str:
+def _packed_column(ordering: Any, fields: Fields) -> str:
     if ordering.lengths_column is None:
         return "audio"
     sequence = fields.sequence_named(ordering.lengths_column)

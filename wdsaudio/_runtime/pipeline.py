@@ -47,6 +47,10 @@ class Pipeline:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_processes": None, "_carried": {}}
 
+    @property
+    def sample_rate(self) -> int:
+        return self.builder.sample_rate
+
     def stats(self) -> Stats:
         own = traffic(self.builder.locator.readers)
         counts = self.counts
