@@ -3,7 +3,7 @@
 from .access import Access, revealing
 from .archives import is_archive_name
 from .cache import Cache
-from .cancel import cancelled_by
+from .cancel import Cancellation, cancelled_by
 from .folders import Folder
 from .locations import is_url, redact, split
 from .revisions import CannotSwapError, ConflictError
@@ -12,6 +12,7 @@ from .store import Store, open_store
 __all__ = [
     "Access",
     "Cache",
+    "Cancellation",
     "CannotSwapError",
     "ConflictError",
     "Folder",

@@ -40,3 +40,7 @@ def pause(seconds: float) -> None:
     while (left := end - time.monotonic()) > 0:
         time.sleep(min(left, POLL))
         check_cancelled()
+
+
+class Cancellation(threading.Event):
+    """The event to give to `cancelled_by`."""
