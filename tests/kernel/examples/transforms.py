@@ -21,8 +21,9 @@ def _batch(lengths, channels):
     }
 
 
-def _draw(rng, frames):
-    return rng.normal(0, 0.1, rng.integers(1, 2 * frames + 2)).astype(np.float32)
+def _waves(pool, dataset, pieces):
+    rngs = [np.random.default_rng(piece.position) for piece in pieces]
+    return [rng.normal(0, 0.1, int(40000 ** rng.random())).astype(np.float32) for rng in rngs]
 
 
 def make_calls():
@@ -30,7 +31,11 @@ def make_calls():
     levels = [T.Gain(), *map(T.Normalize, ["standard", "mean", "peak", "rms"])]
     on_features = {"features": [*levels, T.SpecAugment(), T.SpecAugment(fill=0)]}
     mixing = [T.AddNoise("noises"), T.Reverb("rooms")]
-    with mock.patch.object(np, "empty", np.zeros), mock.patch.object(Pool, "drawing", return_value=_draw):
+    source = mock.Mock(durations=np.ones(1000))
+    with (
+        mock.patch.object(np, "empty", np.zeros),
+        mock.patch.multiple(Pool, _opened=lambda _: source, _waves_of=_waves),
+    ):
         for channels in 1, 2:
             features = [T.LogMel(**small, n_fft=42), T.Fbank(**small, dither=0.1), T.Fbank(**small)]
             T.Compose(mixing, levels, features, on_features)(_batch([201, 1, 50], channels))
