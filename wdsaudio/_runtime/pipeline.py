@@ -16,6 +16,7 @@ from .._batch.assemble import Built
 from .._batch.builder import BatchBuilder, Task
 from .._batch.transforming import Transforming
 from .._plan import PlannedBatch
+from .._storage import Cancellation
 from .device import bind_thread, moved, pinned, pinning_device
 from .fetch import FetchRules, Job, ReadAhead
 from .preparing import Preparer
@@ -67,7 +68,7 @@ class Pipeline:
         resources: ExitStack,
     ) -> Iterator[Built]:
         """Batches up to the end of `last_epoch`. Closing `resources` ends all work on them."""
-        stop = threading.Event()
+        stop = Cancellation()
         for reader in self.builder.locator.readers:
             resources.callback(reader.index.store.close)
         bind = partial(bind_thread, pinning_device(self.device)) if self.pin_memory else None

@@ -31,6 +31,7 @@ from .._batch.builder import BatchBuilder, Task
 from .._batch.locating import Fetched
 from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
 from .._format import Held
+from .._storage import revealing
 from .stats import Traffic, traffic
 from .threads import in_order, never_preempt
 
@@ -39,7 +40,8 @@ _KEPT_IN_PLACE = 16  # Further batches that the user keeps are copied out, since
 
 def pickled(builder: BatchBuilder) -> bytes:
     try:
-        return pickle.dumps(builder)
+        with revealing():
+            return pickle.dumps(builder)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise SettingsError(
             f'With worker_type="process", stages, transform and collate_fn must pickle, and one does '
