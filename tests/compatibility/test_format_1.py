@@ -112,6 +112,7 @@ def test_a_saved_state_goes_on_with_the_same_clips(name):
     for loader in ranks:
         loader.load_state_dict(case["state"])
     assert steps_of(ranks) == case["rest_of_epoch"]
-    for loader in ranks:
+    fresh = loaders(sources if len(sources) > 1 else sources[0], case["world_size"], **case["options"])
+    for loader in (*ranks, *fresh):
         loader.set_epoch(case["state"]["epoch"] + 1)
-    assert steps_of(ranks) == case["next_epoch"]
+    assert steps_of(ranks) == steps_of(fresh)

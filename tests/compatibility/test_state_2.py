@@ -56,5 +56,5 @@ def test_an_old_order_lasts_to_the_end_of_its_epoch_on_other_hardware(name):
     for loader in fresh:
         loader.set_epoch(case["state"]["epoch"] + 1)
     assert (present := keys_by_step(fresh)) != case["next_epoch"], "Both orders are the same here."
-    assert keys_by_step(ranks) == (present if case["unfair"] else case["next_epoch"])
-    assert ranks[0].state_dict()["order"] == (2 if case["unfair"] else 1)
+    assert keys_by_step(ranks) == present
+    assert ranks[0].state_dict()["order"] == fresh[0].state_dict()["order"]

@@ -3,12 +3,28 @@
 import json
 import sys
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.distributed as dist
 
 import wdsaudio
+from wdsaudio._runtime import agreement
+
+
+def errors_on_one_rank(source, broken_off):
+    """The other ranks wait in a collective meanwhile."""
+    agreement._PATIENCE_SECONDS, errors = 0.05, []
+    next(iter(wdsaudio.Loader(source, 4, seed=7)))
+    evaluation, endless = (wdsaudio.Loader(source, 4, seed=seed, num_workers=0) for seed in (8, 9))
+    for batches in (evaluation, islice(endless.endless(), 200), islice(broken_off, 2)):
+        try:
+            list(batches)
+        except wdsaudio.StateError as error:
+            errors.append(str(error))
+    return errors
 
 
 def main(rank, source, folder):
@@ -28,6 +44,11 @@ def main(rank, source, folder):
     report["group"] = [
         key for batch in wdsaudio.Loader(source, 4, group=groups[rank % 2]) for key in batch["key"]
     ]
+    # Older releases of torch give sibling groups one store. These siblings differ in their seeds.
+    shared = dist.distributed_c10d._get_default_store()
+    with mock.patch.object(dist.distributed_c10d, "_get_process_group_store", lambda _: shared):
+        report["siblings"] = len(list(wdsaudio.Loader(source, 4, group=groups[rank % 2], seed=rank % 2)))
+    report["broken off"] = [[batch["key"] for batch in islice(early, 2)] for _ in range(2)], early.epoch
     if rank == 0:
         report["alone"] = sum(len(batch["key"]) for batch in wdsaudio.Loader(source, 4, world_size=1))
 
@@ -48,6 +69,8 @@ def main(rank, source, folder):
             next(iter(loader))
         except wdsaudio.StateError as error:
             report["errors"].append(str(error))
+    dist.all_reduce(torch.zeros(1))
+    report["on its own"] = errors_on_one_rank(source, early) if rank == 0 else []
     dist.all_reduce(torch.zeros(1))
     Path(folder, f"{rank}.json").write_text(json.dumps(report))
     dist.destroy_process_group()

@@ -16,7 +16,8 @@ def life(store, facts, late=None):
     def rank(number):
         time.sleep(0.05 * (number == late))
         try:
-            return facts[number] and agreement.require_agreement(store, number, len(facts), facts[number])
+            own = facts[number]
+            return own and agreement.require_agreement(store, "group", number, len(facts), own)
         except wdsaudio.StateError as error:
             return str(error)
 
@@ -44,10 +45,12 @@ def test_what_an_earlier_life_left_in_the_store_neither_stalls_nor_misleads(
     assert not caplog.text
 
 
-def test_a_rank_that_starts_alone_is_warned_and_the_others_do_not_wait_for_it(monkeypatch, caplog):
+def test_ranks_that_start_late_pass_and_a_rank_that_stays_alone_does_not(monkeypatch):
     store = dist.HashStore()
-    with monkeypatch.context() as impatient:
-        impatient.setattr(agreement, "_PATIENCE_SECONDS", 0.05)
-        life(store, [{"step": 0}, None])
-    assert life(store, [None, {"step": 0}]) == [None, None]
-    assert caplog.text.count("needs world_size=1") == 1
+    monkeypatch.setattr(agreement, "_PATIENCE_SECONDS", 0.02)
+    assert life(store, [{"step": 0}, None]) == life(store, [None, {"step": 0}]) == [None, None]
+    for _ in range(2):  # Coming twice does not count as two ranks.
+        first = agreement.RollCall(store, "loop", 0, 2)
+        with pytest.raises(wdsaudio.StateError, match=r"Only 1 of 2 ranks.*The cure"):
+            first.require_all("The cure.")
+    assert agreement.RollCall(store, "loop", 1, 2).complete() and first.complete()

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.foreign.tars import command
-from wdsaudio._loader.diagnosis import Diagnosis, Speed
+from wdsaudio._cli.diagnosis import Diagnosis, Speed
 
 
 @pytest.mark.parametrize("options", [["--seconds", "0.05"], ["--batch-seconds", "2"]])

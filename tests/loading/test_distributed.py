@@ -54,6 +54,23 @@ def test_every_rank_is_told_what_the_ranks_disagree_on(reports):
         assert "seed is" in seed and "batch size is" in batch and "history is" in position
 
 
+def test_sibling_groups_on_one_store_do_not_hear_each_other(reports):
+    assert [report["siblings"] for report in reports] == [5] * 4
+
+
+def test_after_a_break_all_ranks_go_on_to_the_next_epoch(reports):
+    assert {report["broken off"][1] for report in reports} == {3}
+    for loop in range(2):
+        keys = [key for report in reports for batch in report["broken off"][0][loop] for key in batch]
+        assert len(set(keys)) == len(keys) >= 24
+
+
+def test_a_loop_on_one_rank_alone_is_an_error_and_a_look_is_not(reports):
+    evaluation, endless, ahead = reports[0]["on its own"]
+    assert all("Only 1 of 4 ranks" in error and "world_size=1" in error for error in (evaluation, endless))
+    assert "went on to a new epoch without the others" in ahead
+
+
 def test_a_crash_under_one_of_two_agents_resumes_with_no_stall(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -81,5 +98,5 @@ def test_a_crash_under_one_of_two_agents_resumes_with_no_stall(tmp_path):
             for agent in agents:
                 agent.terminate()
     printed = (tmp_path / "log").read_text()
-    assert codes == [0, 0] and "Not every rank" not in printed, printed[-4000:]
+    assert codes == [0, 0] and "Only 1 of" not in printed, printed[-4000:]
     assert sorted(key for path in tmp_path.glob("*.keys") for key in path.read_text().split()) == KEYS

@@ -89,13 +89,13 @@ def test_without_shuffle_every_epoch_is_the_stored_order_with_the_same_crops(pac
     assert_same(loader, first)
 
 
-def test_a_new_iteration_starts_from_the_top_and_iter_alone_changes_nothing(packed):
+def test_iter_alone_changes_nothing_and_a_loop_of_len_steps_finishes_its_epoch(packed):
     loader = wdsaudio.Loader(packed(101), 16)
     head = list(islice(loader, 2))
     iter(loader)
     assert (loader.epoch, loader.step, loader.steps_left) == (0, 2, 5)
-    assert_same(islice(loader, 2), head)
-    assert len(list(islice(loader, len(loader)))) == 7
+    loader.set_epoch(0)
+    assert_same(list(islice(loader, len(loader)))[:2], head)
     assert keys_of(islice(loader, 2)) != keys_of(head) and loader.epoch == 1
 
 

@@ -79,7 +79,7 @@ def test_a_line_in_legs_draws_as_evenly_as_a_whole_one(monkeypatch, case):
     data = Data([rng.randint(1, 30) for _ in range(rng.randint(1, 3))], 2, None, None)
     weights, count = [rng.choice([1, 2.5]) for _ in data.sizes], rng.randint(2000, 3000)
     mixed, seen = mixture(data.pools(), weights, count, shuffle=case > 0), 0
-    assert mixed.mends_order_1
+    assert isinstance(mixed.line(0), mixture_module.Legs)
     for epoch in range(3):
         counts = np.bincount(data.positions(drawn(mixed, epoch)), minlength=sum(data.sizes))
         seen += counts

@@ -29,7 +29,11 @@ def segments(recordings):
     "options",
     [
         {"batch_size": 6, "rows": Views(0.1, 0.03)},
-        {"batch_size": 6, "seconds": 0.05, "rows": [Groups("recording", 2), Partner("recording")]},
+        {
+            "batch_size": 6,
+            "seconds": 0.05,
+            "rows": [Groups("recording", 2), Partner("recording", alone="self")],
+        },
         {"batch_seconds": 1, "rows": [Packed(), Partner(None, 0.02)]},
     ],
 )
@@ -70,7 +74,7 @@ def test_the_text_of_a_whole_recording_is_warned_of(tmp_path, caplog):
     load(dataset.segments([{"key": "clip00", "start": 0, "end": 0.05, "text": "all"}]), 2)
     assert not caplog.text
     load(dataset.windows(0.05), 2)
-    assert "the 'text' of its whole recording" in caplog.text
+    assert "would not match the audio of windows" in caplog.text
 
 
 @pytest.fixture(scope="module", params=["wav", "flac"])

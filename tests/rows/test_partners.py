@@ -18,7 +18,7 @@ from tests.rows.data import (
 )
 from wdsaudio import Partner
 
-PROMPT = Partner("speaker", seconds=0.02, name="prompt")
+PROMPT = Partner("speaker", seconds=0.02, name="prompt", alone="self")
 
 
 def pairs(batches, name="prompt"):
@@ -79,13 +79,12 @@ def test_a_partner_never_comes_from_outside_the_dataset(clips, column):
     assert {name for batch in loader for name in batch["partner_key"]} <= set(train.column("key"))
 
 
-def test_the_only_clip_of_a_speaker_is_its_own_partner_with_another_crop(clips, caplog):
+def test_the_only_clip_of_a_speaker_is_its_own_partner_with_another_crop(clips):
     assert len(waveform(key(0))) > 900
     (batch,) = load(clips.select([key(0), key(1), key(8)]), 3, seconds=0.02, rows=PROMPT)
     assert pairs([batch]) == {key(0): key(0), key(1): key(8), key(8): key(1)}
     at = batch["key"].index(key(0))
     assert not torch.equal(batch["prompt"][at], batch["audio"][at])
-    assert "share their 'speaker' with no other" in caplog.text
 
 
 def test_a_partner_has_the_speed_of_its_row(clips):

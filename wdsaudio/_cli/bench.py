@@ -31,7 +31,7 @@ def bench(
     """Time loading a dataset, and say whether storage or decoding limits it."""
     from .._batch.fitting import to_frames
     from .._dataset.dataset import Dataset
-    from .._loader.diagnosis import diagnose
+    from .diagnosis import diagnose
 
     dataset = Dataset(sources, parse_storage_options(storage_options))
     dataset._require_audio("`wdsaudio bench`")

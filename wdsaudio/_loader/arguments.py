@@ -1,40 +1,63 @@
-"""What a Loader's arguments come to, given its dataset, and which of them do not go together."""
+"""What a Loader's arguments come to, given its dataset: the audio's shape, and the clips that are loaded."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
 
-from .._base.arguments import one_of, positive, refuse, whole
-from .._batch.fields import Fields
-from .._batch.fitting import Fitting, to_frames
+import numpy as np
+
+from .._base.arguments import refuse
+from .._batch.fitting import Fitting
+from .._batch.views import view_seconds
 from .._dataset.dataset import Dataset
-from .._plan.rows import Rows
+from .._dataset.selection import Mask
+from .._plan.rows import Partner, Rows
 from .._runtime.reading import warn_if_ungrouped
+from .columns import PlanColumns, source_rates
+from .settings import Settings
 
 _log = logging.getLogger("wdsaudio")
 
 
-def batch_limit(size: int | None, seconds: float | None, tokens: int | None, rate: int) -> dict[str, Any]:
-    if seconds is not None:
-        return {"sized_by": "batch_seconds", "batch": to_frames("batch_seconds", seconds, rate)}
-    name, limit = ("batch_size", size) if tokens is None else ("batch_tokens", tokens)
-    return {"sized_by": name, "batch": whole(name, limit, 1, 2**62 if tokens is None else 2**36)}
-
-
-def output_rate(wanted: int | None, stored: list[int], audio: bool) -> int:
-    if wanted is not None:
-        return wanted
+def fitting_of(settings: Settings, dataset: Dataset) -> Fitting:
+    audio, rates, views = settings.audio, source_rates(dataset._selections), view_seconds(settings.steps.rows)
     refuse(
-        audio and len(stored) > 1,
-        f"The clips have several sample rates ({stored}). Choose one with sample_rate=.",
+        audio.sample_rate is None and settings.reads_audio and len(rates) > 1,
+        f"The clips have several sample rates ({rates}). Choose one with sample_rate=.",
     )
-    return stored[0] if stored else 16_000  # Without audio, any rate will do.
+    stored_rate = rates[0] if rates else 16_000  # Without audio, any rate will do.
+    return Fitting.checked(
+        views[0] if views else audio.seconds,
+        stored_rate if audio.sample_rate is None else audio.sample_rate,
+        audio.channels,
+        audio.crop,
+        audio.short,
+        audio.max_seconds,
+        audio.pad_to_multiple,
+    )
 
 
-def own_seconds(seconds: Any, views: Sequence[float]) -> Any:
-    """Views set the length of the rows' own crops."""
-    refuse(views and seconds is not None, "Views gives every crop its length, so leave seconds out.")
-    return views[0] if views else seconds
+def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
+    """The dataset without the clips that `too_long="drop"` and `Partner(alone="drop")` leave out."""
+    audio, partners = settings.audio, settings.steps.rows.partners
+    if audio.max_seconds is not None and audio.too_long == "drop":
+        slowest = min(audio.speed)
+        kept = dataset.filter(max_seconds=audio.max_seconds * slowest)
+        at_speed = "" if slowest == 1 else f" at speed {slowest:g}"
+        dataset = _logged(dataset, kept, f"as longer than {audio.max_seconds:g} s{at_speed}")
+    refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
+    # Dropping a clip for one partner can leave another clip alone for a second.
+    before = None
+    while before != (before := len(dataset)):
+        for partner in (each for each in partners if each.alone == "drop"):
+            kept = dataset._keep(~_alone(dataset, partner))
+            refuse(not len(kept), f"No clip has another that could be its {partner.name!r}.")
+            dataset = _logged(dataset, kept, f"that have no {partner.name!r}")
+    for partner in (each for each in partners if each.alone is None):
+        refuse(
+            count := int(_alone(dataset, partner).sum()),
+            f"{count:,} clips share their {partner.column or 'dataset'!r} with no other, so each would be "
+            f'its own {partner.name!r}. Say Partner(alone="drop") to leave them out, or alone="self".',
+        )
+    return dataset
 
 
 def warn_of_scattered_values(dataset: Dataset, rows: Rows) -> None:
@@ -46,50 +69,15 @@ def warn_of_scattered_values(dataset: Dataset, rows: Rows) -> None:
             warn_if_ungrouped(selection, column, dataset._stored_name(column), kind)
 
 
-def checked_speeds(speed: Sequence[float], fields: Fields) -> tuple[float, ...]:
-    factors = tuple(
-        positive("speed", factor, 4) for factor in (speed if isinstance(speed, Sequence) else [speed])
-    )
-    refuse(
-        not 0 < len(factors) <= 64 or min(factors) < 0.25,
-        f"speed takes 1 to 64 factors from 0.25 to 4; got {speed!r}.",
-    )
-    refuse(
-        fields.aligned and factors != (1,),
-        "speed would shift the audio against the fields that declare a rate.",
-    )
-    refuse(not fields.audio and factors != (1,), "speed changes the audio, and this loader reads none.")
-    return factors
+def _alone(dataset: Dataset, partner: Partner) -> Mask:
+    if partner.column is None:
+        return np.full(len(dataset), len(dataset) == 1)
+    values = PlanColumns(dataset._selections).kinds(partner.column, needed_by="Partner")
+    alone: Mask = (np.bincount(values) == 1)[values]
+    return alone
 
 
-def without_outliers(
-    dataset: Dataset,
-    max_seconds: float | None,
-    too_long: str | None,
-    speeds: tuple[float, ...],
-    fields: Fields,
-    fitting: Fitting,
-) -> Dataset:
-    one_of("too_long", too_long, (None, "crop", "drop"))
-    refuse(too_long and max_seconds is None, "too_long says what max_seconds does, so it needs max_seconds.")
-    refuse(
-        max_seconds is not None and too_long is None and fields.has_text,
-        'These clips have text, which a crop would falsify. With max_seconds, say too_long="drop" or "crop".',
-    )
-    refuse(
-        max_seconds is not None and too_long != "drop" and fitting.frames,
-        'seconds already crops every clip. With it, max_seconds needs too_long="drop".',
-    )
-    if max_seconds is not None and too_long == "drop":
-        kept = dataset.filter(max_seconds=max_seconds * min(speeds))
-        if len(kept) < len(dataset):
-            _log.warning(
-                "Dropped %d of %d clips as longer than %g s%s.",
-                len(dataset) - len(kept),
-                len(dataset),
-                max_seconds,
-                "" if min(speeds) == 1 else f" at speed {min(speeds):g}",
-            )
-        dataset = kept
-    refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
-    return dataset
+def _logged(dataset: Dataset, kept: Dataset, reason: str) -> Dataset:
+    if len(kept) < len(dataset):
+        _log.warning("Dropped %d of %d clips %s.", len(dataset) - len(kept), len(dataset), reason)
+    return kept

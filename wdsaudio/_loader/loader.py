@@ -1,58 +1,55 @@
 """`Loader`: exact, resumable batches."""
 
-import logging
+import inspect
 import math
 import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NoReturn, Self
 
 import torch
 from webdataset.utils import PipelineStage
 
-from .._base.arguments import one_of, refuse, whole
+from .._base.arguments import refuse, whole
 from .._base.errors import SettingsError, StateError
-from .._base.threads import MAX_WORKERS
-from .._batch.buffers import Buffers
-from .._batch.collate import Collate
 from .._batch.fields import Field, Fields
-from .._batch.fitting import Fitting
-from .._batch.locating import Locator
-from .._batch.tracks import view_seconds
-from .._batch.transforming import Transforming
 from .._dataset.dataset import Dataset, Source
 from .._plan.cursor import Cursor
-from .._plan.rows import RowKind, Rows
+from .._plan.rows import RowKind
 from .._plan.state import ClassIds, State
-from .._runtime.device import checked_device
-from .._runtime.pipeline import Pipeline
-from .._runtime.processes import pickled
+from .._runtime.agreement import RollCall
 from .._runtime.ranks import Ranks
-from .._runtime.reading import fetch_rules, open_readers
 from .._runtime.stats import Stats, Totals
 from . import resuming
-from .arguments import (
-    batch_limit,
-    checked_speeds,
-    output_rate,
-    own_seconds,
-    warn_of_scattered_values,
-    without_outliers,
-)
-from .building import batch_builder
+from .arguments import clips_to_load, fitting_of, warn_of_scattered_values
+from .building import build_pipeline
 from .class_ids import Numbering
-from .columns import source_rates
+from .loops import Loops
 from .mixing import Mixing
 from .ordering import Ordering
+from .settings import Settings
+from .withholding import delivery
 
-_log = logging.getLogger("wdsaudio")
+_ROLL_CALL_STEPS = 100  # An endless loop has no end at which to wait for the other ranks.
+_ALONE = "To load everything on one rank, give that Loader world_size=1."
+_LEFT_ALONE = (
+    "This rank left its last loop early, and so went on to a new epoch without the others. Leave the loop on "
+    "all ranks, or call set_epoch before each. A loader for one rank alone needs world_size=1."
+)
+_inherited: list[Any] = []  # What a forked child must not close or free, because its parent still uses it.
 
 
 class _NotADataset(SettingsError, TypeError):
-    pass
+    """A TypeError too, which is what code that probes for a sequence expects."""
+
+
+class _Fixed(SettingsError, AttributeError):
+    """An AttributeError too, as for any attribute that cannot be set."""
 
 
 class Loader(PipelineStage):  # type: ignore[misc]
@@ -96,8 +93,9 @@ class Loader(PipelineStage):  # type: ignore[misc]
         pad_to_multiple: A batch's frames are a multiple of this.
         speed: Up to 64 factors from 0.25 to 4 that change tempo and pitch. Each clip takes them in turn,
             epoch by epoch.
-        exact_crops: Whether a crop of Opus or AAC must equal that slice of the whole decode bit for bit.
-            False allows a quicker crop at the same position, with a small error.
+        exact_crops: Whether a crop of Opus or AAC must equal that slice of the whole clip bit for bit.
+            Such a crop is decoded from the start of its file. By default a crop seeks, and differs far less
+            than the codec's own error.
         audio: False delivers the other columns alone, and reads no audio.
         columns: The columns to deliver; by default all. Others are not decoded. Naming `"speed"` adds each
             clip's factor, unless the dataset has a column of that name.
@@ -139,9 +137,6 @@ class Loader(PipelineStage):  # type: ignore[misc]
         memory_budget: The most encoded audio that is read ahead, in bytes or as a text such as `"1GB"`.
         cache_dir: A local folder that keeps what was fetched from remote storage.
         cache_size: The most that `cache_dir` may hold, such as `"100GB"`.
-
-    Attributes:
-        dataset: The `Dataset` that is loaded. Its `labels` are the class names by id.
     """
 
     # A script that ends mid-epoch closes its generators after the threads, when modules are half gone.
@@ -167,7 +162,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         too_long: Literal["crop", "drop"] | None = None,
         pad_to_multiple: int = 1,
         speed: Sequence[float] = (1.0,),
-        exact_crops: bool = True,
+        exact_crops: bool = False,
         audio: bool = True,
         columns: Collection[str] | None = None,
         fields: Mapping[str, Field] | None = None,
@@ -203,117 +198,60 @@ class Loader(PipelineStage):  # type: ignore[misc]
         cache_dir: str | os.PathLike[str] | None = None,
         cache_size: int | str | None = None,
     ) -> None:
-        refuse(
-            [batch_size, batch_seconds, batch_tokens].count(None) != 2,
-            "Give either batch_size or batch_seconds or batch_tokens.",
-        )
-        row_kinds = Rows.checked(rows)
-        refuse(
-            not (collate_fn is None or callable(collate_fn)),
-            f"collate_fn must be callable; got {collate_fn!r}.",
-        )
-        refuse(
-            collate_fn is torch.utils.data.default_collate,
-            "default_collate cannot batch a sample's generator. Leave collate_fn out: Collate stacks too.",
-        )
+        settings = Settings.of(locals())
+        settings.require_no_clash()
+        self._ranks = Ranks(rank, world_size, group)
         dataset = Dataset(source, storage_options)
         indexes = [selection.index for selection in dataset._selections]
-        audio = bool(audio) and bool(dataset._columns.audio)
-        refuse(
-            not audio and (seconds, max_seconds, batch_seconds) != (None, None, None),
-            "seconds, max_seconds and batch_seconds measure audio, and this loader reads none. Use "
-            "batch_size or batch_tokens, and choose clips with Dataset.filter.",
+        settings = replace(settings, reads_audio=settings.audio.audio and bool(dataset._columns.audio))
+        settings.require_no_clash()
+
+        fitting, speeds = fitting_of(settings, dataset), settings.audio.speed
+        self._columns, self._dataset = dataset._columns, clips_to_load(settings, dataset)
+        selections = self._dataset._selections
+        columns, fields = delivery(
+            self._dataset,
+            columns,
+            fields or {},
+            audio=settings.reads_audio,
+            fitting=fitting,
+            speeds=speeds,
+            too_long=too_long,
+            transforms=[transform, batch_transform],
         )
-        rate = output_rate(sample_rate, source_rates(dataset._selections), audio)
-        seconds = own_seconds(seconds, view_seconds(row_kinds))
-        fitting = Fitting.checked(seconds, rate, channels, crop, short, max_seconds, pad_to_multiple)
-        self._columns = dataset._columns
-        wanted = Fields(dataset._columns, indexes, columns, fields or {}, fitting.sample_rate, audio)
-        speeds = checked_speeds(speed, wanted)
-        self.dataset = without_outliers(dataset, max_seconds, too_long, speeds, wanted, fitting)
-        selections = self.dataset._selections
-        refuse(
-            length is not None and wanted.aligned and (fitting.frames or fitting.max_frames),
-            "length measures whole columns, and seconds or max_seconds would cut those that declare a rate.",
-        )
+        wanted = Fields(self._columns, indexes, columns, fields, fitting.sample_rate, settings.reads_audio)
+        replace(settings, has_timed_fields=bool(wanted.aligned)).require_no_clash()
         self._numbering = Numbering(selections, dataset._numbered or None if labels is None else labels)
         self._number_classes(self._numbering.names, self._numbering.ids)
 
-        self._ordering = ordering = Ordering(
-            **batch_limit(batch_size, batch_seconds, batch_tokens, rate),
-            bucket=bool(bucket),
-            lengths_column=length,
-            rows=row_kinds,
-            virtual_ranks=None if virtual_ranks is None else whole("virtual_ranks", virtual_ranks),
-            step_multiple=whole("step_multiple", step_multiple),
-            seed=whole("seed", seed, -(2**64), 2**64),
-            shuffle=bool(shuffle),
-            shuffle_buffer=None if shuffle_buffer is None else whole("shuffle_buffer", shuffle_buffer, 0),
-            drop_last=bool(drop_last),
-            even=bool(even),
-            speed=speeds,
-            mixing=Mixing.checked(self.dataset, num_samples, weights, temperature, balance),
-            fitting=fitting,
-        )
-        self._ranks = Ranks(rank, world_size, group)
+        mixing = Mixing.checked(self._dataset, settings.sampling)
+        self._ordering = ordering = Ordering(settings.steps, settings.sampling, mixing, fitting, speeds)
         self._fresh_planner = ordering.planner(selections)
         self._cursor = Cursor(self._fresh_planner, partial(ordering.locate, self._ranks))
         self._cursor.epoch_steps()  # Refuses now what cannot be planned.
+        self._loops = Loops(self._cursor, settings.sampling.shuffle)
 
-        workers = whole("num_workers", num_workers, 0, MAX_WORKERS)
-        in_processes = one_of("worker_type", worker_type, ("thread", "process")) == "process" and workers > 0
-        depth = workers + whole("prefetch", prefetch, 0, 1024) if workers else 0
-        target, pin = checked_device(device, pin_memory)
-        stretches = ordering.locate(self._ranks)[1].stretches_per_rank
-        readers = open_readers(
-            selections, wanted, ordering.buffer(selections) * stretches, cache_dir, cache_size
+        buffered = ordering.buffer(selections) * ordering.locate(self._ranks)[1].stretches_per_rank
+        self._pipeline = build_pipeline(
+            selections, wanted, fitting, settings, buffered_clips=buffered, scattered=ordering.scattered
         )
-        locator = Locator(selections, readers, wanted)
-        transforming = Transforming(
-            transform,
-            batch_transform,
-            Buffers(depth + 2, pin and not in_processes),
-            on_cpu=target is None or target.type == "cpu",
-            in_processes=in_processes,
-        )
-        builder = batch_builder(
-            locator,
-            wanted,
-            ordering,
-            sort=one_of("sort", sort, (None, "ascending", "descending")),
-            stages=stages,
-            transforming=transforming,
-            collate=Collate() if collate_fn is None else collate_fn,
-            batches_at_once=depth + 2,
-            pinned=pin and not in_processes,
-            exact_crops=bool(exact_crops),
-            skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
-        )
-        if in_processes:
-            pickled(builder)
-        warn_of_scattered_values(self.dataset, row_kinds)
-        crops = bool(fitting.frames or fitting.max_frames)
-        self._pipeline = Pipeline(
-            builder=builder,
-            fetch_rules=fetch_rules(
-                selections, locator, wanted, fetch, memory_budget, crops, ordering.scattered
-            ),
-            workers=workers,
-            in_processes=in_processes,
-            depth=depth,
-            pin_memory=pin,
-            device=target,
-            transforming=transforming,
-            max_skips=whole("max_skips", max_skips, 0),
-            guards_text=wanted.has_text and bool(fitting.frames),
-        )
+        warn_of_scattered_values(self._dataset, ordering.rows)
         for index in indexes:
             index.store.close()
         self._running: ExitStack | None = None
-        self._resume_waiting = False
-        self._resumed_epoch: int | None = None
+        self._process = os.getpid()
         self._ranks_agreed = False
-        self._restarts: int | None = 0  # None once the user was told of them.
+        if wanted.has_classes:
+            self._numbering.open()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A subclass may keep attributes of its own under the arguments' names.
+        if type(self) is Loader and name in _ARGUMENTS:
+            raise _Fixed(
+                f"A Loader's {name} is fixed when it is made. Make another Loader, and give it this one's "
+                "state_dict() to go on from here."
+            )
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         """The steps of a full epoch, also after a resume."""
@@ -339,6 +277,11 @@ class Loader(PipelineStage):  # type: ignore[misc]
         return iter(self)
 
     @property
+    def dataset(self) -> Dataset:
+        """The `Dataset` that is loaded. Its `labels` are the class names by id."""
+        return self._dataset
+
+    @property
     def epoch(self) -> int:
         """The current epoch, from 0. It moves on when an iteration ends."""
         return self._cursor.epoch
@@ -356,7 +299,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
     @property
     def sample_rate(self) -> int:
         """The rate of the batches' audio."""
-        return self._pipeline.builder.sample_rate
+        return self._ordering.fitting.sample_rate
 
     @property
     def stats(self) -> Stats:
@@ -397,19 +340,12 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
         Args:
             epoch: The epoch, from 0.
+
+        Raises:
+            StateError: A position was just loaded, and lies in a later epoch. `seek` goes back on purpose.
         """
-        if whole("epoch", epoch, 0) == self.epoch:
-            if self._resume_waiting or (self._running and not self._cursor.finished()):
-                return
-        elif self._resume_waiting and self.step and self.steps_left:
-            _log.warning(
-                "set_epoch(%d) drops the loaded position in epoch %d. To resume, loop from loader.epoch.",
-                epoch,
-                self.epoch,
-            )
-        self._stop()
-        self._go_to_top(epoch)
-        self._resume_waiting = False
+        if self._loops.set_epoch(whole("epoch", epoch, 0), in_a_loop=self._running is not None):
+            self._stop()
 
     def seek(self, epoch: int, step: int = 0) -> None:
         """Move to a place in an epoch that ran with these settings and this world size.
@@ -419,7 +355,8 @@ class Loader(PipelineStage):  # type: ignore[misc]
             step: How many of its batches count as delivered.
         """
         self._cursor.move_to(epoch, step)
-        self._await_resume()
+        self._stop()
+        self._loops.resume()
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as JSON data that is equal on all ranks."""
@@ -439,10 +376,11 @@ class Loader(PipelineStage):  # type: ignore[misc]
         saved.require_settings(self._ordering.in_order(saved.order).settings())
         then = resuming.saved_data(saved, now)
         names, ids = self._numbering.resumed(saved, then)
-        self._cursor.load(
-            saved.position, *resuming.planners(saved, then, now, self._ordering, self._fresh_planner)
-        )
-        self._await_resume()
+        planner = resuming.planner_of(saved, then, now, self._ordering, self._fresh_planner)
+        self._cursor.load(saved.position, planner, self._fresh_planner)
+        self._stop()
+        self._loops.resume()
+        self._ranks_agreed = False
         if names != self.dataset.labels:
             self._pipeline.close()  # Worker processes hold the old ids.
         self._number_classes(names, ids)
@@ -452,6 +390,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         if not self._is_python_ending():
             self._stop()
             self._pipeline.close()
+            self._numbering.close()
 
     def __enter__(self) -> Self:
         return self
@@ -479,71 +418,30 @@ class Loader(PipelineStage):  # type: ignore[misc]
             "seconds, in frames": self._ordering.fitting.frames,
         }
 
-    def _await_resume(self) -> None:
-        self._stop()
-        self._resume_waiting = True
-        self._resumed_epoch = self.epoch if self.step else None
-
-    def _go_to_top(self, epoch: int) -> None:
-        if epoch == self.epoch == self._resumed_epoch:
-            _log.warning(
-                "Epoch %d starts again from its top, because an earlier iteration used up the loaded "
-                "position. To look at a batch first, do so before load_state_dict.",
-                epoch,
-            )
-        self._resumed_epoch = None
-        self._cursor.move_to(epoch)
-
-    def _begin(self, endless: bool) -> None:
-        """Settles where an iteration starts."""
-        self._ranks.require_own_process()
-        self._ranks.warn_if_unsplit()
-        if not self._resume_waiting and not endless:
-            if not (finished := self._cursor.finished()):
-                self._note_restart()
-            self._go_to_top(self.epoch + finished)
-        if not self._ranks_agreed:
-            self._ranks.require_agreement(self._facts())
-            self._ranks_agreed = True
-        self._resume_waiting = False
-
-    def _note_restart(self) -> None:
-        if (
-            self._restarts is None
-            or not self.step
-            or not self._ordering.shuffle
-            or self.epoch == self._resumed_epoch
-        ):
-            return
-        self._restarts += 1
-        if self.step > 1 or self._restarts > 1:  # One look at a first batch is no mistake.
-            self._restarts = None
-            _log.warning(
-                "The last loop left epoch %d after %d steps, so this one repeats its clips and crops. For "
-                "new ones, call loader.set_epoch(epoch) before each loop, or use loader.endless().",
-                self.epoch,
-                self.step,
-            )
-
     def _stop(self) -> None:
+        """Ends the running loop's work."""
         running, self._running = self._running, None
-        if running:
+        if self._process != os.getpid():
+            _inherited.append((running, self._pipeline))
+            self._pipeline, self._process = copy(self._pipeline), os.getpid()  # A copy holds no workers.
+        elif running:
             running.close()
 
     def _iterate(self, endless: bool) -> Iterator[Any]:
         asked = time.perf_counter()
-        cursor, pipeline = self._cursor, self._pipeline
         self._stop()
         self._begin(endless)
-        epoch = cursor.epoch
+        cursor, pipeline, epoch, process = self._cursor, self._pipeline, self._cursor.epoch, self._process
         planned = cursor.batches(more_epochs=endless or pipeline.fetch_rules is not None)
         self._running = resources = ExitStack()
+        delivered, roll_call = 0, None
         try:
             pipeline.forget_skips()
             last_epoch = math.inf if endless else epoch
-            for built in pipeline.run(
+            built_batches = pipeline.run(
                 planned, last_epoch, cursor.plan().neighbour_steps, cursor.stand_ins, resources
-            ):
+            )
+            for built in built_batches:
                 pipeline.counts.wait_seconds += time.perf_counter() - asked
                 if built.planned.epoch != cursor.epoch:
                     pipeline.forget_skips()
@@ -551,7 +449,13 @@ class Loader(PipelineStage):  # type: ignore[misc]
                 cursor.passed(built.planned)
                 if not built.is_empty:
                     yield batch
-                asked = time.perf_counter()
+                asked, delivered = time.perf_counter(), delivered + 1
+                if process != os.getpid():
+                    _inherited.append(built_batches)
+                    raise StateError(
+                        "This iterator was begun before a fork, and its workers stayed in the parent. Start "
+                        "a new loop in this process, or make the Loader here."
+                    )
                 if self._running is not resources:
                     if cursor.epoch > built.planned.epoch and not endless:
                         return  # set_epoch has moved on to a later epoch.
@@ -559,7 +463,33 @@ class Loader(PipelineStage):  # type: ignore[misc]
                         "This iterator has ended, because the loader was since closed, moved or iterated "
                         "again. A loader has one position: for a second iteration, make a second loader."
                     )
+                if delivered == 1:
+                    roll_call = self._confirm(epoch)
+                elif roll_call and not roll_call.complete() and endless and delivered == _ROLL_CALL_STEPS:
+                    roll_call.require_all(_ALONE)
+            if roll_call := (roll_call if delivered else self._confirm(epoch)):
+                roll_call.require_all(_ALONE)
             cursor.move_to(epoch + 1)
         finally:
             if self._running is resources and not self._is_python_ending():
                 self._stop()
+
+    def _begin(self, endless: bool) -> None:
+        self._ranks.require_own_process()
+        self._numbering.reopen()
+        self._loops.begin(endless)
+        if not self._ranks_agreed:
+            self._ranks.require_agreement(self._facts())
+            self._ranks_agreed = True
+
+    def _confirm(self, epoch: int) -> RollCall | None:
+        """The checks that a look at one batch is spared."""
+        self._ranks.require_split()
+        left_early = self._loops.confirm()
+        roll_call = self._ranks.roll_call(self._fresh_planner.origin, epoch)
+        if roll_call and left_early:
+            roll_call.require_all(_LEFT_ALONE)
+        return roll_call
+
+
+_ARGUMENTS = {*inspect.signature(Loader).parameters, "dataset"}

@@ -1,12 +1,10 @@
 """The settings that say how many clips an epoch draws from each dataset, class or clip."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
-from .._base.arguments import positive, refuse, whole
+from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._dataset.dataset import Dataset
 from .._plan.clips import stable_order
@@ -15,65 +13,37 @@ from .._plan.pools import Pools
 from .._plan.quotas import apportion
 from .._plan.weighted import ClipMixture
 from .columns import PlanColumns
+from .settings import Sampling
 
 
 @dataclass(frozen=True)
 class Mixing:
+    """The arguments of `Sampling` that choose an epoch's clips, checked against the data."""
+
     num_samples: int | None
     weights: list[float] | str | None
     temperature: float | None
     balance: bool | str
 
     @classmethod
-    def checked(
-        cls,
-        dataset: Dataset,
-        num_samples: int | None,
-        weights: Sequence[float] | str | None,
-        temperature: float | None,
-        balance: bool | str,
-    ) -> "Mixing":
-        sources = len(dataset._selections)
+    def checked(cls, dataset: Dataset, sampling: Sampling) -> "Mixing":
+        sources, weights, balance = len(dataset._selections), sampling.weights, sampling.balance
+        classed = all(selection.schema.label_kind != "none" for selection in dataset._selections)
+        balance = (balance == "label" and classed) or balance
         refuse(
-            not isinstance(balance, str | Real | np.bool_ | None),
-            f"balance takes True for the classes, or the name of one column; got {balance!r}.",
+            isinstance(weights, list) and len(weights) != sources,
+            f"weights needs a number of 0 or more for each of the {sources} datasets, or the name of a "
+            f"column; got {weights!r}.",
         )
-        classed = [selection.schema.label_kind != "none" for selection in dataset._selections]
-        if not isinstance(balance, str) or not balance or (balance == "label" and all(classed)):
-            balance = bool(balance)
         refuse(
-            weights is not None and (temperature is not None or balance),
-            "weights goes with neither temperature nor balance.",
+            sampling.temperature and sources == 1 and not balance,
+            "temperature evens out several datasets, or the classes with balance=True. This has neither.",
         )
-        if not isinstance(weights, str | None):
-            weights = list(weights)
-            refuse(
-                len(weights) != sources
-                or not all(isinstance(weight, Real) and 0 <= weight < np.inf for weight in weights)
-                or not any(weights),
-                f"weights needs a number of 0 or more for each of the {sources} datasets, or the name of a "
-                f"column; got {weights!r}.",
-            )
-            weights = [float(weight) for weight in weights]
-        if temperature is not None:
-            refuse(
-                sources == 1 and not balance,
-                "temperature evens out several datasets, or the classes with balance=True. This has neither.",
-            )
-            refuse(
-                positive("temperature", temperature) < 0.1,
-                f"temperature must be at least 0.1; got {temperature}.",
-            )
         refuse(
-            balance is True and not all(classed),
+            balance is True and not classed,
             'balance=True needs class labels in every dataset. For another column, say balance="speaker".',
         )
-        return cls(
-            None if num_samples is None else whole("num_samples", num_samples, 1, 2**40),
-            weights,
-            None if temperature is None else float(temperature),
-            balance,
-        )
+        return cls(sampling.num_samples, weights, sampling.temperature, balance)
 
     @property
     def by_clip(self) -> bool:

@@ -15,16 +15,13 @@ def saved_data(state: State, selections: Sequence[Selection]) -> list[Selection]
     return [_as_saved(selection, *entry) for selection, entry in zip(selections, state.data, strict=True)]
 
 
-def planners(
+def planner_of(
     state: State, then: Sequence[Selection], now: Sequence[Selection], ordering: Ordering, fresh: Planner
-) -> tuple[Planner, Planner]:
-    """The planners of the state's epoch and of later ones. `fresh` is that of a loader with no state."""
-    as_saved, mixture = ordering.in_order(state.order), fresh.batching.rules.mixture
-    misread = as_saved != ordering
-    order = state.order if misread or mixture.changes_order_1 else ORDER
-    current = latest = fresh if order == ORDER else as_saved.planner(now, order)
-    if list(then) != list(now):
-        current = as_saved.planner(then, state.order)
+) -> Planner:
+    """The planner of the state's epoch. `fresh` is that of the present data and order, for later epochs."""
+    as_saved = ordering.in_order(state.order)
+    is_present = state.order == ORDER and list(then) == list(now)
+    current = fresh if is_present else as_saved.planner(then, state.order)
     hashes = state.columns
     if state.class_ids is None and as_saved.mixing.balance and any(map(_labels_were_corrected, then)):
         hashes = {"balance": ""}  # Version 1 has no hash, but is older than any annotation.
@@ -34,9 +31,7 @@ def planners(
                 "other values",
                 f"an annotation has changed the column that {argument}= reads, and so the clips' order",
             )
-    # A job keeps its old order, and so equals its unbroken run, unless that order is unfair to its data.
-    later = fresh if misread or mixture.mends_order_1 else latest
-    return current if state.position.phases else latest, later
+    return current if state.position.phases else fresh
 
 
 def _labels_were_corrected(selection: Selection) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base.arguments import refuse, whole
 from .epoch import EpochPlan, PlannedBatch
@@ -12,8 +12,18 @@ from .position import Phase, Position, StepShape
 _STAND_INS = 32
 
 
+class Mark(NamedTuple):
+    """A place that a cursor can go back to."""
+
+    position: Position
+    planner: Planner
+
+
 class Cursor:
-    """`locate` gives this rank and the shape of its steps. It is asked at each use, as both may change."""
+    """One rank's position, which it moves on as batches are delivered.
+
+    `locate` gives this rank and the shape of its steps. It is asked at each use, as both may change.
+    """
 
     def __init__(self, planner: Planner, locate: Callable[[], tuple[int, StepShape]]) -> None:
         self._locate = locate
@@ -61,8 +71,15 @@ class Cursor:
         self.planner = self._later
 
     def load(self, position: Position, planner: Planner, later: Planner) -> None:
-        self._plan(planner, position.on(self._locate()[1]))  # Refuses impossible steps.
+        self._plans = {}  # A plan refuses impossible steps only as it is made.
+        self._plan(planner, position.on(self._locate()[1]))
         self.position, self.planner, self._later = position, planner, later
+
+    def mark(self) -> Mark:
+        return Mark(self.position, self.planner)
+
+    def back_to(self, mark: Mark) -> None:
+        self.position, self.planner = mark
 
     def passed(self, batch: PlannedBatch) -> None:
         if batch.epoch != self.position.epoch:

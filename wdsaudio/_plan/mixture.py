@@ -16,7 +16,6 @@ from .quotas import Quotas, apportion
 
 _FEW_POOLS = 64
 _LEG_RUNS = 1 << 18
-_UNFAIR_UNDER = 10  # Draws a pool: with fewer, rounding always the same way is off by up to a tenth.
 
 
 class Mixture(ABC):
@@ -39,9 +38,6 @@ class Mixture(ABC):
     @abstractmethod
     def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
         """For each value from 0 up, the fewest and the most draws that its clips can get in an epoch."""
-
-    # Whether order 1 gives other lines, and whether those are bad enough for a running job to leave them.
-    changes_order_1 = mends_order_1 = False
 
 
 class PoolMixture(Mixture):
@@ -77,9 +73,6 @@ class PoolMixture(Mixture):
         runs = int((quotas.least * runs_a_clip).astype(np.int64).sum())
         if runs > 4 * (leg_runs := max(_LEG_RUNS, 2 * len(self.pools.counts))):
             self._legs = runs // leg_runs
-        unfair = ((quotas.least < quotas.most) & (quotas.least < _UNFAIR_UNDER)).any()
-        self.mends_order_1 = bool(unfair or self._longest_run or self._legs > 1)
-        self.changes_order_1 = self.mends_order_1 or quotas.extras > 0
 
     def line(self, epoch: int) -> Line:
         pools = self.pools

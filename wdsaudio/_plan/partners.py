@@ -15,6 +15,8 @@ _TRIES = 8
 
 
 class Pairing(Protocol):
+    """Chooses a partner for each draw, given its place in the line, its clip and its randomness."""
+
     def partners(self, line: Line, places: Ints, clips: Ints, draws: NDArray[np.uint64]) -> Ints: ...
 
 
@@ -55,7 +57,6 @@ class SameValue:
         blocks = np.repeat(np.arange(len(pools.counts)), pools.counts)
         found = found[self._by_value]
         self._all, self._near = equal_runs(found), equal_runs(found, blocks[self._by_value])
-        self.alone = int((np.diff(self._all) == 1).sum())
 
     def partners(self, line: Line, places: Ints, clips: Ints, draws: NDArray[np.uint64]) -> Ints:
         ranks = self._ranks[np.searchsorted(self._clips, clips)]

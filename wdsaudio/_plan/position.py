@@ -6,6 +6,11 @@ import numpy as np
 
 from .._base.hashing import Ints
 
+# A plan holds arrays with an entry for each rank and step, so these bound its memory.
+MAX_RANKS = 1 << 20
+MAX_STEP_MULTIPLE = 1 << 16
+MAX_RANK_STEPS = 1 << 24  # The ranks times step_multiple.
+
 
 class StepShape(NamedTuple):
     """The settings that may change in the middle of an epoch.
@@ -25,6 +30,8 @@ class StepShape(NamedTuple):
 
 
 class Phase(NamedTuple):
+    """The part of an epoch that ran with one shape of steps."""
+
     shape: StepShape
     steps: int  # Batches that each rank has delivered.
 
@@ -35,6 +42,8 @@ class Phase(NamedTuple):
 
 
 class Position(NamedTuple):
+    """An epoch, and the phases of it that have run."""
+
     epoch: int
     phases: tuple[Phase, ...] = ()
 

@@ -1,9 +1,12 @@
 """What `Loader(rows=...)` takes: rows that are more than one crop of one clip."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .._base.arguments import positive, refuse, whole
+from .._base.arguments import names, one_of, positive, refuse, whole
+
+_LARGEST_GROUP = 1 << 16
 
 
 class RowKind:
@@ -29,7 +32,7 @@ class Groups(RowKind):
 
     def __post_init__(self) -> None:
         refuse(not isinstance(self.column, str), f"Groups needs a column's name; got {self.column!r}.")
-        object.__setattr__(self, "size", whole("The size of Groups", self.size))
+        object.__setattr__(self, "size", whole("The size of Groups", self.size, 1, _LARGEST_GROUP))
 
 
 @dataclass(frozen=True)
@@ -38,18 +41,22 @@ class Partner(RowKind):
 
     The batch gains `<name>`, `<name>_lengths` and `<name>_key`, and `<name>_label` if it has classes.
     A partner has its row's speed. It never comes from outside the loader's `Dataset`, and does not count as
-    that clip's turn in the epoch. A clip that is alone with its value is its own partner, with a crop of its
-    own, and the loader warns of it.
+    that clip's turn in the epoch.
 
     Args:
         column: The column whose value the partner shares, or None for any clip. Every clip must have one.
         seconds: The length of the partner's crop. By default it is fitted like the row's own audio.
         name: The partner's key in the batch.
+        columns: Further columns of the partner, which come as `<name>_<column>`.
+        alone: What becomes of a clip that has no other to be its partner. `"drop"` leaves it out, and
+            `"self"` makes it its own partner. By default such a clip is an error.
     """
 
     column: str | None
     seconds: float | None = None
     name: str = "partner"
+    columns: Sequence[str] | None = None
+    alone: Literal["drop", "self"] | None = None
 
     def __post_init__(self) -> None:
         refuse(
@@ -59,6 +66,9 @@ class Partner(RowKind):
         refuse(not (isinstance(self.name, str) and self.name), f"A Partner needs a name; got {self.name!r}.")
         if self.seconds is not None:
             positive("A Partner's seconds", self.seconds)
+        one_of("A Partner's alone", self.alone, (None, "drop", "self"))
+        if self.columns is not None:
+            object.__setattr__(self, "columns", names(self.columns))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from .._base.errors import StateError
-from .position import Phase, Position, StepShape
+from .position import MAX_RANK_STEPS, MAX_RANKS, Phase, Position, StepShape
 
 STATE_VERSION = 2
 ORDER = 2  # The version of the order in which clips come. PoolMixture says how order 1 differs.
@@ -20,12 +20,14 @@ class ClassIds(NamedTuple):
 
 
 class State(NamedTuple):
+    """What `Loader.state_dict` saves. docs/format.md lists its keys."""
+
     position: Position
     order: int
     data: list[tuple[int, str, str]]  # For each dataset: its shards, and hashes of them and of the choice.
     settings: dict[str, Any]
     columns: dict[str, str]  # For each argument that orders clips by a column, a hash of what it read.
-    class_ids: ClassIds | None  # None in version 1.
+    class_ids: ClassIds | None  # None if the state did not record them.
 
     def as_data(self) -> dict[str, Any]:
         ids = self.class_ids
@@ -43,17 +45,8 @@ class State(NamedTuple):
     @classmethod
     def checked(cls, state: Mapping[str, Any]) -> "State":
         try:
-            version = _count(state["version"])
-            if version == 1:
-                state = {**state, "order": 1, "columns": {}, "classes": None}
-            if version > STATE_VERSION or _count(state["order"]) > ORDER:
-                raise StateError(
-                    f"The state has version {version}, and was saved by a newer wdsaudio than this one, "
-                    f"which reads up to version {STATE_VERSION}. Upgrade wdsaudio."
-                )
-            phases = tuple(
-                Phase(StepShape(*map(_count, entry[:4])), _count(*entry[4:])) for entry in state["history"]
-            )
+            state = _upgraded(state)
+            phases = tuple(_phase(*entry) for entry in state["history"])
             return cls(
                 Position(_count(state["epoch"], least=0), phases),
                 state["order"],
@@ -81,6 +74,19 @@ class State(NamedTuple):
             raise misfit("other settings", "; ".join(differences))
 
 
+def _upgraded(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A state of any released version, in the present form."""
+    version = _count(state["version"])
+    if version == 1:
+        state = {**state, "order": 1, "columns": {}, "classes": None}
+    if version > STATE_VERSION or _count(state["order"]) > ORDER:
+        raise StateError(
+            f"The state has version {version}, and was saved by a newer wdsaudio than this one, which reads "
+            f"up to version {STATE_VERSION}. Upgrade wdsaudio."
+        )
+    return state
+
+
 def misfit(kind: str, detail: str) -> StateError:
     return StateError(
         f"The state was saved with {kind}: {detail}. Resume as it was saved, or start an epoch afresh with "
@@ -88,11 +94,18 @@ def misfit(kind: str, detail: str) -> StateError:
     )
 
 
+def _phase(world_size: Any, per_rank: Any, batch: Any, step_multiple: Any, steps: Any) -> Phase:
+    shape = StepShape(*map(_count, (world_size, per_rank, batch, step_multiple)))
+    if shape.stretches > MAX_RANKS or shape.stretches * shape.step_multiple > MAX_RANK_STEPS:
+        raise ValueError(f"it has more than {MAX_RANKS:,} ranks, or too large a step_multiple for them")
+    return Phase(shape, _count(steps))
+
+
 def _class_ids(classes: Any, hash: Any, merged: Any) -> ClassIds:
     return ClassIds(_count(classes, least=0), hash, [(_count(a, least=0), _count(b)) for a, b in merged])
 
 
 def _count(value: Any, *, least: int = 1) -> int:
-    if type(value) is not int or value < least:
-        raise ValueError(f"{value!r} is not a count")
+    if type(value) is not int or not least <= value <= 2**62:
+        raise ValueError(f"{value!r} is not a count up to 2**62")
     return value

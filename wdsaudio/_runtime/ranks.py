@@ -1,6 +1,7 @@
 """Which rank this is, and whether the way that it was started can be meant."""
 
 import itertools
+import json
 import logging
 import os
 import pickle
@@ -12,23 +13,31 @@ from torch.utils.data import get_worker_info
 
 from .._base.arguments import refuse, whole
 from .._base.errors import SettingsError
-from .agreement import require_agreement
+from .._base.hashing import seed_of
+from .._plan.position import MAX_RANKS
+from .agreement import RollCall, require_agreement
 from .replicas import data_parallel_rank
 
 T = TypeVar("T")
 _EXCHANGED_BYTES = 32 << 20
 _log = logging.getLogger("wdsaudio")
 # The variables in which launchers that set no RANK give the number of tasks and this task's place.
+# SLURM_NTASKS is not among them: sbatch sets it also for a script that runs only once.
 _LAUNCHERS = [
     ("srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-    ("srun", "SLURM_NTASKS", "SLURM_PROCID"),
     ("mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("mpirun", "PMI_SIZE", "PMI_RANK"),
 ]
+_HOW_TO_SPLIT = (
+    "To split the data, call torch.distributed.init_process_group before you use the loader, or pass rank= "
+    "and world_size=. If the tasks are independent, pass world_size=1."
+)
 
 
 @dataclass
 class Ranks:
+    """A loader's `rank`, `world_size` and `group`, and the checks that need the other ranks."""
+
     rank: int | None
     world_size: int | None
     group: Any
@@ -62,42 +71,56 @@ class Ranks:
             raise SettingsError(f"The variables RANK and WORLD_SIZE do not name a rank: {error}") from None
 
     def warn_if_unsplit(self) -> None:
-        """Once, if this looks like one of several tasks that have not been told their ranks."""
-        if not self._warned and self.world_size is None and not distributed() and (doubt := _launch_doubt()):
+        """Once, for a count of steps. A framework may still start its process group before any loop."""
+        if not self._warned and (doubt := self._doubt()):
             self._warned = True
-            _log.warning(
-                "%s To split the data, call torch.distributed.init_process_group before you use the loader "
-                "(under Lightning, use trainer.estimated_stepping_batches and not len(loader) before fit), "
-                "or pass rank= and world_size=. If the tasks are independent, pass world_size=1.",
-                doubt,
-            )
+            _log.warning("%s Its len() is that of this process until a process group exists.", doubt)
+
+    def require_split(self) -> None:
+        """For a loop that really runs: several tasks must have been told their ranks by now."""
+        refuse(doubt := self._doubt(), f"{doubt} {_HOW_TO_SPLIT}")
 
     def require_own_process(self) -> None:
-        """Copies of a loader in a DataLoader's workers would each deliver the same clips."""
+        """A DataLoader gives each worker a copy of the loader, and throws the copy away after each epoch."""
         worker = get_worker_info()
         if worker is None or (self.world_size is not None and self._made_by == os.getpid()):
             return
-        cure = (
-            "Iterate the Loader itself, which has workers of its own (num_workers=), or give the DataLoader "
-            "num_workers=0."
+        fault = (
+            f"Each of the DataLoader's {worker.num_workers} workers would deliver the same clips."
+            if worker.num_workers > 1
+            else "A DataLoader's worker loses the loader's position, so every epoch would be the same."
         )
-        refuse(
-            worker.num_workers > 1,
-            f"Each of the DataLoader's {worker.num_workers} workers would deliver the same clips. {cure}",
+        raise SettingsError(
+            f"{fault} Iterate the Loader itself, which has workers of its own (num_workers=), or give the "
+            "DataLoader num_workers=0."
         )
-        if not self._warned:
-            self._warned = True
-            _log.warning("A DataLoader's worker loses the loader's position, so epochs will repeat. %s", cure)
 
     def require_agreement(self, facts: dict[str, Any]) -> None:
         """Raise on every rank if some rank has other facts."""
+        if meeting := self._meeting():
+            require_agreement(*meeting, facts)
+
+    def roll_call(self, *loop: Any) -> RollCall | None:
+        """Counts this rank among those that run the loop with this description, if they can be counted."""
+        if not (meeting := self._meeting()):
+            return None
+        store, prefix, rank, size = meeting
+        return RollCall(store, f"{prefix}/{seed_of(json.dumps(loop, sort_keys=True)):x}", rank, size)
+
+    def _meeting(self) -> tuple[Any, str, int, int] | None:
+        """The store, the prefix of its keys, the rank and the size, if the loader's ranks are a group's."""
         if not distributed():
-            return
+            return None
         group: Any = self.group or dist.group.WORLD
         rank, size = dist.get_rank(group), dist.get_world_size(group)
-        if size > 1 and self.resolve() == (rank, size):
-            # Older releases of torch lack the public `group.get_group_store()`.
-            require_agreement(dist.distributed_c10d._get_process_group_store(group), rank, size, facts)
+        if size == 1 or self.resolve() != (rank, size):
+            return None
+        prefix = f"wdsaudio/{seed_of(*dist.get_process_group_ranks(group)):x}"
+        # Older releases of torch lack the public `group.get_group_store()`.
+        return dist.distributed_c10d._get_process_group_store(group), prefix, rank, size
+
+    def _doubt(self) -> str | None:
+        return _launch_doubt() if self.world_size is None and not distributed() else None
 
     def from_each(self, value: T) -> list[T]:
         """Each rank's value. Processes that stand for the same rank count once."""
@@ -130,11 +153,12 @@ def from_each_process(value: T, group: Any) -> list[T]:
 
 
 def _checked(rank: Any, size: Any) -> tuple[int, int]:
-    size = whole("world_size", size)
+    size = whole("world_size", size, 1, MAX_RANKS)
     return whole("rank", rank, 0, size - 1), size
 
 
 def _launch_doubt() -> str | None:
+    """Why this process seems to be one of several tasks that have not been told their ranks, if it does."""
     variables = os.environ
     size, everything = variables.get("WORLD_SIZE", "1"), "so this process counts and loads all clips."
     if "RANK" not in variables and size != "1":

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from .._dataset.dataset import Dataset
-from .loader import Loader
+from .._loader.loader import Loader
 
 _WARM_BYTES = 64 << 20
 _MOST_WARM_CLIPS = 4096
@@ -16,6 +16,8 @@ _STORAGE_LIMITS_BELOW = 0.8
 
 
 class Speed(NamedTuple):
+    """How quickly one run of a loader delivered."""
+
     first_batch_seconds: float
     clips_a_second: float
     audio_seconds_a_second: float
@@ -23,6 +25,8 @@ class Speed(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
+    """Two runs, whose difference is the cost of storage."""
+
     stored: Speed
     warm: Speed  # The same work on clips that were just read.
 

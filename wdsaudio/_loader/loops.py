@@ -1,0 +1,93 @@
+"""Where each loop over a loader starts."""
+
+import logging
+from typing import NamedTuple
+
+from .._base.errors import StateError
+from .._plan.cursor import Cursor, Mark
+
+_log = logging.getLogger("wdsaudio")
+# More looks in a row than this are a training loop that calls next(iter(loader)), and needs new batches.
+_MOST_LOOKS = 3
+
+
+class _Look(NamedTuple):
+    """How things stood before a loop that has not asked for a second batch."""
+
+    mark: Mark
+    resuming: bool
+
+
+class Loops:
+    """Moves the cursor to the start of each loop.
+
+    A loop goes on from a position that was loaded or sought. Otherwise it starts at the top of an epoch: the
+    one that `set_epoch` named, or else the one after the last loop's. Without shuffling all epochs are
+    alike, so one that was left early is only started again. A loop that takes a single batch is a look, and
+    the next loop starts where the look did.
+    """
+
+    def __init__(self, cursor: Cursor, shuffle: bool) -> None:
+        self._cursor, self._shuffle = cursor, shuffle
+        self._resuming = False  # The position was loaded or sought, and no loop has gone on from it.
+        self._named = False  # set_epoch was called since the last loop began.
+        self._look: _Look | None = None
+        self._looks = 0
+        self._left_early = False
+
+    def resume(self) -> None:
+        """The next loop goes on from the cursor's position."""
+        self._forget()
+        self._resuming = True
+
+    def set_epoch(self, epoch: int, in_a_loop: bool) -> bool:
+        """Whether the cursor was moved, so that a running loop must end."""
+        cursor = self._cursor
+        if epoch == cursor.epoch:
+            if in_a_loop and not cursor.finished():
+                self._named = True
+                return False
+            self._looks = 0
+            self._undo_look()
+            if self._resuming:
+                return in_a_loop
+        elif epoch < cursor.epoch and (self._resuming or (self._look and self._look.resuming)):
+            raise StateError(
+                f"The loader has resumed in epoch {cursor.epoch}, so set_epoch({epoch}) would train on "
+                "earlier epochs again. Loop with `for epoch in range(loader.epoch, n)`. To go back on "
+                f"purpose, call loader.seek({epoch})."
+            )
+        elif self._resuming and cursor.step and cursor.steps_left():
+            _log.warning("set_epoch(%d) drops the rest of epoch %d, where it resumed.", epoch, cursor.epoch)
+        cursor.move_to(epoch)
+        self._forget()
+        return True
+
+    def begin(self, endless: bool) -> None:
+        cursor = self._cursor
+        self._undo_look()
+        if not self._resuming and not endless:
+            finished = cursor.finished()
+            moves_on = bool(cursor.step) and not finished and self._shuffle and not self._named
+            self._left_early |= moves_on
+            cursor.move_to(cursor.epoch + (finished or moves_on))
+        self._look = None if endless else _Look(cursor.mark(), self._resuming)
+        self._resuming = self._named = False
+
+    def confirm(self) -> bool:
+        """The loop wants more than one batch. Gives whether it is in a new epoch because of a `break`."""
+        left_early, self._left_early = self._left_early, False
+        self._look, self._looks = None, 0
+        return left_early
+
+    def _undo_look(self) -> None:
+        look, self._look = self._look, None
+        if look:
+            self._looks += 1
+            self._resuming = look.resuming and not (self._looks > _MOST_LOOKS and self._cursor.finished())
+            if self._looks <= _MOST_LOOKS:
+                self._cursor.back_to(look.mark)
+
+    def _forget(self) -> None:
+        self._resuming = self._named = self._left_early = False
+        self._look, self._looks = None, 0
