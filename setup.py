@@ -1,6 +1,7 @@
 """Builds the C kernel, once for each instruction set. All else is in pyproject.toml."""
 
 import platform
+import sysconfig
 from copy import copy
 from pathlib import Path
 
@@ -13,6 +14,8 @@ FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing", 
 INSTRUCTION_SETS = {"baseline": []} | (
     {"avx2": ["-mavx2", "-mbmi2"]} if platform.machine() == "x86_64" else {}
 )
+# One wheel serves every Python from 3.11 on. Free-threaded Python has no such stable ABI, and gets its own.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class BuildApart(build_ext):
@@ -34,13 +37,17 @@ setup(
             f"wdsaudio._kernel._{name}",
             sources=sorted(map(str, KERNEL.glob("*.c"))),
             depends=sorted(map(str, KERNEL.glob("*.h"))),
-            define_macros=[("Py_LIMITED_API", "0x030B0000"), ("MODULE", f"_{name}")],
+            define_macros=[
+                ("MODULE", f"_{name}"),
+                *([("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else []),
+            ],
             extra_compile_args=[*FLAGS, *flags],
-            py_limited_api=True,
+            libraries=["m"],
+            py_limited_api=STABLE_ABI,
             optional=True,  # Without a compiler the package still installs, and Python does the work.
         )
         for name, flags in INSTRUCTION_SETS.items()
     ],
     cmdclass={"build_ext": BuildApart},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

@@ -135,3 +135,43 @@ def test_without_a_compiler_python_serves_and_says_so_once(tmp_path):
     assert done.stdout == "no C kernel, because it was not built\n"
     assert done.stderr.count("without its C kernel") == 1
     assert "Install a C compiler" in done.stderr
+
+
+def test_the_baseline_serves_without_the_avx2_build(site, tmp_path):
+    shutil.copytree(site / "wdsaudio", tmp_path / "wdsaudio", ignore=shutil.ignore_patterns("_avx2.*"))
+    done = describe(tmp_path)
+    assert done.stdout.startswith("C kernel with")
+    assert not done.stdout.startswith("C kernel with AVX2")
+    assert done.stderr == ""
+
+
+def test_a_build_that_does_not_load_says_why(site, tmp_path):
+    shutil.copytree(site / "wdsaudio", tmp_path / "wdsaudio")
+    (tmp_path / "wdsaudio/_kernel/_baseline.abi3.so").write_bytes(b"for another machine")
+    done = describe(tmp_path)
+    assert done.stdout.startswith("no C kernel, because it does not load (")
+    assert "compiler" not in done.stderr
+
+
+def test_python_started_in_a_clone_is_told_how_to_build_the_kernel_there(tmp_path, compiler):
+    clone = copy_sources(tmp_path / "clone")
+    advice = describe(clone).stderr
+    assert f"imported the source folder {clone}" in advice
+    assert "pip install -e ." in advice
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", "-e", ".", cwd=clone, CC=compiler)
+    done = describe(clone)
+    assert (done.stdout.startswith("C kernel with"), done.stderr) == (True, "")
+
+
+def test_free_threaded_python_is_not_asked_for_the_stable_abi():
+    """It has none, and both its headers and setuptools refuse the request."""
+    program = """
+import setuptools, sysconfig
+sysconfig.get_config_vars()["Py_GIL_DISABLED"] = 1
+setuptools.setup = lambda ext_modules, options, **_: print(options, [vars(each) for each in ext_modules])
+import setup
+"""
+    settings = run(sys.executable, "-B", "-c", program, cwd=REPOSITORY).stdout
+    assert settings.startswith("{} ")
+    assert settings.count("'py_limited_api': False") == len(BUILDS)
+    assert "Py_LIMITED_API" not in settings

@@ -7,6 +7,7 @@ import platform
 from collections import deque
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -29,17 +30,34 @@ def _chosen() -> tuple[ModuleType | None, str]:
         return None, f"no C kernel, because {VARIABLE}=python"
     try:
         baseline = import_module("._baseline", __package__)
-        if wanted == "avx2" and baseline.has_avx2():
-            return import_module("._avx2", __package__), "C kernel with AVX2"
-    except ImportError:
+    except ImportError as error:
+        cause, cure = _cause_and_cure(error)
         _log.warning(
-            "wdsaudio was installed without its C kernel, so loading is several times slower. Install a C "
-            "compiler and Python's headers (on Debian, build-essential and python3-dev), then install "
-            "wdsaudio again with pip's --no-cache-dir. Setting %s=python silences this warning.",
-            VARIABLE,
+            "wdsaudio runs without its C kernel, because %s, so loading is several times slower. %s. "
+            "Setting %s=python silences this warning.",
+            *(cause, cure, VARIABLE),
         )
-        return None, "no C kernel, because it was not built"
-    return baseline, f"C kernel with {_BASELINES.get(platform.machine(), 'portable vectors')}"
+        return None, f"no C kernel, because {cause}"
+    description = f"C kernel with {_BASELINES.get(platform.machine(), 'portable vectors')}"
+    if wanted == "avx2" and baseline.has_avx2():
+        try:
+            return import_module("._avx2", __package__), "C kernel with AVX2"
+        except ImportError:
+            description += ", because the AVX2 build is missing or does not load"
+    return baseline, description
+
+
+def _cause_and_cure(error: ImportError) -> tuple[str, str]:
+    """Why the baseline build could not be imported, and what to do about it."""
+    root = Path(__file__).parents[2]
+    reinstall = "install wdsaudio again with pip's --no-cache-dir"
+    if not isinstance(error, ModuleNotFoundError):
+        return f"it does not load ({error})", f"On this machine, {reinstall}"
+    compiler = "a C compiler and Python's headers (on Debian, build-essential and python3-dev)"
+    if (root / "setup.py").exists() and Path(__file__).with_name("module.c").exists():
+        cure = f"Run `pip install -e .` there, which builds it with {compiler}"
+        return f"Python imported the source folder {root}, where it is not built", cure
+    return "it was not built", f"Install {compiler}, then {reinstall}"
 
 
 def available() -> bool:

@@ -87,6 +87,14 @@ static PyMethodDef FUNCTIONS[] = {
     {0},
 };
 
-static PyModuleDef DEFINITION = {PyModuleDef_HEAD_INIT, .m_name = TEXT(MODULE), .m_methods = FUNCTIONS};
+static PyModuleDef_Slot SLOTS[] = {
+#if defined(Py_GIL_DISABLED)
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},  // Otherwise importing the module would turn the GIL back on.
+#endif
+    {0},
+};
+
+static PyModuleDef DEFINITION = {PyModuleDef_HEAD_INIT, .m_name = TEXT(MODULE), .m_methods = FUNCTIONS,
+                                 .m_slots = SLOTS};
 
 PyMODINIT_FUNC INITIALISER(MODULE)(void) { return PyModuleDef_Init(&DEFINITION); }

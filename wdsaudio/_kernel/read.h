@@ -12,7 +12,7 @@ enum { DONE = 0, LEFT_TO_PYTHON = 1 };
 
 typedef struct {
     Place place;
-    int64_t codec, detail, stored_frames, channels, seek_at, seek_words;
+    int64_t codec, detail, stored_frames, stored_rate, channels, seek_at, seek_words;
     int64_t origin, frames, rate, filter, source_start, source_stop;
     int64_t start, count, period, length, width;
     int64_t output, out_offset, out_stride, out_channels;

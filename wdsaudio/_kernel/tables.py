@@ -18,6 +18,7 @@ _STORED = [
     "codec",
     "detail",
     "stored_frames",
+    "stored_rate",
     "channels",
     "seek_at",  # The offset of its seek table in the page.
     "seek_words",
