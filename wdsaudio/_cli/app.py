@@ -1,7 +1,7 @@
 """The command line's entry point. Commands import what is heavy inside their functions."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -50,16 +50,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Paths and labels hold square brackets.
 )
-app.command()(pack)
-app.command()(merge)
-app.command()(index)
-app.command()(annotate)
-app.command()(export)
-app.command()(add_seek_tables)
-app.command()(info)
-app.command()(verify)
-app.command()(report)
-app.command()(bench)
+EXAMPLES: dict[Callable[..., None], str] = {
+    pack: "wdsaudio pack train.csv shards/ --root wavs/",
+    merge: "wdsaudio merge shards/",
+    index: "wdsaudio index 'tars/train-{000000..000099}.tar' indexed/",
+    annotate: "wdsaudio annotate shards/ scores.csv",
+    export: "wdsaudio export shards/ files/ --where label=dog",
+    add_seek_tables: "wdsaudio add-seek-tables shards/",
+    info: "wdsaudio info shards/",
+    verify: "wdsaudio verify train/ --against test/",
+    report: "wdsaudio report shards/ -o report.html",
+    bench: "wdsaudio bench shards/ --batch-size 32 --seconds 3",
+}
+for command, example in EXAMPLES.items():
+    # Given no summary, the list of commands would cut each after a few words. "\b" keeps the example's lines.
+    summary = " ".join(str(command.__doc__).split("\n\n")[0].split())
+    app.command(short_help=summary, epilog=f"\b\nExample:\n  {example}")(command)
 
 
 def _print_version(asked: bool) -> None:
