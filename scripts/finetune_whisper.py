@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torchaudio
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
@@ -93,13 +92,23 @@ def token_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any) -> t
     return total / num_items_in_batch
 
 
+def edit_distance(heard: list[str], said: list[str]) -> int:
+    """The fewest words to insert, delete or replace."""
+    costs = list(range(len(said) + 1))
+    for word in heard:
+        before, costs = costs, [costs[0] + 1]
+        for at, other in enumerate(said):
+            costs.append(min(before[at] + (word != other), before[at + 1] + 1, costs[at] + 1))
+    return costs[-1]
+
+
 def word_error_rate(heard: Sequence[str], texts: Sequence[str]) -> float:
     """Letter case and punctuation do not count."""
 
     def words(text: str) -> list[str]:
         return re.findall(r"[\w']+", text.lower())
 
-    errors = sum(map(torchaudio.functional.edit_distance, map(words, heard), map(words, texts)))
+    errors = sum(map(edit_distance, map(words, heard), map(words, texts)))
     return errors / max(1, sum(len(words(text)) for text in texts))
 
 

@@ -19,13 +19,13 @@ import torch.distributed as dist
 # An optimizer would import this later, and it would then keep the process group alive in default arguments.
 # gloo's threads would outlive destroy_process_group, and abort the process if they free a tensor as it ends.
 import torch.distributed.nn
-import torchaudio
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 import wdsaudio
+from wdsaudio.transforms import LogMel
 
-SAMPLE_RATE = 16000
+SAMPLE_RATE, BINS = 16000, 40
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,18 +47,16 @@ def parse_arguments() -> argparse.Namespace:
 
 
 class Classifier(nn.Module):
-    def __init__(self, classes: int, bins: int = 40, width: int = 64) -> None:
+    def __init__(self, classes: int, width: int = 64) -> None:
         super().__init__()
-        self.mel = torchaudio.transforms.MelSpectrogram(SAMPLE_RATE, n_fft=400, hop_length=160, n_mels=bins)
         # Not BatchNorm, whose statistics would include filler rows.
-        self.layers = nn.Sequential(nn.GroupNorm(1, bins))
-        for inputs, stride in [(bins, 2), (width, 2), (width, 1)]:
+        self.layers = nn.Sequential(nn.GroupNorm(1, BINS))
+        for inputs, stride in [(BINS, 2), (width, 2), (width, 1)]:
             self.layers.extend([nn.Conv1d(inputs, width, 5, stride, 2), nn.GroupNorm(4, width), nn.ReLU()])
         self.head = nn.Linear(width, classes)
 
-    def forward(self, audio: torch.Tensor) -> torch.Tensor:
-        features = (self.mel(audio[:, 0]) + 1e-6).log()
-        return self.head(self.layers(features).mean(dim=-1))
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return self.head(self.layers(features.transpose(1, 2)).mean(dim=-1))
 
 
 def train(model: Classifier, loader: wdsaudio.Loader, args: argparse.Namespace) -> None:
@@ -78,7 +76,8 @@ def train(model: Classifier, loader: wdsaudio.Loader, args: argparse.Namespace) 
             progress = (epoch + 1 - (loader.steps_left + 1) / len(loader)) / args.epochs
             optimizer.param_groups[0]["lr"] = args.lr * (1 + math.cos(math.pi * progress)) / 2
 
-            losses = nn.functional.cross_entropy(parallel(batch["audio"]), batch["label"], reduction="none")
+            logits = parallel(batch["features"])
+            losses = nn.functional.cross_entropy(logits, batch["label"], reduction="none")
             # DDP averages over ranks. This weighs all clips of the step alike, and filler not at all.
             loss = (losses * ~batch["filler"]).sum() * dist.get_world_size() / loader.totals().clips
             optimizer.zero_grad()
@@ -107,7 +106,7 @@ def evaluate(model: Classifier, loader: wdsaudio.Loader, device: torch.device) -
     model.eval()
     counts = torch.zeros(2, dtype=torch.int64, device=device)
     for batch in loader:
-        counts[0] += (model(batch["audio"]).argmax(dim=1) == batch["label"]).sum()
+        counts[0] += (model(batch["features"]).argmax(dim=1) == batch["label"]).sum()
         counts[1] += len(batch["label"])
     dist.all_reduce(counts)
     correct, clips = counts.tolist()
@@ -121,6 +120,7 @@ def report(message: str) -> None:
 
 def run(args: argparse.Namespace, device: torch.device) -> None:
     shared = {"seconds": args.seconds, "sample_rate": SAMPLE_RATE, "device": device}
+    shared["batch_transform"] = LogMel(BINS, floor=1e-6)
     loader = wdsaudio.Loader(args.train, args.batch_size, **shared)
     classes = loader.dataset.labels
     if not classes or not isinstance(loader.dataset[0]["label"], int):

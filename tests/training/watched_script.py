@@ -1,7 +1,7 @@
 """One rank of scripts/train_ddp.py, with a ledger: watched_script.py RUN FATAL_SAVE ARGUMENT...
 
-The rank dies by SIGKILL halfway through writing checkpoint number FATAL_SAVE. Filler rows get audio that
-depends on RUN, so equal weights after different runs show that filler did not train.
+The rank dies by SIGKILL halfway through writing checkpoint number FATAL_SAVE. Filler rows get features that
+depend on RUN, so equal weights after different runs show that filler did not train.
 """
 
 import io
@@ -28,7 +28,7 @@ def main():
         for batch in iterate(loader):
             ledger.note(batch["key"], batch["filler"])
             if batch["filler"].any():
-                batch["audio"][batch["filler"]] = run / 10
+                batch["features"][batch["filler"]] = run / 10
                 print("filler")
             yield batch
 
