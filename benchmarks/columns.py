@@ -56,7 +56,7 @@ def shard_page(first: int, rng: np.random.Generator) -> Any:
     table["frames"], table["rate"], table["channels"] = rng.integers(RATE, 7 * RATE, SHARD_CLIPS), RATE, 1
     keys = list(map(key_of, range(first, first + SHARD_CLIPS)))
     fields = {"mos": rng.uniform(1, 5, SHARD_CLIPS).round(2).tolist()}
-    return SimpleNamespace(table=table, width=1, keys=keys, fields=fields, shapes={})
+    return SimpleNamespace(table=table, width=1, keys=keys, fields=fields, shapes={}, excerpts=None)
 
 
 def make_dataset(folder: Path, clips: int) -> None:

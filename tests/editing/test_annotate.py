@@ -119,10 +119,9 @@ def test_each_clip_has_the_last_value_given_to_it(original, tmp_path_factory, da
     assert wdsaudio.Dataset(folder)._has_value("x").tolist() == [value is not None for value in found]
 
 
-def test_a_column_that_a_dict_leaves_out_is_kept_and_none_removes(folder, caplog):
+def test_a_column_that_a_dict_leaves_out_is_kept_and_none_removes(folder):
     wdsaudio.annotate(folder, [{"key": key(0), "snr": None}, {"key": key(1), "take": 9}])
     assert (column(folder, "snr")[:2], column(folder, "take")[:2]) == ([None, 0.25], [0, 9])
-    assert "removed values from these columns: {'snr': 1}" in caplog.text
 
 
 def test_a_corrected_value_takes_its_columns_type(folder):
@@ -176,7 +175,6 @@ def test_a_datasets_own_table_changes_nothing(folder, dataset):
         ({"key": [key(1)], "codes": [1]}, "lies in the tars"),
         ({"key": [key(1), key(2)], "tokens": [[0.5], "1 2"]}, "'1 2' does not fit .* lists of numbers"),
         ({"key": [key(1)], "seconds": [99.0]}, "would hide them"),
-        ({"key": [key(1)], "snr": [1], "SNR": [2]}, "two columns"),
         ({"key": [key(1)], "label": [None]}, "key 'clip00001': it has no label"),
         ({"key": [key(1), key(2)], "label": np.array([3, 0])}, "look like class ids"),
         ({"key": [key(1)], "label": [3.0]}, "look like class ids"),

@@ -46,13 +46,8 @@ def test_an_edited_manifest_packs(dataset, tmp_path):
 
 @pytest.mark.parametrize("source", OLD_DATASETS[2:], ids=lambda path: path.name)
 def test_windows_are_exported_without_loss(source, tmp_path):
-    whole = wdsaudio.Dataset(source)
-    if whole._columns.arrays:
-        with pytest.raises(wdsaudio.SettingsError, match="belong to whole recordings"):
-            wdsaudio.export(whole.windows(0.1), tmp_path)
-    else:
-        windows = whole.windows(0.1)[::7]
-        assert_same_clips(packed_back(windows, tmp_path), windows)
+    windows = wdsaudio.Dataset(source).windows(0.1)[::7]
+    assert_same_clips(packed_back(windows, tmp_path), windows)
 
 
 def test_the_command_copies_what_meets_a_condition(original, tmp_path):

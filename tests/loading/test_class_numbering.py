@@ -20,11 +20,3 @@ def test_derived_datasets_and_loaders_keep_the_ids(tmp_path):
         assert [clip["label"] for clip in derived] == [ids[clip["key"][0]] for clip in derived]
         for batch in wdsaudio.Loader(derived, 4):
             assert batch["label"].tolist() == [ids[key[0]] for key in batch["key"]]
-
-
-def test_a_split_warns_of_a_column_of_integers_and_floats(tmp_path, caplog):
-    audio = {"audio": np.ones(80, np.int16), "sample_rate": 8000}
-    wdsaudio.pack([audio | {"id": f"a{n}", "fold": n} for n in range(4)], tmp_path)
-    wdsaudio.pack([audio | {"id": f"b{n}", "fold": n / 2} for n in range(4)], tmp_path, append=True)
-    wdsaudio.Dataset(tmp_path).split(0.5, by="fold")
-    assert "mixes integers and floats" in caplog.text

@@ -146,9 +146,9 @@ def test_where_compares_values_and_not_their_spelling(rated, where, expected, ca
     assert not caplog.text
 
 
-def test_where_tells_of_a_typo_and_refuses_an_object(rated, caplog):
-    assert numbers(rated.filter(where={"code": ["a", "bb"]})) == [2]
-    assert "'code': ['bb']" in caplog.text
+def test_where_refuses_a_typo_and_an_object(rated):
+    with pytest.raises(wdsaudio.SettingsError, match=r"\['bb'\] in 'code'"):
+        rated.filter(where={"code": ["a", "bb"]})
     with pytest.raises(wdsaudio.SettingsError, match="one function"):
         rated.filter(where={"mos": slice(3, 4)})
 

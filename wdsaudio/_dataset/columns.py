@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from operator import attrgetter, getitem, itemgetter
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import SettingsError
-from .._format import common_shape
+from .._format import Timing, common_shape
 from .selection import Selection
+from .transcripts import holds_events
 
 CONTEXT_KEYS = ("rng", "sample_rate", "epoch_seed", "audio_fields")
 OWN_KEYS = frozenset({"lengths", "start", "source_lengths", "key", "filler", "source_index", *CONTEXT_KEYS})
@@ -21,6 +24,7 @@ _TYPES: list[tuple[set[str], type]] = [
     ({"ints", "floats"}, list),
 ]
 EXACT_IN_FLOAT32 = 2**24
+_FLOAT32_LIMIT = 2**17  # From here on float32 loses the hundredths, which timestamps need.
 
 
 class Fielded(Protocol):
@@ -36,6 +40,7 @@ class Columns:
     """Merges label maps by name, and settles one type for each field over all clips."""
 
     def __init__(self, selections: Sequence[Selection]) -> None:
+        self._sources = [selection.source for selection in selections]
         schemas = [selection.schema for selection in selections]
         summaries = [summary for selection in selections for summary in selection.summaries()]
         self.audio = list(dict.fromkeys(name for schema in schemas for name in schema.audio))
@@ -57,6 +62,23 @@ class Columns:
     @property
     def multi_hot(self) -> bool:
         return "classes" in self._label_kinds
+
+    @cached_property
+    def left_out(self) -> set[str]:
+        """The arrays and lists that windows or segments lack, since they run through a whole recording."""
+        return {name for source in self._sources for name in source.left_out}
+
+    def timing(self, name: str) -> Timing | None:
+        """How the column follows its audio, if the datasets store that or its values show it."""
+        stored = {source.timings.get(name) for source in self._sources} - {None}
+        if len(stored) > 1:
+            raise SettingsError(f"These datasets store {name!r} at different rates. Load them apart.")
+        if stored:
+            return stored.pop()
+        is_events = "other" in self.kinds.get(name, ()) and any(
+            holds_events(Selection(source), name) for source in self._sources
+        )
+        return Timing("spans") if is_events else None
 
     def number_classes(self, names: Sequence[str]) -> None:
         self.label_ids.clear()
@@ -126,7 +148,7 @@ class Columns:
         if self.is_class(name):
             return self._labels(values)
         if self.is_number_list(name):
-            return [np.array(value, np.int64 if kinds == {"ints"} else np.float32) for value in values]
+            return [np.array(value, np.int64) if kinds == {"ints"} else _floats(value) for value in values]
         if kinds == {"int", "float"}:
             return [float(value) for value in values]
         return deepcopy(values) if kinds & {"other", "ints", "floats"} else values
@@ -143,6 +165,11 @@ class Columns:
         for row, names in zip(rows, values, strict=True):
             row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names)]] = 1
         return list(rows)
+
+
+def _floats(numbers: list[float]) -> NDArray[Any]:
+    exact = np.array(numbers, np.float64)
+    return exact if abs(exact).max(initial=0) >= _FLOAT32_LIMIT else exact.astype(np.float32)
 
 
 def _require_exact(name: str, values: list[Any]) -> None:

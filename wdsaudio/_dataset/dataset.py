@@ -1,30 +1,30 @@
 """`Dataset`: look into packed data and choose clips from it."""
 
-import logging
 import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import names, positive, refuse
+from .._base.arguments import names, positive, refuse, whole
 from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._format import ClipReader
 from .._storage.locations import Location
-from .choosing import NoSuchKey, NoSuchPosition, checked_mask, chosen, find, key_hashes
+from .choosing import NoSuchKey, NoSuchPosition, checked_mask, chosen, find_keys, is_key, listed, matching
 from .columns import Columns
 from .excerpts import Windows
-from .matching import listed, matching
-from .samples import read_sample
-from .selection import Mask, Selection
+from .samples import ClipAt
+from .selection import BuiltIn, Mask, Selection
 from .sources import open_indexes
 from .splitting import split
 
 _SHORTEST_WINDOW = 0.01  # Keys count in milliseconds, and must differ.
 _LONGEST_WINDOW = 86_400
+_BUILT_IN = ("digest", "sample_rate", "channels")
 
 
 class Dataset:
@@ -34,7 +34,8 @@ class Dataset:
     a new `Dataset` and copy nothing; any of them can be given to a `Loader`, `pack` or `export`.
 
     `len(dataset)` counts the clips. `dataset[position]`, `dataset[key]` and iteration give clips as `read`
-    does, `dataset[10:20]` is a `Dataset`, and `key in dataset` says whether a clip has that key.
+    does, `dataset[10:20]` and `dataset[[0, 5]]` are a `Dataset`, and `key in dataset` says whether a clip has
+    that key. If several of the datasets have a key, name it with its dataset's place: `dataset[1, key]`.
 
     Args:
         source: A folder, an `index.json`, a URL, a brace pattern, a `Dataset`, or a list of these.
@@ -54,7 +55,7 @@ class Dataset:
             if isinstance(group[0], Dataset):
                 self._selections += group[0]._selections
             else:
-                self._selections += map(Selection, open_indexes(group, storage_options))  # type: ignore[arg-type]
+                self._selections += map(Selection.of, open_indexes(group, storage_options))  # type: ignore[arg-type]
 
     @classmethod
     def _of(cls, selections: Sequence[Selection], numbered: Sequence[str] = ()) -> "Dataset":
@@ -84,7 +85,10 @@ class Dataset:
         return sum(map(len, self._selections))
 
     def __repr__(self) -> str:
-        return f"<wdsaudio.Dataset of {len(self):,} clips from {self._selections[0].index.location}>"
+        first, *others = self._selections
+        more = f" and {len(others):,} more" if others else ""
+        kind = "windows or segments" if any(each.excerpts for each in self._selections) else "clips"
+        return f"<wdsaudio.Dataset of {len(self):,} {kind} from {first.index.location}{more}>"
 
     @property
     def labels(self) -> list[str]:
@@ -98,14 +102,15 @@ class Dataset:
 
     @property
     def columns(self) -> dict[str, type]:
-        """The names that `column` takes, each with the type of its values.
+        """The dataset's columns, each with the type of its values.
 
         A type is `str`, `int`, `float`, `bool`, `list`, or `object` for anything else. Audio and arrays lie
         in the tars, and are not among these.
         """
         columns = self._columns
         built_in: dict[str, type] = {"key": str, "seconds": float} if columns.audio else {"key": str}
-        return built_in | {columns.output_name(name): columns.python_type(name) for name in columns.kinds}
+        stored = [name for name in columns.kinds if name not in columns.left_out]
+        return built_in | {columns.output_name(name): columns.python_type(name) for name in stored}
 
     def column(self, name: str) -> NDArray[Any]:
         """One column as a NumPy array, by position. No audio is read.
@@ -114,12 +119,14 @@ class Dataset:
         holds None. "label" gives class ids, or a row of booleans for each clip if clips have several classes.
 
         Args:
-            name: One of `columns`. "seconds" is each clip's length, unless a stored column has that name.
+            name: One of `columns`, where "seconds" is each clip's length. Or a fact of the stored audio:
+                "sample_rate", "channels", or "digest", a 64-bit hash of the decoded samples. A stored
+                column wins over a built-in one of its name.
         """
         from .query import field_array  # Needs pyarrow, which is slow to import.
 
-        if self._is_duration(name):
-            return self.durations.copy()
+        if (built_in := self._built_in(name)) is not None:
+            return built_in
         return field_array(self._selections, self._columns, self._field(name))
 
     def table(self, columns: Sequence[str] | str | None = None) -> Any:
@@ -130,25 +137,21 @@ class Dataset:
         Args:
             columns: Which of `columns` to give, in this order. All by default.
         """
-        from .._format.arrow import from_floats
         from .query import arrow_table, joined_values
 
-        return arrow_table(
-            {
-                name: from_floats(self.durations.copy())
-                if self._is_duration(name)
-                else joined_values(self._selections, self._field(name))
-                for name in (self.columns if columns is None else names(columns))
-            }
-        )
+        found = {name: self._built_in(name) for name in (self.columns if columns is None else names(columns))}
+        stored = [name for name, values in found.items() if values is None]
+        values = joined_values(self._selections, list(map(self._field, stored)))
+        return arrow_table(found | dict(zip(stored, values, strict=True)))
 
     @overload
-    def __getitem__(self, clip: int | str) -> dict[str, Any]: ...
+    def __getitem__(self, clip: int | str | tuple[int, str]) -> dict[str, Any]: ...
     @overload
-    def __getitem__(self, clip: slice) -> "Dataset": ...
-    def __getitem__(self, clip: int | str | slice) -> "dict[str, Any] | Dataset":
+    def __getitem__(self, clip: slice | list[Any] | NDArray[Any]) -> "Dataset": ...
+    def __getitem__(self, clip: Any) -> "dict[str, Any] | Dataset":
         if not isinstance(clip, slice):
-            return self.read(clip)
+            is_several = isinstance(clip, Collection) and not is_key(clip) and getattr(clip, "ndim", 1)
+            return self.select(clip) if is_several else self.read(clip)
         refuse(
             clip.step is not None and clip.step <= 0, "A dataset keeps its order, so a step must be above 0."
         )
@@ -160,9 +163,11 @@ class Dataset:
         return map(self.read, range(len(self)))
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, str) and self._find_key(key) is not None
+        return isinstance(key, str) and any(each.find([key])[0] >= 0 for each in self._selections)
 
-    def read(self, clip: int | str, start: int = 0, stop: int | None = None) -> dict[str, Any]:
+    def read(
+        self, clip: int | str | tuple[int, str], start: int = 0, stop: int | None = None
+    ) -> dict[str, Any]:
         """One clip: a dict of "key", "sample_rate", "audio" (float32 `[channels, frames]`) and its columns.
 
         The audio has its own rate and channels. Arrays come whole.
@@ -174,16 +179,16 @@ class Dataset:
         """
         if start < 0 or (stop is not None and stop < start):
             raise SettingsError(f"read needs 0 <= start <= stop; got start={start}, stop={stop}.")
-        source, position = self._find(clip)
-        selection = self._selections[source]
-        number = position if selection.clips is None else int(selection.clips[position])
-        return read_sample(self._readers[source], selection, self._columns, number, start, stop)
+        source, number = self._find(clip)
+        with closing(self._selections[source].index.store):
+            return self._clip_at(source, number).sample(self._columns, start, stop)
 
     def select(self, clips: Any) -> "Dataset":
         """The given clips, in the dataset's order. A clip that is unknown or named twice is an error.
 
         Args:
-            clips: A mask with a boolean for every clip, or positions, or keys: a list or any array.
+            clips: A mask with a boolean for every clip, or positions, or keys: a list or any array. A mask
+                from a data frame is matched by its index, which must hold the keys.
         """
         return self._keep(chosen(self._selections, clips))
 
@@ -203,7 +208,8 @@ class Dataset:
             labels: Keep clips that have one of these classes, given by name or id.
             where: Maps a column to the value that it must have, to a list of values, or to a function. A
                 function gets the array that `column` gives and returns a mask: `{"snr": lambda v: v > 10}`.
-                Class labels take names or ids, as `labels` does, and no function.
+                Class labels take names or ids, as `labels` does, and no function. A value that no clip has is
+                an error.
         """
         mask = np.ones(len(self), bool)
         for column, wanted in (where or {}).items():
@@ -219,8 +225,8 @@ class Dataset:
     def split(self, fraction: float, *, by: str = "key", seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """A training set and a validation set.
 
-        A clip is on the same side under any filter and after an append. The windows or segments of one
-        recording stay together.
+        A clip is on the same side under any filter and after an append, in a copy, and when other clips are
+        corrected. The windows or segments of one recording stay together, as do the rows that list one file.
 
         Args:
             fraction: About this share of the clips is in the validation set. For windows and segments, it
@@ -230,14 +236,42 @@ class Dataset:
         """
         if not 0 < fraction < 1:
             raise SettingsError(f"fraction is the validation share, between 0 and 1; got {fraction!r}.")
-        if {"int", "float"} <= self._columns.kinds.get(self._stored_name(by), set()):
-            logging.getLogger("wdsaudio").warning(
-                "%r mixes integers and floats. A split tells 1 from 1.0, so one value may fall on both "
-                "sides. Give the column one type with annotate.",
-                by,
-            )
-        train, valid = split(self._selections, fraction, self._stored_name(by), seed)
+        train, valid = split(self._selections, [fraction], 0, self._stored_name(by), seed)
         return self._with(train), self._with(valid)
+
+    def fold(self, number: int, of: int, *, by: str = "key", seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """A training set and a validation set for cross-validation. It keeps groups together as `split` does.
+
+        Over all numbers, every clip is in the validation set exactly once.
+
+        Args:
+            number: Which fold is held out, from 0.
+            of: How many folds there are. They have about equally many clips.
+            by: Clips with the same value in this column, such as "speaker", are in one fold.
+            seed: Chooses which values go to which fold.
+        """
+        number = whole("The fold's number", number, 0, whole("of", of, 2, 10_000) - 1)
+        shares = [done / of for done in range(1, of)]
+        train, valid = split(self._selections, shares, number, self._stored_name(by), seed)
+        return self._with(train), self._with(valid)
+
+    def unique(self, column: str) -> "Dataset":
+        """The first clip of each value in a column. Clips that have no value there are all kept.
+
+        Args:
+            column: Any name that `column` takes. With "digest", clips with the same audio count once.
+        """
+        if self._is_duration(column) or self._columns.kinds.get(name := self._stored_name(column), set()) >= {
+            "int",
+            "float",
+        }:
+            values = self.column(column).astype(np.float64)
+            keep = np.isnan(values)
+        else:
+            values = np.concatenate([selection.value_hashes(name) for selection in self._selections])
+            keep = values == 0
+        keep[np.unique(values, return_index=True)[1]] = True
+        return self._keep(keep)
 
     def windows(self, seconds: float, hop: float | None = None) -> "Dataset":
         """A dataset in which each window of each recording is a clip. Nothing is stored or copied.
@@ -247,6 +281,9 @@ class Dataset:
         recording's columns, and also "recording" (that clip's key) and "offset" (its start there, in
         seconds). Its key names the recording and its times in milliseconds: "meeting@25000-55000".
 
+        Timed events are cut to the window. The recording's "text" becomes "recording_text", and so with any
+        transcript. An array that runs through the recording is cut if its rate is known, and else left out.
+
         Args:
             seconds: The length of a window, at least 0.01.
             hop: The seconds from one window's start to the next, at least 0.01. `seconds` by default.
@@ -255,9 +292,7 @@ class Dataset:
         seconds = positive("seconds", seconds, _LONGEST_WINDOW)
         hop = seconds if hop is None else positive("hop", hop, _LONGEST_WINDOW)
         refuse(min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}.")
-        return self._with(
-            [Selection(each.index, excerpts=Windows(each, seconds, hop)) for each in self._selections]
-        )
+        return self._with([Selection(Windows(each, seconds, hop)) for each in self._selections])
 
     def segments(self, table: Any, *, storage_options: Mapping[str, Any] | None = None) -> "Dataset":
         """A dataset in which each row of a table is a clip: a stretch of a recording. Nothing is copied.
@@ -268,7 +303,8 @@ class Dataset:
 
         Args:
             table: An `.rttm` file; or a table as `annotate` takes it, with the columns "key" (the
-                recording's), "start", and "end" or "duration", in seconds.
+                recording's), "start", and "end" or "duration", in seconds. A column "channel" picks one
+                channel: a number from 0, or A or B.
             storage_options: Settings for remote storage, if the table lies there.
         """
         from .segments import with_segments  # Needs pyarrow, which is slow to import.
@@ -282,24 +318,30 @@ class Dataset:
             [selection.keep(mask) for selection, mask in zip(self._selections, masks, strict=True)]
         )
 
-    def _find(self, clip: int | str) -> tuple[int, int]:
-        """Which selection has the clip, and at which position."""
-        if isinstance(clip, str):
-            if found := self._find_key(clip):
-                return found
-            raise NoSuchKey(f"No clip has the key {clip!r} in {self!r}.")
-        position = operator.index(clip)
-        if not -len(self) <= position < len(self):
-            raise NoSuchPosition(f"Position {position} is outside {self!r}.")
+    def _find(self, clip: Any) -> tuple[int, int]:
+        """Which selection has the clip, and under which number."""
+        if is_key(clip):
+            if (position := int(find_keys(self._selections, [clip])[0])) < 0:
+                raise NoSuchKey(f"No clip has the key {clip!r} in {self!r}.")
+        else:
+            refuse(
+                not hasattr(clip, "__index__"), f"A clip is named by its position or key; got {clip!r:.80}."
+            )
+            if not -len(self) <= (position := operator.index(clip)) < len(self):
+                raise NoSuchPosition(f"Position {position} is outside {self!r}.")
         source, position = 0, position % len(self)
         while position >= len(self._selections[source]):
             position -= len(self._selections[source])
             source += 1
-        return source, position
+        clips = self._selections[source].clips
+        return source, position if clips is None else int(clips[position])
 
-    def _find_key(self, key: str) -> tuple[int, int] | None:
-        positions = (int(find(selection, [key], key_hashes([key]))[0]) for selection in self._selections)
-        return next((found for found in enumerate(positions) if found[1] >= 0), None)
+    def _clip_at(self, source: int, number: int) -> ClipAt:
+        return ClipAt(self._readers[source], self._selections[source].source, number)
+
+    def _read_audio(self, position: int, start: int, stop: int | None) -> tuple[NDArray[np.float32], int]:
+        """The main audio alone and its rate. Connections stay open, for a caller that reads many."""
+        return self._clip_at(*self._find(position)).audio(0, start, stop)
 
     def _matching(self, column: str, wanted: Any) -> Mask:
         if callable(wanted):
@@ -313,13 +355,17 @@ class Dataset:
             return checked_mask(
                 wanted(self.column(column)), len(self), f"The function's result for {column!r}"
             )
-        if self._is_duration(column):
-            return np.isin(self.durations, listed(wanted))
+        if (values := self._built_in(column)) is not None:
+            try:
+                numbers = np.array(listed(wanted), values.dtype if column == "digest" else np.float64)
+            except (TypeError, ValueError):
+                raise SettingsError(f"{column!r} holds numbers; got {wanted!r:.80}.") from None
+            return np.isin(values, numbers)
         name = self._stored_name(column)
         if self._columns.is_class(name):
             return self._labelled(wanted)
         numeric = name != "key" and self._columns.kinds[name] <= {"int", "float", "missing"}
-        return np.concatenate(matching(self._selections, name, wanted, numeric))
+        return matching(self._selections, name, wanted, numeric)
 
     def _has_value(self, column: str) -> Mask:
         name = self._stored_name(column)
@@ -347,7 +393,7 @@ class Dataset:
                     f"{each.index.location} has no array {name!r}. Load it apart.",
                 )
                 refuse(
-                    each.excerpts and stored not in each.excerpts.kinds,
+                    stored not in each.source.kinds and each.source.inherits,
                     f"The length of {name!r} is that of a whole recording. Use batch_seconds.",
                 )
             return np.concatenate([each.column(f"length:{stored}") for each in self._selections]).astype(
@@ -364,13 +410,32 @@ class Dataset:
     def _is_duration(self, name: str) -> bool:
         return name == "seconds" and name not in self._columns.kinds and bool(self._columns.audio)
 
+    def _built_in(self, name: str) -> NDArray[Any] | None:
+        """The values of a column that comes from the audio itself. None for any other."""
+        if self._is_duration(name):
+            return self.durations.copy()
+        if not isinstance(stored := self._stored_name(name), BuiltIn):
+            return None
+        self._require_audio(f"The column {name!r}")
+        values = np.concatenate([selection.column(stored.stream) for selection in self._selections])
+        return values if name == "digest" else values.astype(np.int64)
+
     def _field(self, name: str) -> str | None:
         """The stored field behind a column, or None for the key."""
-        return None if name == "key" else self._stored_name(name)
+        field = self._stored_name(name)
+        refuse(
+            field in self._columns.left_out,
+            f"{name!r} runs through a whole recording, so its windows and segments do not have it. Read it "
+            f"from the recordings, or give a Loader its rate: fields={{{name!r}: wdsaudio.Field(rate=...)}}.",
+        )
+        return None if name == "key" else field
 
     def _stored_name(self, name: str) -> str:
         columns = self._columns
-        stored = columns.by_name(columns.kinds) | {"key": "key"}
+        if name == "key" or name in columns.kinds:
+            return name
+        built_in: dict[str, str] = {name: BuiltIn(name) for name in _BUILT_IN if columns.audio}
+        stored = built_in | columns.by_name(columns.kinds)
         if name not in stored:
             in_tars = name in columns.by_name([*columns.audio, *columns.arrays])
             cause = (

@@ -1,48 +1,54 @@
-"""Stretches of stored recordings that count as clips of their own: windows, and the segments of a table.
+"""Stretches of stored recordings that count as clips of their own: windows, and the base of segments.
 
 Excerpts are numbered recording by recording. So one running total for each stored clip is enough to find
 the recording of any number, and a window's place follows from that by arithmetic.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.hashing import Ints
-from .._format import BLOCK_BYTES, Page, Schema, read_column, value_hash
+from .._base.errors import DataError
+from .._base.hashing import Ints, hashed
+from .._format import Page
 from .._format.kinds import Shape
-from .selection import Selection, label_lists, runs
+from .clip_source import ClipSource, Lookup, Mask, Rows, Summary, Values, runs
+from .events import EventError, parse_events
+from .selection import Selection
+from .transcripts import follows_duration, holds_events, is_transcript
 
-if TYPE_CHECKING:
-    from .._format.arrow import Values
-
-_FEWEST_BLOCKS = 256
-
-
-class Rows(NamedTuple):
-    """The keys and fields of some excerpts, as a page holds those of stored clips."""
-
-    keys: list[str]
-    fields: dict[str, list[Any]]
+EXCERPT_KEY = re.compile(r"(.*)@([0-9]{1,12})-([0-9]{1,12})(?:~([0-9]{1,12}))?", re.DOTALL)
+_DURATIONS = ("duration", "seconds", "duration_seconds", "duration_sec", "dur")
+_EXTENTS = ("start", "end", "stop", "duration_ms", "num_samples", "n_samples", "num_frames", "n_frames")
 
 
-class Excerpts(ABC):
+class Excerpts(ClipSource):
+    """Parts of recordings. Each has columns of its own, and inherits those of its recording."""
+
+    is_cut = inherits = True
+
     def __init__(self, recordings: Selection) -> None:
+        super().__init__(recordings.index)
         self.recordings = recordings
-        self.schema: Schema = recordings.schema
-        # The excerpts' own fields. They hide the recordings' fields of the same names.
-        self.kinds: dict[str, list[str]] = {"recording": ["text"], "offset": ["float"]}
+        self._inherited: dict[str, set[str]] = {}
+        for fields, _ in recordings.summaries():
+            for name, kinds in fields.items():
+                self._inherited.setdefault(name, set()).update(set(kinds) - {"missing"})
+        self._durations = [
+            name
+            for name, kinds in self._inherited.items()
+            if name.lower() in _DURATIONS and kinds <= {"int", "float"}
+        ]
+        self.kinds = {"recording": ["text"], "offset": ["float"]} | {
+            name: ["float"] for name in self._durations
+        }
         self.shapes: dict[str, Shape] = {}
-        self._columns: dict[str, NDArray[Any]] = {}
-
-    @property
-    @abstractmethod
-    def id(self) -> str:
-        """Names these excerpts and their order, among those of one index."""
 
     @abstractmethod
     def of(self, recordings: Selection) -> "Excerpts":
@@ -56,6 +62,10 @@ class Excerpts(ABC):
     def _place(self, numbers: Ints, stored: Ints) -> tuple[Ints, Ints]:
         """The first frame of each excerpt, and its count of frames."""
 
+    @abstractmethod
+    def _starting_at(self, stored: Ints, milliseconds: Ints) -> tuple[Ints, Ints]:
+        """For each recording and time, the first number and the count of excerpts that may start then."""
+
     @cached_property
     def _firsts(self) -> Ints:
         return np.concatenate([[0], np.cumsum(self._counts())])
@@ -66,59 +76,92 @@ class Excerpts(ABC):
 
     @cached_property
     def size(self) -> int:
-        index = self.recordings.index
-        return max(1, index.size * int(np.count_nonzero(np.diff(self._firsts))) // index.clips)
+        return max(1, self.index.size * int(np.count_nonzero(np.diff(self._firsts))) // self.index.clips)
+
+    @cached_property
+    def _events(self) -> set[str]:
+        """The columns that list timed events, in seconds from the recording's start."""
+        found = {name for name, timing in self.timings.items() if timing.kind == "spans"}
+        lists = [
+            name for name, kinds in self._inherited.items() if "other" in kinds and name not in self.kinds
+        ]
+        return found | {name for name in lists if name not in found and holds_events(self.recordings, name)}
+
+    @cached_property
+    def renamed(self) -> dict[str, str]:
+        """The new name of each inherited column that under its own would pass for the excerpt's."""
+        return {
+            name: f"recording_{name}"
+            for name, kinds in self._inherited.items()
+            if name not in self.kinds
+            and (
+                name.lower() in _EXTENTS
+                or (is_transcript(name) and kinds & {"text", "other"} and name not in self._events)
+            )
+        }
+
+    @cached_property
+    def left_out(self) -> set[str]:
+        lists = [name for name, kinds in self._inherited.items() if kinds and kinds <= {"ints", "floats"}]
+        return {
+            name
+            for name in [*self.schema.arrays, *lists]
+            if name not in (*self.kinds, *self.timings, "label")
+            and (is_transcript(name) or follows_duration(self.recordings, name))
+        }
+
+    def summaries(self) -> Iterator[Summary]:
+        for fields, shapes in self.recordings.summaries():
+            yield self._shown(fields) | self.kinds, self._shown(shapes) | self.shapes
 
     def stored(self, numbers: Ints) -> Ints:
-        """The stored clip that each excerpt is a part of."""
         return np.searchsorted(self._firsts, numbers, "right") - 1
 
     def spans(self, numbers: Ints) -> tuple[Ints, Ints, Ints]:
-        """Each excerpt's stored clip, its first frame there, and its count of frames."""
         stored = self.stored(numbers)
         return stored, *self._place(numbers, stored)
 
+    def channels(self, numbers: Ints) -> Ints:
+        return np.full(len(numbers), -1)
+
+    def is_tail(self, numbers: Ints) -> Mask:
+        return np.zeros(len(numbers), bool)
+
     def blocks(self, stored_bounds: Ints) -> Ints:
-        """A recording may be far larger than a block, so its excerpts are cut into several."""
-        bounds = self._firsts[stored_bounds]
-        most = max(1, min(BLOCK_BYTES * self.total // self.size, self.total // _FEWEST_BLOCKS))
-        counts = np.diff(bounds)
-        pieces = -(-counts // most)
-        firsts = runs(np.zeros_like(pieces), pieces)
-        firsts *= np.repeat(-(-counts // np.maximum(pieces, 1)), pieces)
-        firsts += np.repeat(bounds[:-1], pieces)
-        return np.append(firsts, self.total)
+        return super().blocks(self._firsts[stored_bounds])
 
-    def column(self, name: str, numbers: Ints) -> NDArray[Any]:
-        """What one of the index's columns would hold for these excerpts."""
-        role, _, field = name.partition(":")
-        if name == "frames":
-            return self.spans(numbers)[2]
-        if name == "field:recording":
-            name = "key"
-        elif name == "key" or field in self.kinds:
-            from .._format import arrow  # Needs pyarrow, which is slow to import.
+    def before_append(self, shards: int) -> "Excerpts":
+        return self.of(self.recordings.before_append(shards))
 
-            return (arrow.lengths if role == "length" else arrow.hashes)(self.values(field or None, numbers))
-        return self._stored_column(name)[self.stored(numbers)]
+    def lookup(self, name: str) -> Lookup:
+        return partial(self._column, name)
 
-    def values(self, field: str | None, numbers: Ints) -> "Values":
-        """A field's values for these excerpts, or their keys for None."""
-        from .._format import arrow
-        from .._format.values import read_values
+    def values(self, fields: Sequence[str | None], numbers: Ints | None) -> list[Values]:
+        from .._format import arrow  # Needs pyarrow, which is slow to import.
 
-        if field == "offset":
-            return arrow.from_floats(self._offsets(numbers))
-        inherited = read_values(self.recordings.index, None if field == "recording" else field)
-        inherited = inherited.take(self.stored(numbers))
-        if field is not None or not len(numbers):
-            return inherited
-        keys = (self.keys(numbers[at], arrow.to_python(some)) for at, some in arrow.slices(inherited))
-        return arrow.joined(list(map(arrow.from_python, keys)))
+        numbers = np.arange(self.total) if numbers is None else numbers
+        stored = self.stored(numbers)
+        sources = {f: self.inherited_from(f) for f in fields if f == "recording" or f not in self.kinds}
+        read = self.recordings.source.values(list(sources.values()), None) if sources else []
+        inherited = dict(zip(sources, read, strict=True))
 
-    def labels(self, numbers: Ints) -> tuple[NDArray[Any] | None, NDArray[Any], Ints]:
-        """Lists of labels, as `label_lists` gives them, and which of the lists each excerpt has."""
-        return *label_lists(self.recordings.index), self.stored(numbers)
+        def one(field: str | None) -> Values:
+            values = inherited[field] if field in inherited else self._own_values(str(field), numbers)
+            if not len(numbers):
+                return values.slice(0, 0)
+            if field is not None and field in self._events:
+                # Each recording's events become Python's objects once, however many excerpts share them.
+                rows = stored if field in inherited else np.arange(len(numbers))
+                distinct, places = np.unique(rows, return_inverse=True)
+                lists = arrow.to_python(values.take(distinct))
+                return arrow.from_python(self._cut_events(field, numbers, [lists[at] for at in places]))
+            values = values.take(stored) if field in inherited else values
+            if field is not None:
+                return values
+            keys = (self.keys(numbers[at], arrow.to_python(some)) for at, some in arrow.slices(values))
+            return arrow.joined(list(map(arrow.from_python, keys)))
+
+        return list(map(one, fields))
 
     def keys(self, numbers: Ints, recordings: Sequence[str]) -> list[str]:
         """The recording's key, with the excerpt's start and end in milliseconds: "meeting@25000-55000"."""
@@ -126,25 +169,79 @@ class Excerpts(ABC):
         return [f"{key}@{begin}-{end}" for key, begin, end in zip(recordings, begins, ends, strict=True)]
 
     def find(self, keys: Sequence[str]) -> Ints:
-        """The number of the excerpt with each key, or -1. Only the named recordings' keys are made."""
-        names = list({key.rpartition("@")[0] for key in keys})
-        positions = self.recordings.find(np.array(list(map(value_hash, names)), np.uint64))
-        stored = self.recordings.numbers()[positions[positions >= 0]]
-        counts = self._firsts[stored + 1] - self._firsts[stored]
-        numbers = runs(self._firsts[stored], counts)
-        recordings = [names[at] for at in np.repeat(np.flatnonzero(positions >= 0), counts)]
-        known = dict(zip(self.keys(numbers, recordings), numbers.tolist(), strict=True))
-        return np.array([known.get(key, -1) for key in keys], np.int64)
+        matches = [match for match in map(EXCERPT_KEY.fullmatch, keys) if match]
+        stored = self.recordings.source.find([match[1] for match in matches])
+        known = np.flatnonzero(stored >= 0)
+        starts = np.array([int(matches[at][2]) for at in known], np.int64)
+        firsts, counts = self._starting_at(stored[known], starts)
+        numbers = runs(firsts, counts)
+        near = self.keys(numbers, [matches[at][1] for at in np.repeat(known, counts)])
+        found = dict(zip(near, numbers.tolist(), strict=True))
+        return np.array([found.get(key, -1) for key in keys], np.int64)
 
     def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
-        """The keys and fields of these excerpts, given the page and row of each one's recording."""
-        recordings = [page.keys[row] for page, row in places]
-        fields: dict[str, list[Any]] = {
-            name: [page.fields[name][row] if name in page.fields else None for page, row in places]
-            for name in {name for page, _ in places for name in page.fields}
-        }
-        fields |= {"recording": recordings, "offset": self._offsets(numbers).tolist()}
-        return Rows(self.keys(numbers, recordings), fields)
+        recordings, fields = super().rows(numbers, places)
+        offsets, durations = (seconds.tolist() for seconds in self._seconds(numbers))
+        own = {"recording": recordings, "offset": offsets} | dict.fromkeys(self._durations, durations)
+        return Rows(self.keys(numbers, recordings), self._shown(fields) | own)
+
+    def own_rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+        keys, fields = self.rows(numbers, places)
+        cut = {name: self._cut_events(name, numbers, fields[name]) for name in self._events & fields.keys()}
+        return Rows(keys, {name: each for name, each in (fields | cut).items() if name not in self.left_out})
+
+    def own_array(self, name: str, number: int, array: NDArray[Any]) -> NDArray[Any]:
+        timing = self.timings.get(name)
+        if not (timing and timing.rate):
+            return array
+        (offset,), (duration,) = self._seconds(np.array([number]))
+        return array[round(offset * timing.rate) :][: math.ceil(round(duration * timing.rate, 6))]
+
+    def _column(self, name: str, numbers: Ints) -> NDArray[Any]:
+        role, _, field = name.partition(":")
+        if name == "frames":
+            return self.spans(numbers)[2]
+        if name == "key" or (field in self.kinds and field != "recording"):
+            from .._format import arrow
+
+            return (arrow.lengths if role == "length" else arrow.hashes)(
+                *self.values([field or None], numbers)
+            )
+        if field:
+            name = "key" if field == "recording" else f"{role}:{self.inherited_from(field)}"
+        inherited = self._stored_column(name)[self.stored(numbers)]
+        if name == "channels":
+            return np.where(self.channels(numbers) < 0, inherited, 1)
+        if name == "digest":  # Equal where the same stretch is cut from the same audio.
+            for part in (*self.spans(numbers)[1:], self.channels(numbers) + 1):
+                inherited = hashed(0, inherited) ^ part.astype(np.uint64)
+        return inherited
+
+    def _own_values(self, field: str, numbers: Ints) -> Values:
+        from .._format.arrow import from_floats
+
+        return from_floats(self._seconds(numbers)[field != "offset"])
+
+    def inherited_from(self, field: str | None) -> str | None:
+        """The recordings' field behind one of the excerpts', or None for their key."""
+        if field in (None, "recording"):
+            return None
+        return next((name for name, shown in self.renamed.items() if shown == field), field)
+
+    def _shown(self, by_name: dict[str, Any]) -> dict[str, Any]:
+        return {self.renamed.get(name, name): value for name, value in by_name.items()}
+
+    def _cut_events(self, name: str, numbers: Ints, lists: Sequence[Any]) -> list[Any]:
+        try:
+            distinct = {id(value): value for value in lists if value is not None}
+            parsed = {identity: parse_events(value) for identity, value in distinct.items()}
+        except EventError as error:
+            raise DataError(f"The column {name!r} {error}. Correct it with annotate.") from None
+        offsets, durations = (seconds.tolist() for seconds in self._seconds(numbers))
+        return [
+            None if value is None else parsed[id(value)].between(offset, round(offset + duration, 9))
+            for value, offset, duration in zip(lists, offsets, durations, strict=True)
+        ]
 
     def _milliseconds(self, numbers: Ints) -> list[Ints]:
         """The excerpts' starts and their ends."""
@@ -152,15 +249,11 @@ class Excerpts(ABC):
         rates = self._stored_column("rate")[stored].astype(np.int64)
         return [(2000 * at + rates) // (2 * rates) for at in (starts, starts + frames)]
 
-    def _offsets(self, numbers: Ints) -> NDArray[np.float64]:
-        stored, starts, _ = self.spans(numbers)
-        offsets: NDArray[np.float64] = starts / self._stored_column("rate")[stored]
-        return offsets
-
-    def _stored_column(self, name: str) -> NDArray[Any]:
-        if name not in self._columns:
-            self._columns[name] = read_column(self.recordings.index, name)
-        return self._columns[name]
+    def _seconds(self, numbers: Ints) -> list[NDArray[np.float64]]:
+        """The excerpts' starts and their lengths."""
+        stored, starts, frames = self.spans(numbers)
+        rates = self._stored_column("rate")[stored]
+        return [starts / rates, frames / rates]
 
 
 class Windows(Excerpts):
@@ -168,14 +261,15 @@ class Windows(Excerpts):
 
     def __init__(self, recordings: Selection, seconds: float, hop: float) -> None:
         super().__init__(recordings)
-        self._seconds, self._hop = seconds, hop
-
-    @property
-    def id(self) -> str:
-        return f"windows {self._seconds!r} {self._hop!r} of {self.recordings.choice_id}"
+        self._width, self._hop = seconds, hop
+        self.id = f"windows {seconds!r} {hop!r} of {recordings.choice_id}"
 
     def of(self, recordings: Selection) -> "Windows":
-        return Windows(recordings, self._seconds, self._hop)
+        return Windows(recordings, self._width, self._hop)
+
+    def is_tail(self, numbers: Ints) -> Mask:
+        stored, starts, frames = self.spans(numbers)
+        return (starts > 0) & (frames < self._in_frames(stored)[1])
 
     def _counts(self) -> Ints:
         frames, width, hop = self._in_frames(slice(None))
@@ -188,8 +282,13 @@ class Windows(Excerpts):
         starts = (numbers - self._firsts[stored]) * hop
         return starts, np.minimum(width, frames - starts)
 
+    def _starting_at(self, stored: Ints, milliseconds: Ints) -> tuple[Ints, Ints]:
+        hops = milliseconds / 1000 * self._stored_column("rate")[stored] / self._in_frames(stored)[2]
+        numbers = self._firsts[stored] + np.rint(hops).astype(np.int64)
+        return numbers, (numbers < self._firsts[stored + 1]).astype(np.int64)
+
     def _in_frames(self, stored: Ints | slice) -> tuple[Ints, Ints, Ints]:
         """The lengths of these recordings, of their windows, and of the hops."""
         rates = self._stored_column("rate")[stored]
-        width, hop = (np.rint(rates * seconds).astype(np.int64) for seconds in (self._seconds, self._hop))
+        width, hop = (np.rint(rates * seconds).astype(np.int64) for seconds in (self._width, self._hop))
         return self._stored_column("frames")[stored].astype(np.int64), width, hop

@@ -14,14 +14,15 @@ from .columns import Columns
 from .selection import Selection
 
 
-def joined_values(selections: Sequence[Selection], field: str | None) -> Values:
-    return arrow.joined([selection.values(field) for selection in selections])
+def joined_values(selections: Sequence[Selection], fields: Sequence[str | None]) -> list[Values]:
+    """Each field's values over all selections. The field None gives the keys."""
+    return [arrow.joined(parts) for parts in zip(*(each.values(fields) for each in selections), strict=True)]
 
 
 def field_array(selections: Sequence[Selection], columns: Columns, field: str | None) -> NDArray[Any]:
     if field is not None and columns.is_class(field):
         return _label_array(selections, columns)
-    return arrow.to_numpy(joined_values(selections, field))
+    return arrow.to_numpy(*joined_values(selections, [field]))
 
 
 def _label_array(selections: Sequence[Selection], columns: Columns) -> NDArray[Any]:
@@ -42,9 +43,8 @@ def _label_array(selections: Sequence[Selection], columns: Columns) -> NDArray[A
     return np.concatenate(arrays)
 
 
-def arrow_table(columns: dict[str, Values]) -> Any:
-    return pa.table({name: _for_users(values) for name, values in columns.items()})
-
-
-def _for_users(values: Values) -> Values:
-    return values.cast(arrow.TEXT) if values.type == arrow.JSON else values
+def arrow_table(columns: dict[str, Values | NDArray[Any]]) -> Any:
+    table = pa.table(columns)
+    return table.cast(
+        pa.schema((f.name, arrow.TEXT if f.type == arrow.JSON else f.type) for f in table.schema)
+    )

@@ -13,32 +13,36 @@ from .._base.hashing import Ints
 from .._format import Page, Schema, arrow, read_column
 from .._format.arrow import Values
 from .._ingest.labels import Labels
-from .excerpts import Excerpts, Rows
+from .clip_source import Mask, Rows, positions_in
+from .excerpts import Excerpts
 from .rttm import is_rttm, rttm_records
-from .selection import Selection, positions_in
+from .selection import Selection
 from .tables import Table, read_table, record_table
 
 _OVERHANG = 0.1  # Seconds by which a segment may pass its recording's end, as rounded times do.
+_TIME_BITS = 31  # Milliseconds: 24 days.
+_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1} | {str(n): n for n in range(64)}
 
 
 class Segments(Excerpts):
-    """`spans` has a row for each segment, in order: its stored clip, first frame and count of frames."""
+    """Stretches of recordings with given times, and with the columns in `fields`.
+
+    `spans` has a row for each, in order: its stored clip, first frame, count of frames, and channel or -1.
+    """
 
     def __init__(self, recordings: Selection, spans: Ints, fields: dict[str, Values], schema: Schema) -> None:
         super().__init__(recordings)
         self._spans, self._fields, self.schema = spans, fields, schema
+        self.id = f"segments {xxhash.xxh3_64_hexdigest(spans[:, :3].astype('<i8').tobytes())}"
         self.kinds |= {name: sorted(arrow.kinds_in(values)) for name, values in fields.items()}
         self.shapes |= {name: arrow.shape_in(values) for name, values in fields.items()}
         # Two speakers may talk at once, and times that differ may round to the same milliseconds.
         times = np.column_stack([spans[:, 0], *self._milliseconds(np.arange(len(spans)))])
         order = np.lexsort(times.T)
         starts_run = np.diff(times[order], axis=0, prepend=-1).any(axis=1)
+        self._starts = times[:, 0] << _TIME_BITS | times[:, 1]  # Ascending, to find a key's segment.
         self._copies = np.empty(len(spans), np.int64)
         self._copies[order] = np.arange(len(spans)) - np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
-
-    @property
-    def id(self) -> str:
-        return f"segments {xxhash.xxh3_64_hexdigest(self._spans.astype('<i8').tobytes())}"
 
     def of(self, recordings: Selection) -> "Segments":
         kept = np.flatnonzero(np.isin(self._spans[:, 0], recordings.numbers()))
@@ -51,8 +55,20 @@ class Segments(Excerpts):
     def _place(self, numbers: Ints, stored: Ints) -> tuple[Ints, Ints]:
         return self._spans[numbers, 1], self._spans[numbers, 2]
 
-    def values(self, field: str | None, numbers: Ints) -> Values:
-        return self._fields[field].take(numbers) if field in self._fields else super().values(field, numbers)
+    def _starting_at(self, stored: Ints, milliseconds: Ints) -> tuple[Ints, Ints]:
+        wanted = stored << _TIME_BITS | np.minimum(milliseconds, (1 << _TIME_BITS) - 1)
+        firsts = self._starts.searchsorted(wanted)
+        return firsts, self._starts.searchsorted(wanted, "right") - firsts
+
+    def _own_values(self, field: str, numbers: Ints) -> Values:
+        return (
+            self._fields[field].take(numbers)
+            if field in self._fields
+            else super()._own_values(field, numbers)
+        )
+
+    def channels(self, numbers: Ints) -> Ints:
+        return self._spans[numbers, 3]
 
     def labels(self, numbers: Ints) -> tuple[NDArray[Any] | None, NDArray[Any], Ints]:
         if "label" not in self._fields:
@@ -68,7 +84,7 @@ class Segments(Excerpts):
     def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
         keys, fields = super().rows(numbers, places)
         return Rows(
-            keys, fields | {name: arrow.to_python(self.values(name, numbers)) for name in self._fields}
+            keys, fields | {name: arrow.to_python(self._own_values(name, numbers)) for name in self._fields}
         )
 
 
@@ -85,14 +101,50 @@ def with_segments(
     hashes = arrow.hashes(table.keys)
     stored = [positions_in(read_column(selection.index, "key"), hashes) for selection in selections]
     table.require_known(np.max(stored, axis=0) >= 0, selections[0].index)
+    if (shared := np.greater_equal(stored, 0).sum(axis=0) > 1).any():
+        _require_one_owner(table, selections, stored, shared)
+    if "label" in table.given:
+        raise table.fault(int(np.argmin(table.given["label"])), "its label is empty. Fill it in.")
     labels = table.settle_labels() if "label" in table.columns else None
     fields = {name: values for name, values in table.columns.items() if name not in ("recording", "offset")}
     for name in fields.keys() & {name for selection in selections for name in selection.schema.members}:
         raise ManifestError(f"{table.name}: the dataset's {name!r} is audio or an array. Rename that column.")
     return [
-        Selection(selection.index, excerpts=_segments(selection, clips, starts, ends, table, fields, labels))
+        Selection(_segments(selection, clips, starts, ends, table, fields, labels))
         for selection, clips in zip(selections, stored, strict=True)
     ]
+
+
+def _require_one_owner(
+    table: Table, selections: Sequence[Selection], stored: list[Ints], shared: Mask
+) -> None:
+    """Several choices from one dataset may have the same recording. Other datasets mean other audio."""
+    for row in np.flatnonzero(shared).tolist():
+        owners = {
+            each.index.content_id for each, clips in zip(selections, stored, strict=True) if clips[row] >= 0
+        }
+        if len(owners) > 1:
+            raise table.fault(
+                row, "several of these datasets have that key. Call segments on each by itself."
+            )
+
+
+def _channels(table: Table, rows: Ints, counts: NDArray[Any]) -> Ints:
+    """The channel that each of these rows picks of its recording, which has `counts` of them; -1 for all."""
+    name = next((name for name in table.columns if name.strip().lower() == "channel"), None)
+    channels = np.full(len(rows), -1)
+    several = np.flatnonzero(counts > 1)  # A mono recording is used as it is, whatever the column says.
+    values = arrow.to_python(table.columns[name].take(rows[several])) if name else []
+    for at, value in zip(several.tolist(), values, strict=False):
+        if value is not None:
+            channels[at] = _CHANNELS.get(str(value).strip().lower().removesuffix(".0"), counts[at])
+            if channels[at] >= counts[at]:
+                raise table.fault(
+                    rows[at],
+                    f"its channel is {value!r:.80}, and the recording has {counts[at]}. Give a number from "
+                    "0, A or B, or left or right. For all channels, rename the column.",
+                )
+    return channels
 
 
 def _times(table: Table) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -137,7 +189,8 @@ def _segments(
             f"{frames[at] / rates[at]:g} s. Correct the times, which are in seconds, or remove the row.",
         )
     order = np.lexsort((stops, firsts, stored))
-    spans = np.column_stack([stored, firsts, stops - firsts]).astype(np.int64)[order]
+    channels = _channels(table, rows, read_column(recordings.index, "channels")[stored])
+    spans = np.column_stack([stored, firsts, stops - firsts, channels]).astype(np.int64)[order]
     schema = recordings.schema
     if labels:
         schema = schema._replace(label_kind=labels.kind, labels=labels.names)

@@ -57,7 +57,7 @@ def follows_duration(selection: Selection, name: str) -> Growth | None:
 
 def holds_events(selection: Selection, name: str) -> bool:
     """Whether a column's first value that is not empty is a list of things with a start and an end."""
-    if selection.excerpts and name in selection.excerpts.kinds:
+    if selection.source.inherits and name in selection.source.kinds:
         return False  # The times in a segment's own column could count from anywhere.
     reader = ClipReader(selection.index, fields=[name])
     for clip in np.linspace(0, selection.index.clips - 1, _PAGES_TO_SAMPLE, dtype=np.int64).tolist():

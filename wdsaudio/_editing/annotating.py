@@ -1,7 +1,7 @@
 """`annotate`: add or correct columns, without touching the tars."""
 
-import logging
-from collections import Counter
+import json
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,12 +14,14 @@ import pyarrow.compute as pc
 from .._base.errors import ManifestError
 from .._base.escaping import printable
 from .._base.hashing import Ints
+from .._dataset.clip_source import positions_in
 from .._dataset.columns import EXACT_IN_FLOAT32, Columns
 from .._dataset.dataset import Dataset
 from .._dataset.rttm import is_rttm, rttm_turns
-from .._dataset.selection import Mask, Selection
+from .._dataset.selection import Selection
+from .._dataset.splitting import with_sides_kept
 from .._dataset.tables import Table, read_table, record_table
-from .._format import Index, Section, arrow
+from .._format import Index, Section, arrow, read_column
 from .._format.annotations import write_annotation
 from .._format.arrow import Values
 from .._format.values import read_values
@@ -29,7 +31,6 @@ from .._storage.locations import Location
 from .committing import commit, editable_index
 from .labels import labels_in
 
-logger = logging.getLogger("wdsaudio")
 _FAMILIES = {
     "text": "text",
     "int": "numbers",
@@ -60,9 +61,10 @@ def annotate(
 ) -> AnnotationSummary:
     """Add columns to a dataset, or correct their values, by key. The tars do not change.
 
-    Clips that `rows` does not name keep their values, and so does a column that a dict leaves out. None,
-    NaN or an empty cell removes a value, with a warning. A corrected label may be a new class, and existing
-    classes keep their ids. The change is atomic, and is seen by each `Dataset` or `Loader` opened after it.
+    Clips that `rows` does not name keep their values. So does an empty cell, NaN, or a column that a dict
+    leaves out. None in Python, or null in JSON, removes a value. A corrected label may be a new class, and
+    existing classes keep their ids. The change is atomic, and is seen by each `Dataset` or `Loader` opened
+    after it.
 
     Args:
         dataset: The dataset's folder, `index.json` or URL, or a `Dataset` opened from there.
@@ -79,7 +81,7 @@ def annotate(
         ManifestError: A key is unknown or repeated, or a value does not fit its column. Nothing is changed.
     """
     index = editable_index(dataset, storage_options)
-    columns = Columns([Selection(index)])
+    columns = Columns([Selection.of(index)])
     texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
     if is_rttm(rows):
         table = record_table("the RTTM file", rttm_turns(rows, storage_options))
@@ -87,28 +89,25 @@ def annotate(
         table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
     if not table.columns:
         raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
-    changed = Counter[str]()
+    changed: list[str] = []
 
     def change(current: Index) -> Index:
         changed.clear()
-        return _annotated(current, _with_stored_names(table, current), changed)
+        return _annotated(
+            current, _with_stored_names(table, current, isinstance(rows, str | os.PathLike)), changed
+        )
 
     commit(index, change)
-    if emptied := dict(+changed):  # Empty cells are easily left in a sheet that corrects several columns.
-        logger.warning(
-            f"Empty cells removed values from these columns: {emptied}. To keep a value, give it again."
-        )
     return AnnotationSummary(index.location, len(table.keys), tuple(changed))
 
 
-def _with_stored_names(table: Table, index: Index) -> Table:
-    """A column is known by its name in batches too, and in any letter case."""
-    columns = Columns([Selection(index)])
-    known = columns.by_name([*index.schema.members, *columns.kinds])
-    known = {name.lower(): stored for name, stored in known.items()} | known
-    stored = {name: known.get(name) or known.get(name.lower(), name) for name in table.columns}
+def _with_stored_names(table: Table, index: Index, in_any_case: bool) -> Table:
+    """A column is known by its name in batches too. A text file's header was read in lower case."""
+    known = Columns([Selection.of(index)]).by_name(Selection.of(index).source.kinds)
+    known = {name.lower(): field for name, field in known.items() if in_any_case} | known
+    stored = {name: known.get(name, name) for name in table.columns}
     for name, field in stored.items():
-        if field in ("audio", *index.schema.members):
+        if field in ("audio", *index.members):
             raise ManifestError(
                 f"{table.name}: {name!r} is audio or an array, which lies in the tars. Rename the column, or "
                 "leave it out."
@@ -122,12 +121,9 @@ def _with_stored_names(table: Table, index: Index) -> Table:
     )
 
 
-def _annotated(index: Index, table: Table, changed: Counter[str]) -> Index:
-    """Write the annotations, and return the index that uses them.
-
-    `changed` gets each changed column, with the count of its values that were removed.
-    """
-    clips, columns = _clips_named(table, index), Columns([Selection(index)])
+def _annotated(index: Index, table: Table, changed: list[str]) -> Index:
+    """Write the annotations, and return the index that uses them. `changed` gets the changed columns."""
+    clips, columns = _clips_named(table, index), Columns([Selection.of(index)])
     if _repeats_durations(table, index, clips, columns):
         del table.columns["seconds"]
     rows = {name: np.flatnonzero(table.given.get(name, np.ones(len(clips), bool))) for name in table.columns}
@@ -135,30 +131,39 @@ def _annotated(index: Index, table: Table, changed: Counter[str]) -> Index:
         index = _with_labels(index, table, len(rows["label"]))
     for name in table.columns.keys() & columns.kinds.keys() - {"label"}:
         whole = len(rows[name]) == index.clips
-        table.columns[name] = _fitted(table, name, columns.kinds[name] - {"missing"}, whole)
+        table.columns[name] = _fitted(table, name, index, columns.kinds[name] - {"missing"}, whole)
         types = arrow.type_of(columns.kinds[name]), table.columns[name].type
         if not whole and types in ((pa.int64(), pa.float64()), (arrow.INTS, arrow.FLOATS)):
             _require_small_integers(index, name)
+    for name, values in table.columns.items():
+        annotated = with_values(index, name, clips[rows[name]], values.take(rows[name]))
+        changed += [columns.output_name(name)] if annotated is not index else []
+        index = annotated
+    return index
+
+
+def with_values(index: Index, name: str, clips: Ints, values: Values) -> Index:
+    """The index in which these clips have these values in the field. The same object if none is new."""
     sections, first = [], 0
     for part in index.parts:
-        section, keys = part.sections[0], None
-        for name, values in table.columns.items():
-            here = rows[name][(clips[rows[name]] >= first) & (clips[rows[name]] < first + part.clips)]
-            if not len(here):
-                continue
+        section, here = part.sections[0], np.flatnonzero((clips >= first) & (clips < first + part.clips))
+        if len(here):
             old = read_values(part, name)
             merged = _merged(old, clips[here] - first, values.take(here))
             if name not in section.fields or not merged.equals(old):
-                keys = read_values(part, None) if keys is None else keys
-                section = _with_annotation(part, section, name, keys, merged)
-                changed[columns.output_name(name)] += int((_empty(merged) & ~_empty(old)).sum())
+                section = with_annotation(part, name, merged)
         sections.append(section)
         first += part.clips
-    return replace(index, sections=tuple(sections))
+    if tuple(sections) == index.sections:
+        return index
+    annotated = replace(index, sections=tuple(sections))
+    if not any(name in section.fields for section in index.sections):
+        return annotated
+    return with_sides_kept(index, annotated, name, np.bincount(clips, minlength=index.clips) > 0)
 
 
 def _clips_named(table: Table, index: Index) -> Ints:
-    clips = Selection(index).find(arrow.hashes(table.keys))
+    clips = positions_in(read_column(index, "key"), arrow.hashes(table.keys))
     table.require_known(clips >= 0, index)
     repeated = (np.bincount(clips) > 1)[clips]
     if repeated.any():
@@ -172,7 +177,7 @@ def _repeats_durations(table: Table, index: Index, clips: Ints, columns: Columns
     """A table that began as `Dataset.table()` has the built-in "seconds", which a stored copy would hide."""
     if "seconds" not in table.columns or "seconds" in columns.kinds:
         return False
-    given, durations = arrow.to_numpy(table.columns["seconds"]), Selection(index).durations()[clips]
+    given, durations = arrow.to_numpy(table.columns["seconds"]), Selection.of(index).durations()[clips]
     if given.dtype.kind in "if" and np.allclose(given, durations, rtol=0, atol=_ROUNDED_SECONDS):
         return True
     if index.schema.audio and len(clips) < index.clips:
@@ -208,14 +213,18 @@ def _refuse_ids_as_names(table: Table, known: Sequence[str], added: Sequence[str
         )
 
 
-def _fitted(table: Table, name: str, kinds: set[str], whole: bool) -> Values:
+def _fitted(table: Table, name: str, index: Index, kinds: set[str], whole: bool) -> Values:
     """New values take the column's type where that loses nothing: files and data frames blur types."""
     values = table.columns[name]
-    if values.type == arrow.TEXT and (arrow.type_of(kinds) == arrow.JSON or kinds == {"int", "float"}):
-        with suppress(ValueError, RecursionError, RowError):  # `Dataset.table` may give these as JSON text.
-            values = arrow.from_python(
-                [json_value(v, name) for v in arrow.to_python(values.cast(arrow.JSON))]
-            )
+    may_be_json = values.type == arrow.TEXT and (
+        arrow.type_of(kinds) == arrow.JSON or kinds == {"int", "float"}
+    )
+    if may_be_json and read_values(index, name).type in (arrow.JSON, arrow.TEXTS):
+        with suppress(ValueError, RecursionError, RowError):  # `Dataset.table` gives these as JSON text.
+            texts, decoded = arrow.to_python(values), arrow.to_python(values.cast(arrow.JSON))
+            numerals = [pair for pair in zip(texts, decoded, strict=True) if isinstance(pair[1], int | float)]
+            if all(text == json.dumps(number) for text, number in numerals):  # It never writes "1.10".
+                values = arrow.from_python([json_value(value, name) for value in decoded])
     if values.type == pa.int64() and kinds == {"text"} and not whole:
         return values.cast(arrow.TEXT)
     types = {values.type, arrow.type_of(kinds)}
@@ -248,11 +257,6 @@ def _require_small_integers(index: Index, name: str) -> None:
         )
 
 
-def _empty(values: Values) -> Mask:
-    empty = pc.equal(values, "").fill_null(True) if values.type == arrow.TEXT else values.is_null()
-    return np.asarray(empty, bool)
-
-
 def _merged(old: Values, positions: Ints, new: Values) -> Values:
     sources = np.arange(len(old))
     sources[positions] = len(old) + np.arange(len(new))
@@ -260,7 +264,9 @@ def _merged(old: Values, positions: Ints, new: Values) -> Values:
     return new.take(sources - len(old)) if whole else arrow.joined([old, new]).take(sources)
 
 
-def _with_annotation(part: Index, section: Section, name: str, keys: Values, values: Values) -> Section:
+def with_annotation(part: Index, name: str, values: Values) -> Section:
+    """The part's one section, with these values for all its clips."""
+    section, keys = part.sections[0], read_values(part, None)
     shapes = {other: shape for other, shape in section.shapes.items() if other != name}
     if shape := arrow.shape_in(values):
         shapes[name] = shape

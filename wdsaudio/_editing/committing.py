@@ -27,7 +27,9 @@ def editable_index(dataset: Location | Dataset, options: Mapping[str, Any] | Non
     first, *others = Dataset(dataset, options)._selections
     refuse(names_tars(first.index.name), cure)
     refuse(others, "This names several datasets. Change them one at a time.")
-    refuse(first.excerpts, "Windows and segments are not stored. Name the dataset of their recordings.")
+    refuse(
+        first.source.inherits, "Windows and segments are not stored. Name the dataset of their recordings."
+    )
     refuse(
         first.index.name != INDEX_NAME,
         f"Only a folder's {INDEX_NAME} can be changed. Rename {first.index.location}.",

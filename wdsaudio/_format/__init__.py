@@ -1,11 +1,12 @@
 """The stored format: `index.json`, a sidecar of pages for each shard, and dataset-wide columns."""
 
-from .arrays import load_array, view_array
+from .arrays import array_bytes, empty_array, header_of, load_array, view_array
+from .blocks import block_bounds
 from .checks import read_checked
-from .columns import read_column, value_hash
-from .entries import Schema, Section, Shard
+from .columns import read_column
+from .entries import Schema, Section, Shard, Timing
 from .index import INDEX_NAME, Index, open_index, write_index
-from .kinds import common_shape
+from .kinds import common_shape, value_hash
 from .pages import (
     BLOCK_BYTES,
     CHUNK,
@@ -18,7 +19,9 @@ from .pages import (
     read_pages,
 )
 from .reader import ClipReader, Held
-from .sections import write_sections
+from .replacement import check_not_replaced
+from .sections import Heritage, write_sections
+from .streams import read_stream
 
 __all__ = [
     "BLOCK_BYTES",
@@ -27,6 +30,7 @@ __all__ = [
     "RECORD",
     "ClipReader",
     "Held",
+    "Heritage",
     "Index",
     "Member",
     "Page",
@@ -34,14 +38,21 @@ __all__ = [
     "Section",
     "Shard",
     "SidecarWriter",
+    "Timing",
+    "array_bytes",
     "array_member",
     "audio_member",
+    "block_bounds",
+    "check_not_replaced",
     "common_shape",
+    "empty_array",
+    "header_of",
     "load_array",
     "open_index",
     "read_checked",
     "read_column",
     "read_pages",
+    "read_stream",
     "value_hash",
     "view_array",
     "write_index",

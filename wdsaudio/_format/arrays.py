@@ -1,4 +1,4 @@
-"""Arrays from the bytes of `.npy` files."""
+"""Arrays as the bytes of `.npy` files."""
 
 import io
 from functools import lru_cache
@@ -8,15 +8,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import DataError
+from .kinds import Shape
 
 _LONGEST_HEADER = 1 << 14
 
 
 class Header(NamedTuple):
+    """What a `.npy` file says of its array. `size` counts the bytes that come before the numbers."""
+
     size: int
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype[Any]
+
+
+def array_bytes(array: NDArray[Any]) -> bytes:
+    """A `.npy` file in C order, which the kernel can copy straight into a batch."""
+    return _header_bytes(array.dtype.str, array.shape) + array.tobytes()
+
+
+@lru_cache(maxsize=1 << 13)
+def _header_bytes(dtype: str, shape: tuple[int, ...]) -> bytes:
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+def empty_array(dtype: str, shape: Shape) -> NDArray[Any]:
+    """What a clip has in an array column that holds nothing for it."""
+    return np.zeros([0, *(size or 0 for size in (shape or [])[1:])], dtype)
 
 
 def load_array(data: bytes | memoryview) -> NDArray[Any]:

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from .columns import value_hash
-from .kinds import Shape, kind_of
+from .kinds import Shape, kind_of, value_hash
 
 Values = Any  # A pyarrow.ChunkedArray of one of the types below.
 TEXT, JSON = pa.large_string(), pa.large_binary()
@@ -148,7 +147,14 @@ def label_ids(labels: Values, names: Sequence[str]) -> NDArray[Any]:
 
 
 def to_numpy(values: Values) -> NDArray[Any]:
-    """Numbers and booleans with gaps become floats with NaN. Other gaps are None."""
+    """Numbers and booleans with gaps become floats with NaN. Other gaps are None.
+
+    Integers that a float would round stay Python's own, in an array of objects.
+    """
+    if values.type == pa.int64() and values.null_count:
+        low, high = (pc.min_max(values)[end].as_py() or 0 for end in ("min", "max"))
+        if max(-low, high) > 2**53:
+            return np.array([np.nan if value is None else value for value in values.to_pylist()], object)
     if values.type in (pa.int64(), pa.float64(), pa.bool_(), pa.null()):
         if values.null_count or values.type == pa.null():
             values = values.cast(pa.float64(), safe=False)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._base.hashing import Ints
-from . import BLOCK_BYTES, Index
+from .index import Index
+from .pages import BLOCK_BYTES
 
 _FEWEST_BLOCKS = 256
 

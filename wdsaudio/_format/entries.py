@@ -3,11 +3,12 @@
 import re
 from typing import Literal, NamedTuple
 
+StreamPlaces = dict[str, tuple[int, int, str]]  # A stream's name -> its offset, size and checksum.
 _REVISED_SIDECAR = re.compile(r"\.[0-9a-f]{16}(?=\.clips$)")
 
 
 class Schema(NamedTuple):
-    """What every clip of a dataset holds.
+    """What every clip of a dataset holds in its shard's tar.
 
     `label_kind` says what the field "label" is: one name from `labels` ("class"), a list of them
     ("classes"), or an ordinary field, if present at all ("none"). A name's position is its id.
@@ -56,6 +57,24 @@ class Annotation(NamedTuple):
     json: bool  # Whether each value is JSON text, because no one Parquet type holds them all.
 
 
+class Timing(NamedTuple):
+    """How a column follows its audio: it lists timed events, or is an array with `rate` frames a second."""
+
+    kind: Literal["array", "spans"]
+    rate: float | None = None
+
+
+class AddedArray(NamedTuple):
+    """An array column that was added after the pack, for the clips of one section.
+
+    Each of the section's shards has a tar of these arrays with a sidecar, or None if none of its clips has
+    one. That sidecar has the same pages as the shard's own.
+    """
+
+    dtype: str
+    shards: tuple[Shard | None, ...]
+
+
 class Section(NamedTuple):
     """A file of columns for a run of shards, and a summary of their clips."""
 
@@ -66,5 +85,7 @@ class Section(NamedTuple):
     rates: list[int]
     fields: dict[str, list[str]]  # Field name -> the kinds of value seen.
     shapes: dict[str, list[int | None] | None]  # Array or number list -> shape, None where it varies.
-    columns: dict[str, tuple[int, int, str]]  # Column name -> offset, size, checksum.
+    columns: StreamPlaces
     annotations: dict[str, Annotation]  # By field name. They take the place of the packed values.
+    arrays: dict[str, AddedArray]
+    timings: dict[str, Timing]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any
@@ -16,22 +17,31 @@ from .._base.hashing import Ints
 from .._base.wording import command
 from .._storage import Store
 from .checks import read_checked
-from .entries import Annotation, Schema, Section, Shard
+from .entries import AddedArray, Annotation, Schema, Section, Shard, Timing
+from .kinds import Shape, common_shape
 
 INDEX_NAME = "index.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_INDEX_BYTES = 1 << 29
 MAX_PAGE_BYTES = 1 << 28
 MAX_CLIPS = 1 << 32
+_LATER_KEYS = (
+    "annotations",
+    "arrays",
+    "timings",
+)  # Of a section. They are written only if they hold something.
 
 
 @dataclass(frozen=True)
 class Index:
+    """What `index.json` says: a dataset's schema, its shards, and the sections that sum those up."""
+
     store: Store
     name: str
     schema: Schema
     shards: tuple[Shard, ...]
     sections: tuple[Section, ...]
+    saved_from: tuple[str, ...] = ()  # For a saved choice of clips, the indexes that own its tars.
 
     @property
     def location(self) -> str:
@@ -66,10 +76,51 @@ class Index:
             for first, section in zip(firsts, self.sections, strict=False)
         ]
 
+    @cached_property
+    def added_shards(self) -> dict[str, list[Shard | None]]:
+        """For each added array column, the tar that holds it for each shard, or None."""
+        return {
+            name: [
+                shard
+                for section in self.sections
+                for shard in (
+                    section.arrays[name].shards if name in section.arrays else [None] * section.shards
+                )
+            ]
+            for name in dict.fromkeys(name for section in self.sections for name in section.arrays)
+        }
+
+    def added_form(self, name: str) -> tuple[str, Shape]:
+        """The dtype of an added array column, and the shape that its arrays share."""
+        own = [section for section in self.sections if name in section.arrays]
+        shape = common_shape(section.shapes[name] for section in own)
+        if shape and len(own) < len(self.sections):  # The other sections' clips have length 0.
+            shape = [None, *shape[1:]]
+        return own[0].arrays[name].dtype, shape
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The audio and arrays of a clip, in the order of its records: the packed ones, then the added."""
+        return self.schema.members + tuple(self.added_shards)
+
+    @property
+    def timings(self) -> dict[str, Timing]:
+        return {name: timing for section in self.sections for name, timing in section.timings.items()}
+
+    @property
+    def holds_excerpts(self) -> bool:
+        """Whether its clips are stretches of the stored audio, as saved windows and segments are."""
+        return "origin" in self.sections[0].columns
+
+    @property
+    def tars(self) -> list[Shard]:
+        """The shards, and the tars of added arrays."""
+        return [*self.shards, *(shard for shards in self.added_shards.values() for shard in shards if shard)]
+
     @property
     def files(self) -> set[str]:
         """All files that the index names."""
-        names = {name for shard in self.shards for name in (shard.name, shard.sidecar)}
+        names = {name for shard in self.tars for name in (shard.name, shard.sidecar)}
         for section in self.sections:
             names |= {section.name, *(annotation.name for annotation in section.annotations.values())}
         return names
@@ -94,18 +145,24 @@ class Index:
         return replace(self, shards=self.shards[:shards], sections=sections)
 
     def encoded(self) -> bytes:
-        """The content of `index.json`, in the lowest version that can hold it."""
-        # Version 1's reader would serve the packed values of an annotated field, and take an array for audio.
-        needs_version_2 = not self.schema.audio or any(section.annotations for section in self.sections)
+        """The content of `index.json`."""
         document = {
             "format": "wdsaudio",
-            "version": 2 if needs_version_2 else 1,
+            "version": self._lowest_version(),
+            "writer": version("wdsaudio"),
             "schema": self.schema._asdict(),
             "segments": list(map(_section_entry, self.sections)),
             "shards": [shard._asdict() for shard in self.shards],
             "fingerprint": _fingerprint(self.schema, self.shards, self.sections),
+            **({"saved_from": self.saved_from} if self.saved_from else {}),
         }
         return json.dumps(document, ensure_ascii=False).encode() + b"\n"
+
+    def _lowest_version(self) -> int:
+        """The first version of the format whose readers do not misread this dataset."""
+        if self.holds_excerpts or any(section.arrays or section.timings for section in self.sections):
+            return 3
+        return 2 if not self.schema.audio or any(section.annotations for section in self.sections) else 1
 
 
 def write_index(
@@ -118,15 +175,33 @@ def write_index(
 
 
 def _section_entry(section: Section) -> dict[str, Any]:
-    entry = section._asdict()
-    if annotations := entry.pop("annotations"):
-        entry["annotations"] = {name: annotation._asdict() for name, annotation in annotations.items()}
-    return entry
+    entry = section._asdict() | {
+        "annotations": {name: annotation._asdict() for name, annotation in section.annotations.items()},
+        "arrays": {
+            name: {"dtype": dtype, "shards": [shard and shard._asdict() for shard in shards]}
+            for name, (dtype, shards) in section.arrays.items()
+        },
+        "timings": {name: timing._asdict() for name, timing in section.timings.items()},
+    }
+    return {name: value for name, value in entry.items() if value or name not in _LATER_KEYS}
 
 
 def _section(entry: dict[str, Any]) -> Section:
-    annotations = {name: Annotation(**values) for name, values in entry.get("annotations", {}).items()}
-    return Section(**{"annotations": {}, **entry})._replace(annotations=annotations)
+    return Section(**entry)._replace(
+        columns={name: tuple(place) for name, place in entry["columns"].items()},
+        annotations={name: Annotation(**values) for name, values in entry["annotations"].items()},
+        arrays={
+            name: AddedArray(array["dtype"], tuple(shard and Shard(**shard) for shard in array["shards"]))
+            for name, array in entry["arrays"].items()
+        },
+        timings={name: Timing(**values) for name, values in entry["timings"].items()},
+    )
+
+
+def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    """An index of any version in the present form. Later versions have only added keys."""
+    sections = [{key: {} for key in _LATER_KEYS} | entry for entry in document["segments"]]
+    return {"saved_from": [], **document, "segments": sections}
 
 
 def open_index(store: Store, name: str = INDEX_NAME) -> Index:
@@ -162,18 +237,21 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
             f"{store.locate(name)} has format version {document['version']}, and this wdsaudio reads up to "
             f"version {FORMAT_VERSION}. Upgrade wdsaudio."
         )
+    document = _upgraded(document)
     stored = Schema(**document["schema"])
     schema = Schema(tuple(stored.audio), tuple(stored.arrays), stored.label_kind, tuple(stored.labels))
     shards = tuple(Shard(**entry) for entry in document["shards"])
     sections = tuple(map(_section, document["segments"]))
     if document["fingerprint"] != _fingerprint(schema, shards, sections):
         raise ValueError("its content does not match its fingerprint")
-    for shard in shards:
+    index = Index(store, name, schema, shards, sections, tuple(map(str, document["saved_from"])))
+    for shard in index.tars:
         if b"\0" in str.encode(shard.name) + str.encode(shard.sidecar):
             raise ValueError(f"{shard.name!r} or {shard.sidecar!r} is not a file name")
         if not (0 < shard.page_clips <= shard.clips <= shard.size and 0 < shard.page_size <= MAX_PAGE_BYTES):
             raise ValueError(f"the sizes claimed for {shard.name} are impossible or past the limits")
-    index = Index(store, name, schema, shards, sections)
+    if any(len(added) != len(shards) for added in index.added_shards.values()):
+        raise ValueError("an array column does not list every shard")
     if not 0 < index.clips <= MAX_CLIPS or index.clips != sum(section.clips for section in sections):
         raise ValueError(f"it claims {index.clips:,} clips")
     return index
@@ -181,6 +259,16 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
 
 def _fingerprint(schema: Schema, shards: Sequence[Shard], sections: Sequence[Section]) -> str:
     # The shards' file names are left out, so that users can edit them after moving the tars.
-    entries = [section if section.annotations else section[:-1] for section in sections]
-    content = [schema, [shard[2:] for shard in shards], entries]
+    content = [schema, [shard[2:] for shard in shards], list(map(_fingerprinted, sections))]
     return xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())
+
+
+def _fingerprinted(section: Section) -> list[Any]:
+    arrays = {
+        name: [dtype, [shard and shard[2:] for shard in shards]]
+        for name, (dtype, shards) in section.arrays.items()
+    }
+    later = [section.annotations, arrays, section.timings]
+    while later and not later[-1]:
+        later.pop()
+    return [*section[: -len(_LATER_KEYS)], *later]

@@ -1,8 +1,10 @@
-"""How the index sums up a field's values: their kinds, and the shape that they share."""
+"""How the index sums up a field's values: their kinds, their hashes, and the shape that they share."""
 
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import xxhash
 
 Shape = list[int | None] | None
 _PLAIN_KINDS = {str: "text", float: "float", bool: "bool", type(None): "missing"}
@@ -16,6 +18,11 @@ def kind_of(value: Any) -> str:
     if type(value) is int:
         return "int" if -(2**63) <= value < 2**63 else "other"
     return _PLAIN_KINDS.get(type(value), "other")
+
+
+def value_hash(value: object) -> int:
+    """Hashes the value's text, so that the speaker 7 equals the speaker "7". A missing value is 0."""
+    return 0 if value is None else xxhash.xxh3_64_intdigest(str(value).encode(errors="surrogatepass"))
 
 
 def first_axes(shapes: Iterable[Sequence[int]]) -> Sequence[int]:

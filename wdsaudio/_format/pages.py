@@ -9,6 +9,7 @@ A sidecar is `Shard.pages` pages of `Shard.page_size` bytes, each describing `Sh
     u64  xxh3_64 of every CHUNK bytes of every member
     u32  the codecs' seek tables
          JSON: {"keys": [...], "fields": {name: [a value a clip]}, "shapes": {name: [a shape a clip]}}
+         (and "excerpts": [[first frame, frames, channel, is a tail] a clip], for saved windows and segments)
          zeros up to the page size
 """
 
@@ -25,11 +26,13 @@ from numpy.typing import NDArray
 from .._audio import Layout, Probe
 from .._base.errors import DataError, NotFoundError
 from .._base.hashing import Ints
+from .._base.threads import map_in_order
 from .._base.wording import command
 from .._storage import Store
 from .arrays import load_array
+from .checks import read_checked
 from .entries import Shard
-from .index import MAX_PAGE_BYTES
+from .index import MAX_PAGE_BYTES, Index
 from .kinds import first_axes
 
 BLOCK_BYTES = 4 << 20
@@ -53,6 +56,7 @@ RECORD = np.dtype(
 _RAW_RECORD = np.dtype((np.void, RECORD.itemsize))
 _COUNTS = struct.Struct("<4I")
 _HEADER_BYTES = 8 + _COUNTS.size
+_READS_AT_ONCE = 8
 _OBJECT_BYTES = 64  # What Python adds to a parsed value.
 
 
@@ -81,9 +85,12 @@ def chunk_hashes(data: bytes | memoryview) -> bytes:
 
 
 class _Entry(NamedTuple):
+    """A clip that waits to be written to its page."""
+
     key: str
     fields: Mapping[str, Any]
     members: Mapping[str, tuple[int, Member]]
+    excerpt: Sequence[int] | None
 
 
 class SidecarWriter:
@@ -96,14 +103,22 @@ class SidecarWriter:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def add(self, key: str, fields: Mapping[str, Any], members: Mapping[str, tuple[int, Member]]) -> None:
+    def add(
+        self,
+        key: str,
+        fields: Mapping[str, Any],
+        members: Mapping[str, tuple[int, Member]],
+        excerpt: Sequence[int] | None = None,
+    ) -> None:
         """`members` maps each of the schema's members to the offset of its bytes and its description."""
-        self._entries.append(_Entry(key, fields, members))
+        self._entries.append(_Entry(key, fields, members, excerpt))
 
-    def write(self, store: Store, sidecar: str, *, name: str, size: int, checksum: str) -> Shard:
+    def write(
+        self, store: Store, sidecar: str, *, name: str, size: int, checksum: str, page_clips: int = 0
+    ) -> Shard:
         """Write the sidecar of the tar that has this name, size and checksum."""
         clips = len(self._entries)
-        page_clips = -(-clips // max(1, round(size / BLOCK_BYTES)))
+        page_clips = page_clips or -(-clips // max(1, round(size / BLOCK_BYTES)))
         bodies = [self._body(self._entries[at : at + page_clips]) for at in range(0, clips, page_clips)]
         longest = max(map(len, bodies))
         if longest + 8 > MAX_PAGE_BYTES:
@@ -125,15 +140,17 @@ class SidecarWriter:
         records: list[tuple[float, ...]] = []
         hashes, seeks = bytearray(), bytearray()
         shapes: dict[str, list[tuple[int, ...]]] = {}
+        places: dict[tuple[int, int], tuple[int, int]] = {}  # Excerpts of one recording share its tables.
         for entry in entries:
             for name in self._members:
                 offset, member = entry.members[name]
                 layout, _, peak, digest = member.probe or (Layout(0, 0, 0, 0, 0, 0, ()), "", 0.0, 0)
                 audio = (layout.codec, layout.frames, layout.rate, layout.channels, layout.detail)
-                tables = (len(hashes) // 8, len(seeks) // 4, len(layout.seek))
-                records.append((offset, member.size, *audio, *tables, peak, digest))
-                hashes += member.hashes
-                seeks += np.asarray(layout.seek, "<u4").tobytes()
+                if (place := (offset, member.size)) not in places:
+                    places[place] = len(hashes) // 8, len(seeks) // 4
+                    hashes += member.hashes
+                    seeks += np.asarray(layout.seek, "<u4").tobytes()
+                records.append((*place, *audio, *places[place], len(layout.seek), peak, digest))
                 if member.shape is not None:
                     shapes.setdefault(name, []).append(member.shape)
         names = dict.fromkeys(name for entry in entries for name in entry.fields)
@@ -141,6 +158,7 @@ class SidecarWriter:
             "keys": [entry.key for entry in entries],
             "fields": {name: [entry.fields.get(name) for entry in entries] for name in names},
             "shapes": shapes,
+            **({"excerpts": [entry.excerpt for entry in entries]} if entries[0].excerpt else {}),
         }
         # Lone surrogates come from file names that are not UTF-8; json.loads accepts them back.
         text = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
@@ -165,7 +183,9 @@ class Page:
         self.fields: dict[str, list[Any]] = document["fields"]
         self.shapes: dict[str, list[list[int]]] = document["shapes"]
         self.first_axes = {name: first_axes(shapes) for name, shapes in self.shapes.items()}
-        self.width = records // len(self.keys)
+        self.excerpts: list[list[int]] | None = document.get("excerpts")
+        self.width = self.packed_width = records // len(self.keys)
+        self.files: list[Shard | None] = [shard]  # Its own tar, and then that of each added array.
         self._binary_bytes, self._text_bytes = at, text
 
     @property
@@ -192,6 +212,34 @@ class Page:
         self.fields |= fields
         self._text_bytes += sum(map(_text_bytes, fields.values()))
 
+    def attach(self, name: str, added: "Page | None", empty_shape: list[int]) -> None:
+        """Make an added array a further member of each clip. Without its page, no clip has one."""
+        clips = len(self.keys)
+        records, hashes, seeks, text = _COUNTS.unpack_from(self.counts_and_records)
+        table = np.zeros((clips, self.width + 1), _RAW_RECORD)
+        table[:, :-1] = np.frombuffer(self.counts_and_records, _RAW_RECORD, offset=_COUNTS.size).reshape(
+            clips, self.width
+        )
+        if added:
+            table[:, -1] = np.frombuffer(added.counts_and_records, _RAW_RECORD, offset=_COUNTS.size)
+            table.view(RECORD)["first_hash"][:, -1] += hashes
+            self.tables = b"".join(
+                [self.tables[: self._seeks_at], added.tables, self.tables[self._seeks_at :]]
+            )
+            self._seeks_at += len(added.tables)
+            self._binary_bytes += added._binary_bytes
+        self.counts_and_records = (
+            _COUNTS.pack(records + clips, self._seeks_at // 8, seeks, text) + table.tobytes()
+        )
+        self.shapes[name] = added.shapes[name] if added else [empty_shape] * clips
+        self.first_axes[name] = added.first_axes[name] if added else first_axes([empty_shape] * clips)
+        self.files.append(added.shard if added else None)
+        self.width += 1
+
+    def file_of(self, member: int) -> int:
+        """Which of `files` holds the member."""
+        return max(0, member + 1 - self.packed_width)
+
     def record(self, row: int, member: int) -> tuple[Any, ...]:
         return tuple(self.table.item(row * self.width + member))
 
@@ -203,16 +251,18 @@ class Page:
         return table.astype(np.uint32).data
 
     def extent(self, row: int, members: Iterable[int]) -> tuple[int, int]:
-        """The bytes of the tar that hold these members of the clip."""
+        """The bytes of the tar that hold these members of the clip, which must lie in one file."""
         records = [self.record(row, member) for member in members]
         return min(record[0] for record in records), max(record[0] + record[1] for record in records)
 
-    def span(self) -> tuple[int, int]:
-        """The bytes of the tar that hold all of the page's members."""
-        offsets = self.table["offset"]
-        if not len(offsets):
+    def span(self, file: int = 0) -> tuple[int, int]:
+        """The bytes of one of `files` that hold all of the page's members in it."""
+        table = self.table.reshape(len(self.keys), self.width)
+        records = table[:, self.packed_width + file - 1] if file else table[:, : self.packed_width]
+        records = records[records["size"] > 0]
+        if not len(records):
             return 0, 0
-        return int(offsets.min()), int((offsets + self.table["size"]).max())
+        return int(records["offset"].min()), int((records["offset"] + records["size"]).max())
 
 
 def records_of(pages: Sequence[Page], page_of: Ints, numbers: Ints) -> tuple[NDArray[np.void], Ints]:
@@ -273,3 +323,18 @@ def read_pages(store: Store, shard: Shard) -> Iterator[Page]:
         raise missing_sidecar(store, shard) from None
     for number in range(shard.pages):
         yield parse_page(store, shard, number, data[number * size : (number + 1) * size])
+
+
+def sidecars(store: Store, shards: Sequence[Shard]) -> Iterator[Iterable[Page]]:
+    """The pages of each shard, with the values as packed."""
+
+    def fetch(shard: Shard) -> list[Page]:
+        return read_checked(lambda _: list(read_pages(store, shard)))
+
+    if store.local:
+        return (read_pages(store, shard) for shard in shards)
+    return map_in_order(fetch, ((shard, shard.pages * shard.page_size) for shard in shards), _READS_AT_ONCE)
+
+
+def pages_of(index: Index) -> Iterator[Page]:
+    return (page for pages in sidecars(index.store, index.shards) for page in pages)

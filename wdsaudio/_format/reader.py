@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from .._audio import Layout, Read
 from .._base.errors import DataError, NotFoundError
 from .._storage import Cache
-from .arrays import load_array
+from .arrays import array_bytes, empty_array, load_array
 from .checks import read_checked, reread
+from .entries import Shard
 from .index import Index
 from .lent_files import Lent, read_ranges
 from .overlay import Overlay
@@ -22,6 +23,7 @@ from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, pars
 from .replacement import check_not_replaced
 
 Bytes = bytes | memoryview
+_Found = dict[tuple[str, int], memoryview | None]  # By sidecar and page number.
 # A page's bytes are one cache entry, whichever of its clips a rank wants; a large page is several.
 _CACHE_PIECE = 2 * BLOCK_BYTES
 
@@ -39,7 +41,7 @@ class Held(NamedTuple):
 
 
 class ClipReader:
-    """Safe to share between threads."""
+    """Reads a dataset's pages, with their current values, and its clips' bytes. Threads may share it."""
 
     def __init__(
         self,
@@ -48,14 +50,17 @@ class ClipReader:
         page_bytes: int = 16 << 20,
         fields: Collection[str] | None = None,
         caches_blocks: bool = True,
+        arrays: Collection[str] | None = None,
     ) -> None:
-        """`fields` are those that will be used; other annotated fields are not read.
+        """`fields` and `arrays` are those that will be used; other annotated or added ones are not read.
 
         Pages are kept until they weigh `page_bytes` together. The cache gets whole blocks of the tar, or
         just the bytes that were asked for.
         """
         self._overlay = Overlay(index, fields)
         self.index = index
+        self._arrays = arrays
+        self._empty = {name: empty_array(*index.added_form(name)) for name in index.added_shards}
         self.cached = cache is not None
         self.bytes_read = 0
         self.rereads = 0
@@ -72,6 +77,7 @@ class ClipReader:
             self._page_bytes,
             self._overlay.fields,
             self._caches_blocks,
+            self._arrays,
         )
 
     def place(self, clip: int) -> tuple[int, int, int]:
@@ -87,24 +93,23 @@ class ClipReader:
 
     def pages(self, places: Sequence[tuple[int, int]]) -> list[Page]:
         """For shards and page numbers. One call reads them, as each would end in a wait for the GIL."""
-        shards = [self.index.shards[shard] for shard, _ in places]
-        files = {name: self._lend(name) for name in {shard.sidecar for shard in shards}}
-        ranges = [
-            (files[shard.sidecar], number * shard.page_size, shard.page_size)
-            for shard, (_, number) in zip(shards, places, strict=True)
-        ]
-        read = read_ranges(ranges)
+        wanted = [(sidecar, number) for shard, number in places for sidecar in self._tars(shard) if sidecar]
+        files = {name: self._lend(name) for name in {shard.sidecar for shard, _ in wanted}}
+        read = read_ranges(
+            [(files[shard.sidecar], number * shard.page_size, shard.page_size) for shard, number in wanted]
+        )
         count = sum(map(len, filter(None, read)))
         self.bytes_read += count
-        return [self.page(*place, data) for place, data in zip(places, read, strict=True)]
+        found = {(shard.sidecar, number): data for (shard, number), data in zip(wanted, read, strict=True)}
+        return [self.page(*place, found) for place in places]
 
-    def page(self, shard: int, number: int, data: Bytes | None = None) -> Page:
-        """`data` saves the first read of it."""
+    def page(self, shard: int, number: int, found: _Found | None = None) -> Page:
+        """`found` has bytes of sidecars that were read already."""
         page = self._pages.get(page_key(shard, number))
         if page is None:
             with self._unless_replaced():
                 page = read_checked(
-                    lambda again: self._read_page(shard, number, again, None if again else data)
+                    lambda again: self._read_page(shard, number, again, {} if again else found or {})
                 )
             with self._lock:
                 if self._pages.setdefault(page_key(shard, number), page) is page:
@@ -114,11 +119,18 @@ class ClipReader:
                     self._cached_bytes -= self._pages.popitem(last=False)[1].weight
         return page
 
-    def lend(self, shard: int) -> Lent:
-        """The shard's file, for the kernel to read. None if its bytes must come through `fetch`."""
-        return self._lend(self.index.shards[shard].name)
+    def file_of(self, member: int) -> int:
+        """Which of a shard's tars holds one of `index.members`: 0 is its own, then one an added array."""
+        return max(0, member + 1 - len(self.index.schema.members))
+
+    def lend(self, shard: int, file: int = 0) -> Lent:
+        """One of the shard's tars, for the kernel to read. None if its bytes must come through `fetch`."""
+        tar = self._tars(shard)[file] if file else self.index.shards[shard]
+        return self._lend(tar.name) if tar else None
 
     def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[Layout, Read]:
+        """A member's layout, and a function that reads a range of its bytes. `held` must be of its file."""
+        file = page.file_of(member)
         record = page.record(row, member)
         offset, size, codec, frames, rate, channels, detail, first_hash, first_seek, words, _, _ = record
         seek = page.seek_table(first_seek, words) if words else ()
@@ -129,24 +141,22 @@ class ClipReader:
             low = offset + chunk * CHUNK
             high = offset + min(size, -(-stop // CHUNK) * CHUNK)
             if held is None:
-                data = self.fetch(page, low, high)
+                data = self.fetch(page, low, high, file=file)
             else:
                 data = memoryview(held.data)[low - held.offset : high - held.offset]
+            check = partial(_checked, high - low, page, file, first_hash + chunk)
             try:
-                view = _checked(data, high - low, page, first_hash + chunk)
+                view = check(data)
             except DataError as error:
-                view = reread(
-                    lambda _: _checked(
-                        self.fetch(page, low, high, True), high - low, page, first_hash + chunk
-                    ),
-                    error,
-                )
+                view = reread(lambda _: check(self.fetch(page, low, high, True, file)), error)
             return view[offset + start - low : offset + stop - low]
 
         return layout, read
 
     def encoded(self, page: Page, row: int, member: int, held: Held | None = None) -> Bytes:
         layout, read = self.audio(page, row, member, held)
+        if not layout.size and page.file_of(member):
+            return array_bytes(self._empty[self.index.members[member]])
         return read(0, layout.size)
 
     def array(self, page: Page, row: int, member: int, held: Held | None = None) -> NDArray[Any]:
@@ -157,15 +167,17 @@ class ClipReader:
         check_not_replaced(self.index)
         return DataError(f"{self._store.locate(page.shard.name)}, clip {page.keys[row]!r}: {error}")
 
-    def fetch(self, page: Page, start: int, stop: int, again: bool = False) -> Bytes:
-        """Unchecked bytes of the page's shard, within the page's span."""
-        shard = page.shard
+    def fetch(self, page: Page, start: int, stop: int, again: bool = False, file: int = 0) -> Bytes:
+        """Unchecked bytes of one of the page's tars, within the page's span there."""
+        shard = page.files[file]
+        if shard is None or start == stop:
+            return b""
         self.rereads += again
-        if self._cache is None or not self._caches_blocks:
+        if self._cache is None or not (self._caches_blocks or file):
             return self._cached(
                 f"{shard.id} bytes {start} to {stop}", shard.name, start, stop, shard.size, again
             )
-        first, last = page.span()
+        first, last = page.span(file)
         pieces = []
         for low in range(start - (start - first) % _CACHE_PIECE, stop, _CACHE_PIECE):
             high = min(low + _CACHE_PIECE, last)
@@ -173,6 +185,14 @@ class ClipReader:
             pieces.append(memoryview(data)[max(start - low, 0) : stop - low])
         whole = len(pieces) == 1 and 2 * len(pieces[0]) > len(data)
         return pieces[0] if whole else b"".join(pieces)  # A small view would keep the whole piece alive.
+
+    def _tars(self, shard: int) -> list[Shard | None]:
+        """The shard, and then the tar of each added array that it has and that will be used."""
+        added = self.index.added_shards.items()
+        return [
+            self.index.shards[shard],
+            *(tars[shard] if self._arrays is None or name in self._arrays else None for name, tars in added),
+        ]
 
     def _lend(self, name: str) -> Lent:
         return None if self.cached else self._store.lend(name)
@@ -185,19 +205,26 @@ class ClipReader:
             check_not_replaced(self.index)
             raise
 
-    def _read_page(self, shard_number: int, number: int, again: bool, data: Bytes | None) -> Page:
-        shard = self.index.shards[shard_number]
+    def _read_page(self, shard: int, number: int, again: bool, found: _Found) -> Page:
         self.rereads += again
-        start, total = number * shard.page_size, shard.pages * shard.page_size
-        key = f"{shard.id} page {number} of {shard.page_size}"  # Added seek tables change the size alone.
-        try:
-            data = data or self._cached(key, shard.sidecar, start, start + shard.page_size, total, again)
-        except NotFoundError:
-            raise missing_sidecar(self._store, shard) from None
-        page = parse_page(self._store, shard, number, data)
+        page = self._parsed(self.index.shards[shard], number, again, found)
+        if self._empty:
+            for (name, empty), tar in zip(self._empty.items(), self._tars(shard)[1:], strict=True):
+                page.attach(name, self._parsed(tar, number, again, found) if tar else None, list(empty.shape))
         page.keep_only(self._overlay.fields)
-        self._overlay.apply(shard_number, page, partial(self._cached, again=again))
+        self._overlay.apply(shard, page, partial(self._cached, again=again))
         return page
+
+    def _parsed(self, shard: Shard, number: int, again: bool, found: _Found) -> Page:
+        data: Bytes | None = found.get((shard.sidecar, number))
+        if not data:
+            start, total = number * shard.page_size, shard.pages * shard.page_size
+            key = f"{shard.id} page {number} of {shard.page_size}"  # Added seek tables change the size alone.
+            try:
+                data = self._cached(key, shard.sidecar, start, start + shard.page_size, total, again)
+            except NotFoundError:
+                raise missing_sidecar(self._store, shard) from None
+        return parse_page(self._store, shard, number, data)
 
     def _cached(self, key: str, name: str, start: int, stop: int, size: int, again: bool) -> Bytes:
         if self._cache is None:
@@ -214,13 +241,17 @@ class ClipReader:
         return data
 
 
-def _checked(data: Bytes, size: int, page: Page, hash_number: int) -> memoryview:
+def _checked(size: int, page: Page, file: int, hash_number: int, data: Bytes) -> memoryview:
     view = memoryview(data)
+    if len(view) == size and chunk_hashes(view) == page.hashes(hash_number, -(-size // CHUNK)):
+        return view
+    if file and (tar := page.files[file]):
+        raise DataError(
+            f"its array in {tar.name} is damaged. Restore that file, or compute the column again."
+        )
     if len(view) != size:
         raise DataError("the shard ends before this clip does. Copy the shard again, or pack again.")
-    if chunk_hashes(view) != page.hashes(hash_number, -(-size // CHUNK)):
-        raise DataError(
-            "its bytes do not match their checksum: the shard is damaged or was replaced. "
-            "Restore the shard or pack again; `wdsaudio verify` lists all damage."
-        )
-    return view
+    raise DataError(
+        "its bytes do not match their checksum: the shard is damaged or was replaced. "
+        "Restore the shard or pack again; `wdsaudio verify` lists all damage."
+    )

@@ -1,30 +1,37 @@
 """Building the column files and their summaries from finished sidecars."""
 
-import zlib
+import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
+from numpy.typing import NDArray
 
 from .._storage import Store
-from .checks import read_checked
-from .columns import column_type, value_hash
-from .copies import LengthCopy, NumberCopy, TextCopy
-from .entries import Schema, Section, Shard
-from .kinds import Shape, common_shape, kind_of
-from .pages import Page, read_pages
+from .entries import Schema, Section, Shard, Timing
+from .kinds import Shape, common_shape, kind_of, value_hash
+from .pages import Page, sidecars
+from .streams import LengthCopy, NumberCopy, TextCopy, compressed, stream_type, write_streams
 
 _SECTION_CLIPS = 4_000_000  # Bounds the memory that writing takes.
-_READS_AT_ONCE = 8
+_REPEAT_SUFFIX = re.compile(r"~[0-9]+$")
 
 
-def write_sections(store: Store, schema: Schema, shards: Sequence[Shard]) -> list[Section]:
+class Heritage(NamedTuple):
+    """What a copy takes over from its source beside the clips. It goes into the copy's first section."""
+
+    streams: Mapping[str, NDArray[Any]]
+    timings: dict[str, Timing]
+
+
+def write_sections(
+    store: Store, schema: Schema, shards: Sequence[Shard], heritage: Heritage | None = None
+) -> list[Section]:
     """Write the columns of these shards. Files are named by content, so an append replaces none."""
     sections = []
-    builder = _SectionBuilder(schema)
+    builder = _SectionBuilder(schema, heritage)
     for pages in sidecars(store, shards):
         builder.add_shard(pages)
         if builder.clips >= _SECTION_CLIPS:
@@ -33,22 +40,11 @@ def write_sections(store: Store, schema: Schema, shards: Sequence[Shard]) -> lis
     return [*sections, builder.write(store)] if builder.clips else sections
 
 
-def sidecars(store: Store, shards: Sequence[Shard]) -> Iterator[Iterable[Page]]:
-    """The pages of each shard, with the values as packed."""
-
-    def fetch(shard: Shard) -> list[Page]:
-        return read_checked(lambda _: list(read_pages(store, shard)))
-
-    if store.local:
-        yield from (read_pages(store, shard) for shard in shards)
-        return
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        for at in range(0, len(shards), _READS_AT_ONCE):
-            yield from pool.map(fetch, shards[at : at + _READS_AT_ONCE])
-
-
 class _SectionBuilder:
-    def __init__(self, schema: Schema) -> None:
+    """Collects the streams and the summary of one section, page by page."""
+
+    def __init__(self, schema: Schema, heritage: Heritage | None = None) -> None:
+        self._heritage = heritage or Heritage({}, {})
         self.clips = 0
         self._shards = 0
         self._schema = schema
@@ -62,8 +58,7 @@ class _SectionBuilder:
     def add_shard(self, pages: Iterable[Page]) -> None:
         self._shards += 1
         for page in pages:
-            for name in ("frames", "rate", "channels") if self._schema.audio else ():
-                self._extend(name, page.table[name][:: page.width].tolist())
+            self._add_audio(page)
             self._extend("key", map(value_hash, page.keys))
             self._keys.add(page.keys, {"text"})
             self._add_labels(page)
@@ -75,7 +70,25 @@ class _SectionBuilder:
             self.clips += len(page.keys)
 
     def _extend(self, name: str, values: Iterable[int]) -> None:
-        self._columns.setdefault(name, array(np.dtype(column_type(name)).char)).extend(values)
+        self._columns.setdefault(name, array(np.dtype(stream_type(name)).char)).extend(values)
+
+    def _add_audio(self, page: Page) -> None:
+        names = ("frames", "rate", "channels", "digest") if self._schema.audio else ()
+        columns = {name: page.table[name][:: page.width].tolist() for name in names}
+        if page.excerpts:
+            columns["origin"], columns["frames"], channels, columns["tail"] = zip(*page.excerpts, strict=True)
+            columns["channel"] = [channel + 1 for channel in channels]
+            columns["channels"] = np.where(np.array(channels) < 0, columns["channels"], 1).tolist()
+        # Rows that list one file have the same audio, and the same path or else the same id.
+        paths = page.fields.get("path") if self._schema.audio else None
+        columns["file"] = [
+            value_hash((paths and paths[row]) or _REPEAT_SUFFIX.sub("", key)) ^ digest
+            for row, (key, digest) in enumerate(
+                zip(page.keys, columns.get("digest") or repeat(0), strict=False)
+            )
+        ]
+        for name, values in columns.items():
+            self._extend(name, values)
 
     def _add_labels(self, page: Page) -> None:
         if self._schema.label_kind == "class":
@@ -104,13 +117,13 @@ class _SectionBuilder:
         self._shapes[name] = common_shape([self._shapes.get(name, shapes[0]), *shapes])
 
     def _streams(self) -> Iterator[tuple[str, bytes]]:
+        inherited = self._heritage.streams
+        # A basis that equals the section's own column is the default, and so need not be stored.
+        for name, numbers in inherited.items():
+            if not np.array_equal(numbers, self._columns.get(name.removeprefix("basis:"), ())):
+                yield name, compressed(name, numbers)
         for name in list(self._columns):  # Each is let go at once: this is a pack's peak of memory.
-            yield (
-                name,
-                zlib.compress(
-                    np.asarray(self._columns.pop(name)).astype(column_type(name), copy=False).data, 1
-                ),
-            )
+            yield name, compressed(name, self._columns.pop(name))
         yield from self._keys.streams()
         for copies in self._copies.values():
             for copy in copies:
@@ -122,13 +135,7 @@ class _SectionBuilder:
 
     def write(self, store: Store) -> Section:
         seconds, rates = self._seconds_and_rates()
-        data = bytearray()
-        places = {}
-        for name, stream in self._streams():
-            places[name] = (len(data), len(stream), xxhash.xxh3_64_hexdigest(stream))
-            data += stream
-        name = f"columns-{xxhash.xxh3_64_hexdigest(data)}.bin"
-        store.write(name, memoryview(data))
+        name, places = write_streams(store, self._streams())
         return Section(
             name=name,
             shards=self._shards,
@@ -139,4 +146,6 @@ class _SectionBuilder:
             shapes=self._shapes,
             columns=places,
             annotations={},
+            arrays={},
+            timings=self._heritage.timings,
         )

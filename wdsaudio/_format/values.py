@@ -3,7 +3,7 @@
 That is its annotation if it has one, else the copy in its columns file, else its sidecars.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,36 +13,48 @@ from numpy.typing import NDArray
 from . import arrow
 from .annotations import read_annotation
 from .arrow import Values
-from .columns import read_stream
 from .index import Index
-from .pages import Page
-from .sections import sidecars
+from .pages import Page, sidecars
+from .streams import read_stream
 
 
 def read_values(index: Index, field: str | None) -> Values:
     """The field's value for each clip, or the keys for None."""
-    return arrow.joined([_keys(part) if field is None else _values(part, field) for part in index.parts])
+    return read_fields(index, [field])[0]
 
 
-def derived_column(part: Index, name: str) -> NDArray[Any]:
-    """What the columns file of this one section would hold under `name`, had it been packed today."""
-    role, _, field = name.partition(":")
-    if field in part.schema.arrays:
-        return np.array([length for page in _pages(part) for length in page.first_axes[field]])
-    values = _values(part, field or "label")
+def read_fields(index: Index, fields: Sequence[str | None]) -> list[Values]:
+    """The values of several fields, for which the sidecars are read at most once."""
+    sections = [_section_values(part, fields) for part in index.parts]
+    return [arrow.joined(pieces) for pieces in zip(*sections, strict=True)]
+
+
+def derived_column(part: Index, role: str, field: str) -> NDArray[Any]:
+    """What the columns file of this one section would hold of the field, had it been packed today."""
+    values = read_values(part, field)
     if role == "field":
         return arrow.hashes(values)
     return arrow.label_ids(values, part.schema.labels) if role == "label" else arrow.lengths(values)
 
 
-def _keys(part: Index) -> Values:
-    if "key_text" in part.sections[0].columns:
-        return _texts(part, "key_text")
-    return _from_sidecars(part, lambda page: page.keys)
+def _section_values(part: Index, fields: Sequence[str | None]) -> list[Values]:
+    found = {field: _without_sidecars(part, field) for field in fields}
+    pieces: dict[str | None, list[Values]] = {field: [] for field, values in found.items() if values is None}
+    for shard in sidecars(part.store, part.shards) if pieces else ():
+        pages = list(shard)
+        for field, own in pieces.items():
+            own.append(arrow.from_python([value for page in pages for value in _in_page(page, field)]))
+    return [arrow.joined(pieces[field]) if field in pieces else found[field] for field in fields]
 
 
-def _values(part: Index, field: str) -> Values:
+def _in_page(page: Page, field: str | None) -> list[Any]:
+    return page.keys if field is None else page.fields.get(field) or [None] * len(page.keys)
+
+
+def _without_sidecars(part: Index, field: str | None) -> Values | None:
     section = part.sections[0]
+    if field is None:
+        return _texts(part, "key_text") if "key_text" in section.columns else None
     if field in section.annotations:
         return read_annotation(part.store, section.annotations[field])
     type = arrow.type_of(set(section.fields.get(field, ())))
@@ -51,9 +63,7 @@ def _values(part: Index, field: str) -> Values:
     if f"number:{field}" in section.columns and type != arrow.JSON:
         numbers = np.frombuffer(read_stream(part, section, f"number:{field}"), "<f8")
         return pa.chunked_array([pa.array(numbers, from_pandas=True).cast(type)])
-    if f"text:{field}" in section.columns:
-        return _texts(part, f"text:{field}")
-    return _from_sidecars(part, lambda page: page.fields.get(field) or [None] * len(page.keys))
+    return _texts(part, f"text:{field}") if f"text:{field}" in section.columns else None
 
 
 def _texts(part: Index, name: str) -> Values:
@@ -64,14 +74,3 @@ def _texts(part: Index, name: str) -> Values:
     array = pa.Array.from_buffers(arrow.TEXT, len(sizes), list(map(pa.py_buffer, buffers)))
     array.validate(full=True)
     return pa.chunked_array([array])
-
-
-def _pages(part: Index) -> Iterator[Page]:
-    return (page for pages in sidecars(part.store, part.shards) for page in pages)
-
-
-def _from_sidecars(part: Index, values_in: Callable[[Page], list[Any]]) -> Values:
-    shards = sidecars(part.store, part.shards)
-    return arrow.joined(
-        [arrow.from_python([v for page in pages for v in values_in(page)]) for pages in shards]
-    )

@@ -16,7 +16,7 @@ _MOST_LISTED = 20
 def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str, Any]:
     """The document that `info --json` prints."""
     census = census or Census(list(parts(indexes)))
-    columns = Columns(list(map(Selection, indexes)))
+    columns = Columns(list(map(Selection.of, indexes)))
     clips = sum(index.clips for index in indexes)
     seconds = sum(section.seconds for index in indexes for section in index.sections)
     return {
