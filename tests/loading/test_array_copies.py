@@ -8,7 +8,7 @@ import torch
 
 import wdsaudio
 from wdsaudio import Collate, _kernel
-from wdsaudio._batch.fill import ReadRunner
+from wdsaudio._batch.fill import Filler
 
 
 def tokens(rng, dtype, frame, length=None):
@@ -92,5 +92,5 @@ def test_a_damaged_array_is_named_or_skipped(tmp_path, at):
 def test_usual_tokens_need_no_array_for_each_clip(tmp_path, monkeypatch):
     rng = random.Random(0)
     wdsaudio.pack([{"codes": tokens(rng, "u2", (8,))} for _ in range(10)], tmp_path / "set")
-    monkeypatch.delattr(ReadRunner, "arrays")
+    monkeypatch.delattr(Filler, "_arrays")
     assert sum(len(batch["codes"]) for batch in wdsaudio.Loader(tmp_path / "set", 4)) == 10

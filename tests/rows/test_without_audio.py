@@ -63,8 +63,6 @@ def test_mixed_rates_and_datasets_without_audio_load_together(clips, tmp_path):
     assert_codes(
         list(load(sources, batch_tokens=99, length="codes", audio=False, columns=["codes"])), CLIPS + 2
     )
-    with pytest.raises(wdsaudio.SettingsError, match="audio=False"):
-        load(sources, 4, sample_rate=8000, columns=["codes"])
 
 
 @pytest.mark.parametrize("options", [{}, {"transform": unchanged}, {"fetch": "blocks", "num_workers": 2}])

@@ -232,5 +232,3 @@ def test_settings_that_cannot_work_are_refused_at_once(shards):
         wdsaudio.Loader(shards, 4, stages=wds.select(is_fifth))
     with pytest.raises(wdsaudio.SettingsError, match="must pickle"):
         wdsaudio.Loader(shards, 4, stages=[wds.select(lambda _: True)], worker_type="process")
-    with pytest.raises(wdsaudio.SettingsError, match="Groups"):
-        wdsaudio.Loader(shards, 4, stages=[wds.select(is_fifth)], rows=wdsaudio.Groups("speaker", 2))

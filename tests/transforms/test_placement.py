@@ -8,7 +8,7 @@ import torch
 
 import wdsaudio
 from wdsaudio import transforms as T
-from wdsaudio._batch.assemble import Assembler
+from wdsaudio._batch.batch import Batch
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_built_in_steps_need_no_dict_for_each_clip(speech, noises, rooms, settin
         },
     ]
     expected = load(speech, transform=[*steps, dict], **settings)
-    monkeypatch.delattr(Assembler, "_samples")
+    monkeypatch.delattr(Batch, "samples")
     found = load(speech, transform=steps, **settings)
     for batch in found + expected:
         batch.pop("other_key", None)

@@ -284,17 +284,17 @@ def _entry_after(before: Column | None, values: list[Any], is_audio: bool) -> En
     return entry
 
 
-def _lengths_in(lists: dict[str, list[Any]], key: str) -> Ints | None:
-    """Takes the key out of `lists`, if it holds whole numbers."""
+def _lengths_in(lists: dict[str, list[Any]], key: str, kind: type = Integral) -> Ints | None:
+    """Takes the key out of `lists`, if it holds values of this kind."""
     lengths = [value.tolist() if hasattr(value, "tolist") else value for value in lists.get(key, [None])]
-    if not all(isinstance(length, Integral | list) for length in lengths):
+    if not all(isinstance(length, kind) for length in lengths):
         return None
     del lists[key]
     return np.array(lengths, np.int64)
 
 
 def _with_views(column: Column, lists: dict[str, list[Any]], key: str) -> Column:
-    views, lengths = list(zip(*lists.pop(key), strict=True)), _lengths_in(lists, f"{key}_lengths")
+    views, lengths = list(zip(*lists.pop(key), strict=True)), _lengths_in(lists, f"{key}_lengths", list)
     is_known = lengths is not None and lengths.shape[1:] == (len(views),)
     further = (
         Column(column.entry, list(view), np.asarray(lengths)[:, at] if is_known else None)

@@ -1,278 +1,171 @@
-"""A worker's whole job for one batch: resolve it if that is still to do, fill it, and have it assembled."""
+"""A batch's one road: resolve, fill, leave out what is damaged, and run the steps."""
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from .._base.errors import DataError
-from .._base.hashing import Ints
-from .._format import RECORD, Page
-from .._plan import CLIP_MASK, PlannedBatch
+from .._plan import PlannedBatch
 from .._storage import cancelled_by
-from .array_copies import ArrayResolver, Copies
-from .assemble import Assembler, Built, Filled
+from .batch import Batch, Step, fresh_memory, main_audio
 from .buffers import Buffers
-from .cropping import Crops, Cut, cuts_of
-from .fields import Fields
-from .fill import Damage, Floats, ReadRunner, move
-from .locating import Fetched, Locator, PageList
-from .lookup import ColumnLookup, LookedUp
-from .resolve import Reads, Resolved, Resolver, clips_of, reads_of
+from .column import Column
+from .fill import Filler
+from .locate import Fetched
+from .resolve import Group, Job, Resolver
+from .samples import Stage, through_stages
 
-
-class Prepared(NamedTuple):
-    """All that is known of a batch before its bytes are read. It may share its tables with other batches."""
-
-    resolved: Resolved
-    looked_up: LookedUp
-    rows: slice
-    reads: Reads
-    outline: Built | None = None  # The batch but for its audio and `copies`, if nothing else waits for bytes.
-    copies: dict[str, Copies] | None = None
+_REMOTE_READS_AT_ONCE = 16
 
 
 class Task(NamedTuple):
+    """What a worker is given."""
+
     planned: PlannedBatch
     fetched: Callable[[], Sequence[Fetched]] | None = None  # Waits for what is read ahead for `clips_of` it.
-    prepared: Prepared | None = None
+    job: Job | None = None  # If it was resolved ahead.
     is_last_resort: bool = False  # A stand-in that must give a batch, whatever the stages make of it.
 
 
-class BatchBuilder:
-    def __init__(
-        self,
-        locator: Locator,
-        resolver: Resolver,
-        fields: Fields,
-        assembler: Assembler,
-        buffers: Buffers,
-        *,
-        exact_crops: bool,
-        skip: bool,
-    ) -> None:
-        self.locator, self.assembler, self.buffers = locator, assembler, buffers
-        self.sample_rate = resolver.fitting.sample_rate
-        self._resolver, self._fields, self._skip = resolver, fields, skip
-        self._lookup = ColumnLookup(locator, fields, resolver.tracks)
-        self._runner = ReadRunner(locator, resolver.tracks, self.sample_rate, exact_crops)
-        self._looked_up = {
-            name: assembler.takes_array(name) for name in fields.values if fields.is_small(name)
-        }
-        self._arrays = None  # Only batches that can be outlined get one.
-        if assembler.joiner and assembler.can_outline and len(self._looked_up) == len(fields.values):
-            self._arrays = ArrayResolver(locator, fields, assembler.joiner, assembler.packed)
+class Counts(NamedTuple):
+    """What a batch adds to `Loader.stats`."""
 
-    def pages_for(self, batches: Sequence[PlannedBatch]) -> PageList:
-        return self.locator.pages_of(self.locator.addresses(clips_of(batches)))
+    clips: int = 0
+    fillers: int = 0
+    frames: int = 0
+    padding: int = 0
 
-    def prepare(
-        self,
-        batches: Sequence[PlannedBatch],
-        wanted: PageList,
-        pages: Sequence[Page],
-        fetched: Sequence[Fetched] | None = None,
-    ) -> list[Prepared]:
-        resolved = self._resolver.resolve(batches, self.locator.clips(wanted, pages, fetched))
-        looked_up = self._lookup.look_up(batches, resolved, self._looked_up)
-        # Python runs several times faster in this loop than between calls of the kernel, which empty the
-        # caches.
-        arrays, prepared = self._arrays.resolve(resolved) if self._arrays else [None] * len(batches), []
-        for number, (planned, copies) in enumerate(zip(batches, arrays, strict=True)):
-            rows = slice(*resolved.bounds[number : number + 2])
-            own = Prepared(resolved, looked_up, rows, reads_of(resolved, number))
-            if copies is not None:
-                outline = self.assembler.outline(self._filled(planned, own, [], {}), copies)
-                own = Prepared(resolved, looked_up, rows, own.reads, outline, copies)
-            prepared.append(own)
-        return prepared
+
+class Built(NamedTuple):
+    """What a worker gives back."""
+
+    planned: PlannedBatch
+    skipped: list[str]  # Why each damaged clip was left out.
+    output: Any = None
+    counts: Counts = Counts()
+    batch: Batch | None = None  # Without its columns, if steps are left for the training thread.
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.counts.clips or self.counts.fillers)
+
+
+@dataclass
+class Builder:
+    """Does a worker's whole part for one batch. Worker processes get a copy of it."""
+
+    resolver: Resolver
+    filler: Filler
+    buffers: Buffers
+    stages: Sequence[Stage]
+    steps: Sequence[Step]
+    has_later_steps: bool
+    runs_users_code: bool
+    skips_damage: bool
+    group_rows: int  # Under Groups, the rows of a group; else 0.
+    least_rows: int  # Under drop_last, the rows of a full batch; else 0.
 
     def build(self, task: Task, stop: threading.Event) -> Built:
-        if task.prepared:
-            return self._build(task, task.planned, None, task.prepared, [], stop)
+        if task.job:
+            return self._built(task, task.job, map)
+        each = partial(_on_threads, stop) if self.resolver.locator.is_remote else map
         with cancelled_by(stop):
-            skipped: list[str] = []
-            fetched = task.fetched() if task.fetched else None
-            return self._build(
-                task, *self._prepare_alone(task.planned, fetched, skipped, stop), skipped, stop
-            )
+            fetched, batches = task.fetched() if task.fetched else None, [task.planned]
+            (job,) = self.resolver.resolve(batches, self.resolver.addresses(batches), fetched, each)
+            return self._built(task, job, each)
 
-    def _build(
-        self,
-        task: Task,
-        planned: PlannedBatch,
-        fetched: Sequence[Fetched] | None,
-        prepared: Prepared | None,
-        skipped: list[str],
-        stop: threading.Event,
-    ) -> Built:
-        """`planned` is the task's batch without the rows that were skipped so far."""
-        if prepared is None:
-            return Built.empty(task.planned, skipped)
-        arrays, tensors = self._outputs(prepared)
-        damage = self._runner.audio(prepared.resolved, prepared.reads, arrays, stop) if arrays else {}
-        if prepared.outline and not damage and not skipped:
-            joined = self._runner.joined_arrays(prepared.copies) if prepared.copies else {}
-            if joined is not None:
-                return self.assembler.complete(prepared.outline, tensors, joined)
-        others = self._other_columns(prepared, damage, stop)
+    def _built(self, task: Task, job: Job, each: Any) -> Built:
+        planned, group = task.planned, job.group
+        columns, damage = self.filler.fill(job, self.buffers.take, each)
+        if damage and not self.skips_damage:
+            raise damage[min(damage)]
+        skipped = [str(damage[row]) for row in sorted(damage)]
+        rows: Sequence[int] = range(len(planned.clips))  # For each row, the planned row that it is from.
+        if group is None or len(damage) == len(rows):
+            return Built(planned, skipped)
+        rate = self.resolver.layout.fitting.sample_rate
+        batch = Batch(
+            columns, group.draws[job.rows], rate, planned.epoch_seed, planned.frames, self.buffers.take
+        )
         if damage:
-            rows = prepared.rows
-            self._note([damage[row] for row in sorted(damage)], skipped)
-            kept, stand_ins = self._survivors(len(planned.clips), {row - rows.start for row in damage})
-            reads, filled = prepared.resolved.reads[rows][kept], arrays
-            others = {name: [values[row] for row in kept] for name, values in others.items()}
-            positions = prepared.resolved.positions[rows][kept] - rows.start
-            planned, fetched = _only(planned, fetched, positions, stand_ins)
-            # Pages that were whole a moment ago must be so still, or `others` would not match the rows.
-            if not kept or not (prepared := self._prepare_alone(planned, fetched, None, stop)[2]):
-                return Built.empty(task.planned, skipped)
-            arrays, tensors = self._outputs(prepared)
-            move(reads, filled, prepared.resolved.reads, arrays)
-        batch = self._filled(task.planned, prepared, tensors, others)
-        return self.assembler.assemble(batch, skipped, task.is_last_resort)
+            batch = batch.take(rows := [row for row in rows if row not in damage])
+        if self.stages:
+            urls = self._shards(group, [job.rows.start + row for row in rows])
+            batch, kept = through_stages(batch, self.stages, urls, task.is_last_resort)
+            if not (rows := [rows[row] for row in kept]):
+                return Built(planned, skipped)
+        if self.group_rows and (damage or self.stages):
+            batch = _with_filler(batch, _whole_groups(rows, len(planned.clips), self.group_rows))
+        if len(batch) < self.least_rows:
+            spare = range(self.least_rows - len(batch))
+            batch = _with_filler(
+                batch, [(row, False) for row in range(len(batch))] + [(at % len(batch), True) for at in spare]
+            )
+        counts = _counts(batch)
+        for step in self.steps:
+            batch = step(batch)
+        output = batch.as_dict()
+        if not self.has_later_steps:
+            return Built(planned, skipped, output, counts)
+        batch.allocate = fresh_memory
+        return Built(planned, skipped, output, counts, batch.hand_over(None, is_untouched=True))
 
-    def _filled(
-        self,
-        planned: PlannedBatch,
-        prepared: Prepared,
-        audio: list[torch.Tensor],
-        others: dict[str, list[Any]],
-    ) -> Filled:
-        resolved, rows, shapes = prepared.resolved, prepared.rows, prepared.reads.shapes
-        columns = {name: values[rows] for name, values in prepared.looked_up.columns.items()}
-        shard_of = partial(self._runner.shard_of, resolved.clips[0], rows.start)
-        return Filled(
-            planned, audio, shapes[0][-1] if shapes else None, columns, others, resolved.draws[rows], shard_of
-        )
-
-    def _prepare_alone(
-        self,
-        planned: PlannedBatch,
-        fetched: Sequence[Fetched] | None,
-        skipped: list[str] | None,
-        stop: threading.Event,
-    ) -> tuple[PlannedBatch, Sequence[Fetched] | None, Prepared | None]:
-        """The batch without the rows whose pages are damaged; None if none is left."""
-        wanted = self.pages_for([planned])
-        outcomes: list[Page | DataError | None] = list(self.locator.in_memory(wanted))
-        for at, first in enumerate(wanted.first_clips.tolist() if fetched else ()):
-            outcomes[at] = ahead[0] if fetched and (ahead := fetched[first]) else outcomes[at]
-        missing = [at for at, page in enumerate(outcomes) if page is None]
-        for at, outcome in zip(
-            missing, self._runner.each(partial(self._try_page, wanted), missing, stop), strict=True
-        ):
-            outcomes[at] = outcome
-        pages = [page for page in outcomes if isinstance(page, Page)]
-        if len(pages) == len(outcomes):
-            return planned, fetched, self.prepare([planned], wanted, pages, fetched)[0]
-        damage: Damage = {}
-        for at, (clip, page) in enumerate(zip(wanted.addresses.clips, wanted.page_of_clip, strict=True)):
-            if isinstance(outcomes[page], DataError):
-                own = planned.clips[at % len(planned.clips)] & CLIP_MASK
-                whose = f", the partner of clip number {own}" if at >= len(planned.clips) else ""
-                error = DataError(f"Clip number {clip & CLIP_MASK}{whose}: {outcomes[page]}")
-                damage.setdefault(at % len(planned.clips), error)
-        self._note(list(damage.values()), skipped)
-        kept, stand_ins = self._survivors(len(planned.clips), damage)
-        planned, fetched = _only(planned, fetched, np.array(kept, np.int64), stand_ins)
-        return (
-            self._prepare_alone(planned, fetched, skipped, stop)
-            if len(planned.clips)
-            else (planned, None, None)
-        )
-
-    def _survivors(self, count: int, damaged: Collection[int]) -> tuple[list[int], list[int]]:
-        """The rows of the batch that is left, and the places of those among them that only stand in.
-
-        Groups keep their size: another row of its group stands in for a damaged one, or else another group.
-        """
-        whole, size = [row for row in range(count) if row not in damaged], self._resolver.tracks.group_rows
-        if not size or not whole:
-            return whole, []
-        of_group = {row // size: row for row in whole}
-        kept = [of_group.get(row // size, whole[0]) if row in damaged else row for row in range(count)]
-        return kept, list(damaged)
-
-    def _try_page(self, wanted: PageList, at: int) -> Page | DataError:
-        try:
-            return self.locator.read_pages(wanted, [at])[0]
-        except DataError as error:
-            return error
-
-    def _note(self, errors: list[DataError], skipped: list[str] | None) -> None:
-        if not self._skip or skipped is None:
-            raise errors[0]
-        skipped += map(str, errors)
-
-    def _outputs(self, prepared: Prepared) -> tuple[list[Floats], list[torch.Tensor]]:
-        arrays, tensors = [], []
-        for shape in prepared.reads.shapes:
-            array, tensor = self.buffers.take(*shape)
-            arrays.append(array)
-            tensors.append(tensor)
-        return arrays, tensors
-
-    def _other_columns(
-        self, prepared: Prepared, damage: Damage, stop: threading.Event
-    ) -> dict[str, list[Any]]:
-        """The fields that were not looked up, and the stored arrays. Adds to `damage`."""
-        fields, looked_up, rows, clips = (
-            self._fields,
-            prepared.looked_up,
-            prepared.rows,
-            prepared.resolved.clips[0],
-        )
-        others = {
-            name: fields.column(name, looked_up.pages[rows], looked_up.rows[rows])
-            for name in fields.values
-            if fields.names[name] not in looked_up.columns
-        }
-        for member, name in fields.array_members:
-            others[name], broken = self._runner.arrays(clips, rows, member, stop)
-            damage.update(broken | damage)
-        declared = [name for name in others if fields.is_declared(name)]
-        for row, cut in enumerate(self._cuts(prepared) if declared else (), rows.start):
-            try:
-                for name in declared if row not in damage else ():
-                    others[name][row - rows.start] = fields.fit(name, others[name][row - rows.start], cut)
-            except DataError as error:
-                damage[row] = self._runner.blame(clips, row, error)
-        return {fields.names[name]: values for name, values in others.items()}
-
-    def _cuts(self, prepared: Prepared) -> Sequence[Cut | None]:
-        """None for a clip that has no audio."""
-        resolved, rows, rate = prepared.resolved, prepared.rows, self.sample_rate
-        clips = resolved.clips[0].take(rows)
-        if resolved.crops:
-            main, crops = clips.member(0), Crops._make(column[rows] for column in resolved.crops[0])
-            source = np.array([main["frames"], main["rate"], clips.origins, clips.excerpt_frames], np.int64)
-            is_ragged = self._resolver.fitting.frames is None
-            return cuts_of(crops, source, resolved.reads["rate"][rows, 0].astype(np.int64), rate, is_ragged)
-        # The audio is not read, but its length still says which part of a column a window has.
-        heard = [bool(self.locator.readers[at].index.schema.audio) for at in clips.datasets.tolist()]
-        clips = clips.take(np.flatnonzero(heard))
-        places = zip(clips.pages, clips.rows.tolist(), strict=True)
-        main = np.array([page.record(row, 0) for page, row in places], RECORD)
-        source = np.array([main["frames"], main["rate"], clips.origins, clips.excerpt_frames], np.int64)
-        cuts = iter(cuts_of(None, source, source[1], rate, True))
-        return [next(cuts) if has_audio else None for has_audio in heard]
+    def _shards(self, group: Group, rows: list[int]) -> list[str]:
+        clips, locator = group.clips[0], self.resolver.locator
+        return [locator.reader(clips, at).index.store.locate(clips.pages[at].shard.name) for at in rows]
 
 
-def _only(
-    planned: PlannedBatch, fetched: Sequence[Fetched] | None, positions: Ints, stand_ins: list[int]
-) -> tuple[PlannedBatch, Sequence[Fetched] | None]:
-    firsts = range(0, len(fetched or ()), len(planned.clips))
-    fewer = planned._replace(
-        clips=planned.clips[positions],
-        draws=planned.draws[positions],
-        speeds=planned.speeds[positions],
-        filler_rows=None if planned.filler_rows is None else planned.filler_rows[positions],
-        partners=tuple(clips[positions] for clips in planned.partners),
-    )
-    if fewer.filler_rows is not None:
-        fewer.filler_rows[stand_ins] = True
-    return fewer, fetched and [fetched[first + at] for first in firsts for at in positions]
+def _on_threads(stop: threading.Event, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
+    """What was not read ahead from remote storage is read now, and not one request after another."""
+    if len(items) < 2:
+        return map(work, items)
+
+    def cancellable(item: Any) -> Any:
+        with cancelled_by(stop):
+            return work(item)
+
+    with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as pool:
+        return list(pool.map(cancellable, items))
+
+
+def _whole_groups(origins: Sequence[int], planned_rows: int, size: int) -> list[tuple[int, bool]]:
+    """Rows that make whole groups again, each with whether it is filler.
+
+    A lost row's place goes to another row of its group, or to the batch's first if the whole group is lost.
+    """
+    rows_from = defaultdict(list)
+    for row, origin in enumerate(origins):
+        rows_from[origin].append((row, False))
+    picks: list[tuple[int, bool]] = []
+    for first in range(0, planned_rows, size):
+        group = [rows_from[origin] for origin in range(first, first + size)]
+        spare = next((rows[-1][0] for rows in reversed(group) if rows), 0), True
+        picks += [pick for rows in group for pick in rows or [spare]]
+        picks += [spare] * (-len(picks) % size)
+    return picks
+
+
+def _with_filler(batch: Batch, picks: list[tuple[int, bool]]) -> Batch:
+    rows, marks = zip(*picks, strict=True)
+    batch = batch.take(rows)
+    entry, fillers, *_ = batch.columns["filler"]
+    batch.columns["filler"] = Column(entry, [own or mark for own, mark in zip(fillers, marks, strict=True)])
+    return batch
+
+
+def _counts(batch: Batch) -> Counts:
+    fillers = batch.columns["filler"].rows()
+    clips = fillers.count(False)
+    audio = batch.columns.get("audio") or batch.columns.get(main_audio(batch.audio_fields) or "")
+    if audio is None or audio.lengths is None:
+        return Counts(clips, len(fillers) - clips)
+    real = audio.lengths if clips == len(fillers) else audio.lengths[np.logical_not(fillers)]
+    frames = sum(real.tolist())
+    width = audio.values.shape[-1] if audio.is_joined else max(row.shape[-1] for row in audio.values)
+    padding = 0 if audio.entry.join == "pack" else clips * width - frames
+    return Counts(clips, len(fillers) - clips, frames, padding)

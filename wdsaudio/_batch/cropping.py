@@ -38,19 +38,25 @@ class Cut(NamedTuple):
 
 
 def crops_of(
-    totals: Ints, wanted: Ints | int | None, draws: Draws, rule: str, step: int, repeat: bool
+    totals: Ints, wanted: Ints | int | None, draws: Draws, rule: str, step: int, repeat: Any
 ) -> Crops:
-    """Crops of `wanted` frames, or whole clips for None. They start on a multiple of `step`."""
+    """Crops of `wanted` frames, or whole clips for None. They start on a multiple of `step`.
+
+    `repeat` says, for all clips or for each, whether a short one is repeated.
+    """
     if wanted is None:
-        return Crops(totals, np.zeros_like(totals), totals.copy())  # Each becomes a tensor of the batch.
+        return Crops(totals, np.zeros_like(totals), totals)
     steps = np.maximum(totals - wanted, 0) // step
     if rule == "random":
         chosen = (draws % (steps + 1).astype(np.uint64)).astype(np.int64)
     else:
         chosen = steps // 2 if rule == "center" else np.zeros_like(steps)
-    return Crops(
-        totals, chosen * step, np.full_like(totals, wanted) if repeat else np.minimum(totals, wanted)
-    )
+    return Crops(totals, chosen * step, np.where(repeat & (totals > 0), wanted, np.minimum(totals, wanted)))
+
+
+def clip_frames(frames: Ints, rates: Ints, out_rate: int) -> Ints:
+    """The lengths of clips after resampling. A clip that has no audio has none."""
+    return np.where(frames > 0, output_frames(frames, rates, out_rate), 0)
 
 
 def aim(reads: NDArray[np.void], frames: Ints, rates: Ints, out_rate: int, crops: Crops, spans: Ints) -> None:
@@ -59,7 +65,7 @@ def aim(reads: NDArray[np.void], frames: Ints, rates: Ints, out_rate: int, crops
     A clip's other audio may differ from its main audio by a few frames, and repeats in step with that.
     """
     periods = np.where(crops.totals < crops.lengths, crops.totals, spans)
-    counts = np.minimum(np.maximum(output_frames(frames, rates, out_rate) - crops.starts, 0), periods)
+    counts = np.minimum(np.maximum(clip_frames(frames, rates, out_rate) - crops.starts, 0), periods)
     reach = np.where(rates == out_rate, 0, _FILTER_REACH * rates // np.minimum(rates, out_rate))
     stops = np.minimum((crops.starts + counts) * rates // out_rate + reach, frames)
     reads["frames"], reads["rate"] = frames, rates
@@ -75,7 +81,7 @@ def source_frames(
     stored = track["frames"].astype(np.int64)
     if frames.max() < 0:
         return origins, stored
-    rates, main_rates = track["rate"].astype(np.int64), main["rate"].astype(np.int64)
+    rates, main_rates = track["rate"].astype(np.int64), np.maximum(main["rate"], 1).astype(np.int64)
     firsts = np.minimum(origins * rates // main_rates, stored)
     return firsts, np.where(frames < 0, stored, np.minimum(-(-frames * rates // main_rates), stored - firsts))
 
@@ -140,20 +146,14 @@ def marked_rows(heard: Iterable[Heard], hop: Fraction, length: int) -> Iterator[
 
 
 def cuts_of(
-    crops: Crops | None, source: NDArray[np.int64], rates: Ints, sample_rate: int, is_ragged: bool
-) -> list[Cut]:
-    """Each row's cut; without crops, that of its whole clip. `rates` are those that include the speed.
-
-    `source` has four rows: the recordings' frames and rates, and the clips' origins and frames (-1 for all).
-    """
-    frames, stored_rates, origins, excerpts = source
-    if crops is None:
-        totals = output_frames(np.where(excerpts < 0, frames, excerpts), rates, sample_rate)
-        crops = Crops(totals, np.zeros_like(totals), totals)
-    origins = np.where(origins > 0, output_frames(origins, rates, sample_rate), 0)
-    recordings = output_frames(frames, rates, sample_rate)
-    columns = crops.starts, crops.lengths, crops.totals, origins, recordings, rates / stored_rates
+    crops: Crops, main: NDArray[np.void], origins: Ints, rates: Ints, sample_rate: int, is_ragged: bool
+) -> list[Cut | None]:
+    """Each row's cut, or None if it has no audio. `main` are its records, and `rates` include the speed."""
+    origins = clip_frames(origins, rates, sample_rate)
+    recordings = clip_frames(main["frames"].astype(np.int64), rates, sample_rate)
+    speeds = rates / np.maximum(main["rate"], 1)
+    columns = crops.starts, crops.lengths, crops.totals, origins, recordings, speeds
     return [
-        Cut._make((*counts, is_ragged, speed, sample_rate))
+        Cut._make((*counts, is_ragged, speed, sample_rate)) if counts[-1] else None
         for *counts, speed in zip(*(column.tolist() for column in columns), strict=True)
     ]

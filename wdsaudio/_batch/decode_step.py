@@ -1,8 +1,9 @@
 """`Decode`: the decode-and-fit step, for a WebDataset pipeline of the user's own."""
 
 import json
+import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -10,11 +11,12 @@ import numpy as np
 import torch
 
 from .._audio import decode_span, probe, render
-from .._base.arguments import refuse
+from .._base.arguments import names, refuse
 from .._base.errors import DataError
 from .._base.frames import output_frames
 from .._base.hashing import seed_of
 from .._dataset.columns import OWN_KEYS
+from .._dataset.transcripts import is_transcript
 from .._format import load_array
 from .._kernel import READ
 from .cropping import aim, crops_of
@@ -22,6 +24,8 @@ from .fitting import Fitting
 
 _AUDIO = {"aac", "aif", "aifc", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp2", "mp3", "mp4", "oga"}
 _AUDIO |= {"ogg", "opus", "sph", "spx", "w64", "wav", "webm", "wma"}
+
+_log = logging.getLogger("wdsaudio")
 
 
 class Decode:
@@ -35,6 +39,8 @@ class Decode:
         short: Whether a short clip is repeated ("repeat") or followed by zeros ("pad").
         seed: With one, crops follow from it, the epoch given to `set_epoch`, and the key. Without, they come
             from Python's `random`, which DataLoader seeds anew for each worker and epoch.
+        columns: The columns to deliver beside the audio. By default all, but a clip that is cropped or
+            repeated goes without its transcript and its turns, which would no longer match.
     """
 
     def __init__(
@@ -46,6 +52,7 @@ class Decode:
         crop: Literal["random", "center", "start"] = "random",
         short: Literal["repeat", "pad"] = "repeat",
         seed: int | None = None,
+        columns: Collection[str] | None = None,
     ) -> None:
         self._fitting = fitting = Fitting.checked(seconds, sample_rate, channels, crop, short)
         refuse(
@@ -53,6 +60,8 @@ class Decode:
             "Decode takes one length in seconds, not a range.",
         )
         self._seed, self._epoch = seed, 0
+        self._columns = None if columns is None else names(columns)
+        self._has_logged = False
 
     def set_epoch(self, epoch: int) -> None:
         """With a `seed`, gives each epoch crops of its own. Call it before the epoch's workers start.
@@ -84,7 +93,8 @@ class Decode:
         audio = {"audio": members[sounds[0]]} | {
             name.rpartition(".")[0] or name: members[name] for name in sounds[1:]
         }
-        return sample | self._fitted(audio, draw) | {
+        fitted = self._fitted(audio, draw)
+        return self._delivered(key, sample, fitted["lengths"] != fitted["source_lengths"]) | fitted | {
             "key": key,
             "filler": False,
             "rng": np.random.default_rng(draw),
@@ -92,6 +102,20 @@ class Decode:
             "epoch_seed": seed_of(self._seed or 0, self._epoch) >> 1,
             "audio_fields": tuple(audio),
         }  # fmt: skip
+
+    def _delivered(self, key: str, columns: dict[str, Any], is_refitted: bool) -> dict[str, Any]:
+        if self._columns is not None:
+            return {name: value for name, value in columns.items() if name in self._columns}
+        withheld = [name for name in columns if is_refitted and (name == "turns" or is_transcript(name))]
+        if withheld and not self._has_logged:
+            self._has_logged = True
+            _log.warning(
+                "Decode leaves out %r where it crops or repeats a clip, as for %r, since it would not match "
+                "the audio. To get it as it is stored, name it in columns=.",
+                withheld[0],
+                key,
+            )
+        return {name: value for name, value in columns.items() if name not in withheld}
 
     def _fitted(self, audio: dict[str, bytes], draw: int) -> dict[str, Any]:
         fitting = self._fitting

@@ -1,7 +1,7 @@
 """Which columns a loader delivers, and what the user declared about them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Integral
@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
-from .._dataset.columns import OWN_KEYS, Columns, Fielded
+from .._dataset.columns import Columns, Fielded
 from .._format import Index
-from .cropping import Cut, aligned_rows, row_count
-from .spans import Misfit, Spans
+from .column import NUMBER, OBJECT, Entry
+from .cropping import Cut, aligned_rows
+from .events import Events, Misfit
 
 _TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
+# Columns of seconds. Far into a recording, float32 would be off by many frames.
+_TIME_COLUMNS = {"offset", "onset", "begin", "start", "end", "start_time", "end_time", "time", "timestamp"}
 _EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
 _MOST_CLASSES = 1 << 16
 
@@ -93,6 +96,8 @@ def _dtype_name(dtype: Any) -> Any:
 
 
 class Fields:
+    """The stored columns that a loader delivers, by their stored names, and the declarations about them."""
+
     def __init__(
         self,
         columns: Columns,
@@ -111,14 +116,12 @@ class Fields:
         chosen = [name for name in chosen if name != "speed" or not self.gives_speed]
         for name in [*chosen, *declared]:
             refuse(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
-        self._added: Sequence[str] = ()
         self._declared = {by_name[name]: field for name, field in declared.items()}
         chosen = ["audio", *(by_name[name] for name in chosen)]
         self.audio = [name for name in columns.audio if audio and name in chosen]
         self.arrays = [name for name in columns.arrays if name in chosen]
         self.values = [name for name in columns.kinds if name in chosen]
         self.names = {name: columns.output_name(name) for name in [*self.audio, *self.arrays, *self.values]}
-        self.members = [self._members(index) for index in indexes]
         for name, field in self._declared.items():
             refuse(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
             refuse(name in columns.audio, f"{name!r} is audio, which needs no Field: it is always fitted.")
@@ -126,7 +129,7 @@ class Fields:
         delivered = {name: field for name, field in self._declared.items() if name in chosen}
         hops = {name: _hop(name, field.rate, sample_rate) for name, field in delivered.items() if field.rate}
         self._spans = {
-            name: Spans(hops.get(name), field.classes, field.dtype, sample_rate)
+            name: Events(hops.get(name), field.classes, field.dtype, sample_rate)
             for name, field in delivered.items()
             if field.kind == "spans"
         }
@@ -135,21 +138,6 @@ class Fields:
         step = math.lcm(*(hop.numerator for hop in self._hops.values()))
         # Crops start on a frame of every aligned column, unless that leaves too few starts.
         self.crop_step = step if step <= max([Fraction(sample_rate, 4), *self._hops.values()]) else 1
-
-    def _members(self, index: Index) -> dict[str, int]:
-        members = index.schema.members
-        refuse(
-            self.audio and not index.schema.audio,
-            f"{index.location} has no audio. Load it apart from those that have, or say audio=False.",
-        )
-        for name in [*self.audio, *self.arrays]:
-            refuse(name not in members, f"{index.location} has no {name!r}. Leave it out of columns=.")
-        return {name: members.index(name) for name in [*self.audio, *self.arrays]}
-
-    @property
-    def array_members(self) -> Iterator[tuple[int, str]]:
-        """Each array with its place among the wanted members."""
-        return enumerate(self.arrays, len(self.audio))
 
     def frame_of(self, name: str) -> tuple[int, ...] | None:
         """An array's shape without its first axis, if all clips have the same."""
@@ -162,17 +150,8 @@ class Fields:
         is_sequence = stored in self.arrays or self._columns.is_number_list(stored)
         return self.names[stored] if is_sequence and stored not in self._spans else None
 
-    def reserve(self, keys: Sequence[str]) -> None:
-        """Note the keys that `rows=` adds to the batch, and refuse those that are already taken."""
-        self._added = keys
-        taken = {*self.names.values(), *OWN_KEYS, *(f"{name}_lengths" for name in self.names.values())}
-        taken |= {"speed"} if self.gives_speed else set()
-        for at, key in enumerate(keys):
-            refuse(
-                key in taken or key in keys[:at],
-                f"rows= would add the key {key!r}, which the batch already has. Leave that column out of "
-                "columns=, or give the Partner another name.",
-            )
+    def is_array(self, name: str) -> bool:
+        return name in self._columns.arrays
 
     @property
     def texts(self) -> list[str]:
@@ -191,23 +170,17 @@ class Fields:
     def aligned(self) -> bool:
         return bool(self._hops)
 
-    def regular(self) -> frozenset[str]:
-        """Columns with one shape in the whole dataset, which need no `_lengths`."""
-        shapes = {name: self._columns.shapes.get(name) for name in self.names if name not in self._timed}
-        fixed = [self.names[name] for name, shape in shapes.items() if shape and None not in shape]
-        return frozenset([*fixed, *(key for key in self._added if key.endswith("_label"))])
-
-    def plain(self) -> frozenset[str]:
-        """Columns that stay lists in every batch."""
-        loose = [name for name in self.values if name not in self._declared]
-        events = [name for name, spans in self._spans.items() if spans.hop is None]
-        return frozenset(self.names[name] for name in (*filter(self._columns.is_plain_list, loose), *events))
-
-    def widths(self, frames: int | None) -> dict[str, int]:
-        """How many frames of each aligned column go with this much audio."""
-        return (
-            {self.names[name]: row_count(frames, hop) for name, hop in self._timed.items()} if frames else {}
-        )
+    def entry(self, name: str) -> Entry:
+        """The type of a stored array or field in a batch."""
+        columns, is_field = self._columns, not self.is_array(name)
+        if name in self._timed:
+            return Entry(hop=self._timed[name])
+        if name in self._spans or (is_field and name not in self._declared and columns.is_plain_list(name)):
+            return OBJECT
+        if is_field and columns.is_number(name):
+            return Entry("time") if name.lower() in _TIME_COLUMNS else NUMBER
+        shape = columns.shapes.get(name)
+        return Entry("fixed" if shape and None not in shape else "sequence")
 
     def column(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
         if name in self._declared and not self._columns.is_class(name):
@@ -218,15 +191,6 @@ class Fields:
         """Whether the field's values need neither a check nor much memory, so that many batches' can wait."""
         is_multi_hot = self._columns.is_class(name) and self._columns.multi_hot
         return name not in self._declared and not is_multi_hot
-
-    def numbers(self, name: str, values: list[Any]) -> NDArray[Any] | list[Any]:
-        """The values as a batch holds them if they are one number a clip, and else as they are."""
-        if not self._columns.is_number(name):
-            return values
-        array = np.array(values)
-        if array.dtype.kind == "f" and "float" in self._columns.kinds[name]:
-            return array.astype(np.float32)
-        return array if array.dtype.kind in "bi" else values  # Integers past 64 bits are left to Collate.
 
     def is_declared(self, name: str) -> bool:
         return name in self._declared

@@ -1,14 +1,11 @@
-"""Carrying out a batch's reads: in the kernel, and in Python for those that the kernel leaves."""
+"""Carrying out a job's reads: in the kernel, and in Python for those that the kernel leaves."""
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import partial
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from .. import _kernel
@@ -16,132 +13,175 @@ from .._audio import decode_span, render
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._format import view_array
-from .._storage import cancelled_by
-from .array_copies import Copies
-from .locating import Clips, Locator
-from .resolve import Reads, Resolved, place_members
-from .tracks import Tracks
+from .batch import Allocate
+from .buffers import Floats
+from .column import Column
+from .layout import Layout, Source
+from .locate import Clips, Locator, Map
+from .resolve import Copies, Group, Job, Reads
 
-T = TypeVar("T")
-Floats = NDArray[np.float32]
-Damage = dict[int, DataError]  # By row, counted through all the batches that were resolved together.
-_REMOTE_READS_AT_ONCE = 16
+Damage = dict[int, DataError]  # By row of the batch.
 
 
-class ReadRunner:
-    def __init__(self, locator: Locator, tracks: Tracks, sample_rate: int, exact: bool) -> None:
-        self._locator, self._tracks = locator, tracks
-        self._sample_rate, self._exact = sample_rate, exact
-        self._remote = any(reader.index.remote for reader in locator.readers)
+class Filler:
+    """Turns jobs into the columns of their batches."""
 
-    def each(self, work: Callable[[int], T], items: Sequence[int], stop: threading.Event) -> Iterable[T]:
-        """What was not read ahead from remote storage is read now, and not one request after another."""
-        if not self._remote or len(items) < 2:
-            return map(work, items)
-
-        def cancellable(item: int) -> T:
-            with cancelled_by(stop):
-                return work(item)
-
-        with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as pool:
-            return list(pool.map(cancellable, items))
-
-    def audio(self, resolved: Resolved, own: Reads, outputs: list[Floats], stop: threading.Event) -> Damage:
-        reads = own.table
-        left = self._in_kernel("fill", reads, outputs, own.pages, own.sources, resolved.filters)
-        if not left:
-            return {}
-        work = partial(self._audio_in_python, resolved, reads, outputs)
-        held = [
-            at for at in left if not self._remote or self._clips(resolved, reads[at]).held(reads[at]["clip"])
+    def __init__(self, layout: Layout, locator: Locator, exact_crops: bool) -> None:
+        self._layout, self._locator, self._exact = layout, locator, exact_crops
+        self._audio = [key for key, source in layout.sources.items() if source.origin == "audio"]
+        self._stored = [
+            (key, source)
+            for key, source in layout.sources.items()
+            if source.origin == "array"
+            or (source.origin == "field" and not layout.fields.is_small(source.name))
         ]
-        absent = sorted(set(left) - set(held))
-        errors = zip([*held, *absent], [*map(work, held), *self.each(work, absent, stop)], strict=True)
-        return {int(reads[at]["clip"]): error for at, error in sorted(errors, reverse=True) if error}
+        self._empty_arrays: dict[int, NDArray[Any]] = {}
 
-    def joined_arrays(self, columns: dict[str, Copies]) -> dict[str, torch.Tensor] | None:
-        """None if the kernel leaves any array, so that `arrays` must read them."""
-        joined = {}
-        for key, (table, pages, sources, form, shape, _) in columns.items():
-            array = np.empty(shape, form.dtype)
-            if self._in_kernel("copy", table, array, pages, sources, form.opening, form.pad):
+    def fill(self, job: Job, allocate: Allocate, each: Map) -> tuple[dict[str, Column], Damage]:
+        """The columns, and the errors of the rows whose values in them mean nothing."""
+        group, damage = job.group, dict(job.damage)
+        if group is None:
+            return {}, damage
+        columns = dict(job.columns)  # The job lives as long as its group, and must not hold the audio.
+        outputs: list[Floats] = []
+        for key in self._audio:
+            columns[key] = _allocated(key, columns[key], allocate, outputs)
+        if job.reads and (left := self._in_kernel("fill", job.reads, outputs, group.filters)):
+            self._audio_in_python(group, job, job.reads.table[left], outputs, damage, each)
+        for key, source in self._stored:
+            entry, copies, lengths, *_ = columns[key]
+            joined = None if copies is None else self._copied(copies)
+            if joined is None:
+                columns[key] = Column(entry, self._by_row(group, job.rows, source, damage, each))
+            else:
+                columns[key] = Column(entry, joined, lengths)
+        return columns, damage
+
+    def _in_kernel(self, call: str, reads: Reads, output: Any, *more: Any) -> Sequence[int]:
+        """The rows of the table that are left to Python."""
+        if not _kernel.available():
+            return range(len(reads.table))
+        left = bytearray(len(reads.table))
+        # Not `+=` around the call, which would lose what other threads add meanwhile.
+        count = _kernel.run(call, reads.table, left, output, reads.pages, reads.sources, *more)
+        self._locator.readers[0].bytes_read += count
+        return list(compress(range(len(left)), left)) if 1 in left else ()
+
+    def _audio_in_python(
+        self,
+        group: Group,
+        job: Job,
+        reads: NDArray[np.void],
+        outputs: list[Floats],
+        damage: Damage,
+        each: Map,
+    ) -> None:
+        def role_of(read: np.void) -> int:
+            return group.read_roles[read["output"]]
+
+        def carry_out(read: np.void) -> DataError | None:
+            clips, at = group.clips[role_of(read)], int(read["clip"])
+            start, stop = (int(read["origin"] + read[name]) for name in ("source_start", "source_stop"))
+            try:
+                if read["size"]:
+                    member = self._locator.member(clips, at, int(read["member"]))
+                    stored, fetch = self._locator.reader(clips, at).audio(*member)
+                    samples = decode_span(stored, fetch, start, stop, self._exact)
+                else:
+                    samples = np.zeros((0, 1), np.float32)
+            except DataError as error:
+                return self._blamed(group, role_of(read), at, error)
+            render(read, samples, outputs[read["output"]], self._layout.fitting.sample_rate)
+            return None
+
+        is_held = [bool(group.clips[role_of(read)].held[read["clip"]]) for read in reads]
+        here, away = reads[is_held], reads[np.logical_not(is_held)]
+        for read, error in zip([*here, *away], [*map(carry_out, here), *each(carry_out, away)], strict=True):
+            if error:
+                damage.setdefault(int(read["clip"]) - job.rows.start, error)
+
+    def _copied(self, copies: Copies) -> NDArray[Any] | None:
+        """None if the kernel leaves any array, for damage or for another dtype."""
+        reads, form, shape = copies
+        array = np.empty(shape, form.dtype)
+        for at in self._in_kernel("copy", reads, array, form.opening, form.pad):
+            size, offset, width = reads.table[["size", "out_offset", "width"]][at].tolist()
+            if size:
                 return None
-            joined[key] = torch.from_numpy(array)
-        return joined
+            array.reshape(-1)[offset // array.itemsize :][: width // array.itemsize] = np.frombuffer(
+                form.pad, form.dtype
+            )
+        return array
 
-    def arrays(
-        self, clips: Clips, rows: slice, member: int, stop: threading.Event
-    ) -> tuple[list[Any], Damage]:
-        """One stored array of each row; None where it is damaged."""
-        some = clips.take(rows)
-        table = np.zeros(len(some.rows), _kernel.COPY)
-        place_members(table, some, member)
+    def _by_row(self, group: Group, rows: slice, source: Source, damage: Damage, each: Map) -> list[Any]:
+        """A column's values one by one, checked and cut if the user has declared it."""
+        fields, role = self._layout.fields, group.role(source)
+        if source.origin == "array":
+            member = self._locator.members.index(source.name)
+            values = self._arrays(group.clips[role].take(rows), member, each)
+        else:
+            values = fields.column(source.name, *(places[rows] for places in group.field_rows(role)))
+        cuts = group.cuts(source, rows) if fields.is_declared(source.name) else None
+        for row, value in enumerate(values):
+            try:
+                if isinstance(value, DataError):
+                    raise value
+                if cuts and row not in damage:
+                    values[row] = fields.fit(source.name, value, cuts[row])
+            except DataError as error:
+                damage.setdefault(row, self._blamed(group, role, rows.start + row, error))
+        return values
+
+    def _arrays(self, clips: Clips, member: int, each: Map) -> list[Any]:
+        """One stored array of each clip, or the error that it gave."""
+        table = np.zeros(len(clips.rows), _kernel.COPY)
+        sources, _open_files = self._locator.place(table, clips, member)
         sizes = round_up(table["size"], 64)
         table["out_offset"], table["width"] = sizes.cumsum() - sizes, table["size"]
         memory = np.empty(sizes.sum(), np.uint8).data
         ends = zip(table["out_offset"].tolist(), table["size"].tolist(), strict=True)
         copies = [memory[start : start + size] for start, size in ends]
-        left = self._in_kernel("copy", table, memory, some.tables.tolist(), some.sources.tolist(), b"", b"\0")
-        errors = self.each(lambda at: self._copy_in_python(some, at, member, copies[at]), left, stop)
-        damage = {rows.start + at: error for at, error in zip(left, errors, strict=True) if error}
-        views = [None if at in damage else view_array(copy) for at, copy in enumerate(copies, rows.start)]
-        return views, damage
-
-    def blame(self, clips: Clips, at: int, error: DataError) -> DataError:
-        return self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
-
-    def shard_of(self, clips: Clips, first: int, row: int) -> str:
-        return self._locator.reader(clips, first + row).index.store.locate(
-            clips.pages[first + row].shard.name
+        reads = Reads(table, clips.tables.tolist(), sources.tolist())
+        left = [at for at in self._in_kernel("copy", reads, memory, b"", b"\0") if copies[at]]
+        errors = dict(
+            zip(left, each(partial(self._copy_in_python, clips, member, copies), left), strict=True)
         )
+        return [
+            errors.get(at) or (view_array(copy) if copy else self._empty_array(member))
+            for at, copy in enumerate(copies)
+        ]
 
-    def _in_kernel(self, call: str, table: NDArray[np.void], *buffers: Any) -> Sequence[int]:
-        """The rows of the table that are left to Python."""
-        if not _kernel.available():
-            return range(len(table))
-        left = bytearray(len(table))
-        # Not `+=` around the call, which would lose what other threads add meanwhile.
-        count = _kernel.run(call, table, left, *buffers)
-        self._locator.readers[0].bytes_read += count
-        return list(compress(range(len(left)), left)) if 1 in left else ()
-
-    def _audio_in_python(
-        self, resolved: Resolved, reads: NDArray[np.void], outputs: list[Floats], number: int
+    def _copy_in_python(
+        self, clips: Clips, member: int, copies: list[memoryview], at: int
     ) -> DataError | None:
-        read = reads[number]
-        clips, at = self._clips(resolved, read), int(read["clip"])
-        start, stop = int(read["origin"] + read["source_start"]), int(read["origin"] + read["source_stop"])
         try:
-            layout, fetch = self._locator.reader(clips, at).audio(
-                *self._locator.member(clips, at, int(read["member"]))
-            )
-            samples = decode_span(layout, fetch, start, stop, self._exact)
+            copies[at][:] = self._locator.encoded(clips, at, member)
         except DataError as error:
-            blamed, own = self.blame(clips, at, error), resolved.clips[0]
-            if clips is own:
-                return blamed
-            return DataError(f"{blamed} It is the partner of clip {own.pages[at].keys[own.rows[at]]!r}.")
-        render(read, samples, outputs[read["output"]], self._sample_rate)
+            return error
         return None
 
-    def _copy_in_python(self, clips: Clips, at: int, member: int, copy: memoryview) -> DataError | None:
-        try:
-            copy[:] = self._locator.encoded(clips, at, member)
-        except DataError as error:
-            return self.blame(clips, at, error)
-        return None
+    def _empty_array(self, member: int) -> NDArray[Any]:
+        """For a clip that lacks the array. It takes its type from the first clip of a dataset that has it."""
+        if member not in self._empty_arrays:
+            dataset = int((self._locator.places[:, member] >= 0).argmax())
+            reader = self._locator.readers[dataset]
+            array = reader.array(reader.page(0, 0), 0, int(self._locator.places[dataset, member]))
+            self._empty_arrays[member] = np.empty((0, *array.shape[1:]), array.dtype)
+        return self._empty_arrays[member]
 
-    def _clips(self, resolved: Resolved, read: np.void) -> Clips:
-        partner = self._tracks.crops[self._tracks.tracks[read["output"]].crop].partner
-        return resolved.clips[0 if partner is None else 1 + partner]
+    def _blamed(self, group: Group, role: int, at: int, error: DataError) -> DataError:
+        clips, own = group.clips[role], group.clips[0]
+        blamed = self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
+        if role == 0:
+            return blamed
+        return DataError(f"{blamed} It is the partner of clip {own.pages[at].keys[own.rows[at]]!r}.")
 
 
-def move(
-    reads: NDArray[np.void], outputs: list[Floats], to_reads: NDArray[np.void], to: list[Floats]
-) -> None:
-    """Copy what reads have written to the places that they have in a batch with fewer rows."""
-    for old, new in zip(reads.ravel(), to_reads.ravel(), strict=True):
-        source, target = outputs[old["output"]].reshape(-1), to[new["output"]].reshape(-1)
-        for channel in range(new["out_channels"]):
-            row = source[old["out_offset"] + channel * old["out_stride"] :][: new["width"]]
-            target[new["out_offset"] + channel * new["out_stride"] :][: new["width"]] = row
+def _allocated(key: str, column: Column, allocate: Allocate, outputs: list[Floats]) -> Column:
+    """The column with memory in the place of its shape. The memory joins `outputs`."""
+    entry, shape, lengths, widths, views, _ = column
+    array, tensor = allocate(key, shape)
+    outputs.append(array)
+    if views:
+        views = tuple(_allocated(f"{key} {at}", view, allocate, outputs) for at, view in enumerate(views))
+    return Column(entry, tensor, lengths, widths, views, True)

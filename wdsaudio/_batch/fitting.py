@@ -8,10 +8,13 @@ from .._base.arguments import one_of, positive, refuse, whole
 from .._base.frames import round_up
 
 MAX_SECONDS = 86_400
+_LARGEST_MULTIPLE = 1 << 24  # Minutes of audio, and 64 MB for each row and channel.
 
 
 @dataclass(frozen=True)
 class Fitting:
+    """The checked settings for the rate, the channels and the length of a row's audio."""
+
     sample_rate: int
     channels: int
     crop: str
@@ -36,7 +39,7 @@ class Fitting:
         pad_to_multiple: int = 1,
     ) -> "Fitting":
         rate = whole("sample_rate", sample_rate, 1_000, 768_000)
-        multiple = whole("pad_to_multiple", pad_to_multiple)
+        multiple = whole("pad_to_multiple", pad_to_multiple, 1, _LARGEST_MULTIPLE)
         frames = None
         if seconds is not None:
             pair = seconds if isinstance(seconds, Sequence) and len(seconds) == 2 else (seconds, seconds)

@@ -1,187 +1,360 @@
-"""From planned batches and their pages to one table of reads.
+"""From planned batches to jobs: all that is known of a batch before the bytes of its clips are read.
 
 A call of NumPy costs about as much for a thousand clips as for ten, so several batches are resolved together.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate, pairwise
+from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._base.frames import output_frames, round_up, sped_rates
+from .._audio.layout import PCM
+from .._base.errors import DataError, Error
+from .._base.frames import round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
-from .._plan import PlannedBatch
-from .cropping import Crops, Draws, aim, crops_of, source_frames
-from .fitting import Fitting
-from .locating import Clips
-from .tracks import Crop, Track, Tracks
+from .._format.arrays import header_of
+from .._plan import CLIP_MASK, PlannedBatch
+from .column import Column, Entry, narrowed, padding_bytes
+from .cropping import Crops, Cut, aim, clip_frames, crops_of, cuts_of, source_frames
+from .layout import Crop, Layout, Source
+from .locate import Addresses, Clips, Fetched, Locator, Map
 
-_NO_KERNEL_FILTER = _kernel.NO_FILTER - 1  # Matches no filter, so the kernel leaves the read to soxr.
-
-
-class Resolved(NamedTuple):
-    """Some batches, one after the other. Arrays have an entry a row, in the order of delivery."""
-
-    bounds: list[int]  # Batch `n` has the rows from bounds[n] up to bounds[n + 1].
-    positions: Ints  # Where each row stood in the plan's order.
-    draws: Draws
-    speeds: NDArray[np.float64]
-    clips: list[Clips]  # The rows' own, and then each partner's.
-    crops: list[Crops]
-    reads: NDArray[np.void]  # [rows, tracks]
-    shapes: list[list[tuple[int, int, int]]]  # [tracks][batches]
-    pages: list[bytes]  # For the kernel, one a read.
-    sources: list[Any]
-    filters: list[bytes]
+_LEFT_TO_PYTHON = _kernel.NO_FILTER - 1  # Matches no filter, so the kernel leaves the read.
 
 
 class Reads(NamedTuple):
-    """One batch's part of what was resolved, as the kernel takes it."""
+    """A table for the kernel, of reads or of copies, with the two buffers that each of its rows needs."""
 
     table: NDArray[np.void]
     pages: list[bytes]
     sources: list[Any]
-    shapes: list[tuple[int, int, int]]
+
+    def part(self, rows: slice) -> "Reads":
+        return Reads(self.table[rows], self.pages[rows], self.sources[rows])
 
 
-def reads_of(resolved: Resolved, batch: int) -> Reads:
-    first, end = resolved.bounds[batch : batch + 2]
-    among = slice(first * len(resolved.shapes), end * len(resolved.shapes))
-    shapes = [track[batch] for track in resolved.shapes]
-    return Reads(
-        resolved.reads[first:end].reshape(-1), resolved.pages[among], resolved.sources[among], shapes
-    )
+class Form(NamedTuple):
+    """What the stored arrays of a column have in common, which lets the kernel lay them out."""
+
+    opening: bytes  # Of the header: its size, the dtype and the order, which come before the shape.
+    header_size: int
+    dtype: np.dtype[Any]
+    frame: tuple[int, ...]  # The shape without its first axis.
+    pad: bytes
+
+
+class Copies(NamedTuple):
+    """Takes one column of stored arrays straight to their places in a batch."""
+
+    reads: Reads
+    form: Form
+    shape: tuple[int, ...]
+
+
+class Job(NamedTuple):
+    """One batch, as far as it is known. The values of a column are a shape or `Copies` if they wait for
+    bytes, and None if `fill` is to make them row by row."""
+
+    group: "Group | None"  # None if the page of every row is damaged.
+    rows: slice  # Among the group's.
+    columns: dict[str, Column]
+    reads: Reads | None  # Of all its audio.
+    damage: dict[int, DataError]  # By row, in this batch.
 
 
 def clips_of(batches: Sequence[PlannedBatch]) -> Ints:
-    """Every clip that the batches need: their own, and then each partner's."""
-    kinds = zip(*((batch.clips, *batch.partners) for batch in batches), strict=True)
-    return np.concatenate([clips for kind in kinds for clips in kind])
-
-
-def place_members(places: NDArray[np.void], clips: Clips, member: int) -> None:
-    record = clips.member(member)
-    places["descriptor"], places["size"] = clips.descriptors, record["size"]
-    places["offset"] = record["offset"].astype(np.int64) - clips.source_offsets
-    places["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
-
-
-def place_rows(widths: Ints, bounds: list[int], end_to_end: bool) -> tuple[Ints, Ints, Ints]:
-    """Each row's offset in its batch and its width with padding, and each batch's extent in time."""
-    sizes, firsts = np.diff(bounds), np.array(bounds[:-1])
-    extents = (np.add if end_to_end else np.maximum).reduceat(widths, firsts)
-    padded = widths if end_to_end else extents.repeat(sizes)
-    before = padded.cumsum() - padded
-    return before - before[firsts].repeat(sizes), padded, extents
+    """Every clip that the batches need: their own, and then those of each further role."""
+    roles = zip(*((batch.clips, *batch.partners) for batch in batches), strict=True)
+    return np.concatenate([clips for role in roles for clips in role])
 
 
 class Resolver:
-    def __init__(self, fitting: Fitting, tracks: Tracks, crop_step: int, sort: str | None) -> None:
-        self.fitting, self.tracks = fitting, tracks
-        self._crop_step, self._sort = crop_step, sort
+    """Makes a loader's jobs. With `as_lists`, numbers stay Python's own, since users' code will see them."""
 
-    def resolve(self, batches: Sequence[PlannedBatch], located: Clips) -> Resolved:
-        """`located` has the clips that `clips_of` names."""
-        sizes = [len(batch.clips) for batch in batches]
-        bounds = [0, *accumulate(sizes)]
-        positions = np.arange(bounds[-1])
-        draws = np.concatenate([batch.draws for batch in batches])
-        speeds = np.concatenate([batch.speeds for batch in batches])
-        fitted = (
-            None if batches[0].frames is None else np.repeat([batch.frames or 0 for batch in batches], sizes)
-        )
-        if self._sort and self.tracks.crops:
-            own = self._crops(self.tracks.crops[0], located.take(positions), fitted, draws, speeds)
-            sign = -1 if self._sort == "descending" else 1
-            positions = np.lexsort((sign * own.totals, sign * own.lengths, np.repeat(bounds[:-1], sizes)))
-            draws, speeds = draws[positions], speeds[positions]
-        firsts = range(0, len(located.numbers), bounds[-1])
-        clips = (
-            [located.take(first + positions) for first in firsts]
-            if self._sort or len(firsts) > 1
-            else [located]
-        )
-        cropped = [clips[0 if crop.partner is None else 1 + crop.partner] for crop in self.tracks.crops]
-        crops = [
-            self._crops(crop, some, fitted, draws, speeds)
-            for crop, some in zip(self.tracks.crops, cropped, strict=True)
+    def __init__(self, layout: Layout, locator: Locator, sort: str | None, as_lists: bool) -> None:
+        self.layout, self.locator, self.sort, self.as_lists = layout, locator, sort, as_lists
+        self.forms: dict[str, Form | None] = {}  # By column, as learnt from its first array.
+
+    def addresses(self, batches: Sequence[PlannedBatch]) -> Addresses:
+        return self.locator.addresses(clips_of(batches))
+
+    def resolve(
+        self,
+        batches: Sequence[PlannedBatch],
+        addresses: Addresses,
+        fetched: Sequence[Fetched] | None,
+        each: Map,
+    ) -> list[Job]:
+        """A damaged page only marks its rows, so that the error comes with their batch and not before."""
+        bounds = [0, *accumulate(len(batch.clips) for batch in batches)]
+        located, errors = self.locator.locate(addresses, fetched, each)
+        group = None if located is None else Group(self, batches, bounds, located)
+        jobs = group.jobs() if group else [Job(None, slice(*ends), {}, None, {}) for ends in pairwise(bounds)]
+        if errors:
+            rows, numbers = (
+                np.argsort(group.order) if group else range(bounds[-1]),
+                addresses.clips & CLIP_MASK,
+            )
+            for at, error in errors.items():
+                row = int(rows[own := at % bounds[-1]])
+                job = jobs[int(np.searchsorted(bounds, row, "right")) - 1]
+                whose = f", the partner of clip number {numbers[own]}" if at != own else ""
+                job.damage.setdefault(
+                    row - job.rows.start, DataError(f"Clip number {numbers[at]}{whose}: {error}")
+                )
+        return jobs
+
+
+class Group:
+    """Some batches that are resolved together. Arrays have an entry a row, in the order of delivery."""
+
+    def __init__(
+        self, resolver: Resolver, batches: Sequence[PlannedBatch], bounds: list[int], located: Clips
+    ) -> None:
+        self._resolver, self._batches, self._bounds = resolver, batches, bounds
+        self._layout, self._locator = layout, _ = resolver.layout, resolver.locator
+        self._parts, self._sizes = [slice(*ends) for ends in pairwise(bounds)], np.diff(bounds)
+        self.draws = np.concatenate([batch.draws for batch in batches])
+        self._speeds = np.concatenate([batch.speeds for batch in batches])
+        fitted = [batch.frames or 0 for batch in batches]
+        self._fitted = np.repeat(fitted, self._sizes) if fitted[0] else None
+        self.order = np.arange(bounds[-1])  # Where each row stood in the plan.
+        if resolver.sort:
+            own = self._cropped(layout.crops[0], located.take(self.order))
+            sign = -1 if resolver.sort == "descending" else 1
+            self.order = np.lexsort(
+                (sign * own.totals, sign * own.lengths, np.repeat(bounds[:-1], self._sizes))
+            )
+            self.draws, self._speeds = self.draws[self.order], self._speeds[self.order]
+        if resolver.sort or layout.roles > 1:
+            self.clips = [located.take(role * bounds[-1] + self.order) for role in range(layout.roles)]
+        else:
+            self.clips = [located]
+        self._field_rows: dict[int, tuple[list[Any], list[int]]] = {}
+        self._audio: list[tuple[NDArray[np.void], Clips, NDArray[np.object_]]] = []
+        self.read_roles: list[int] = []  # For each of a row's reads, whose clip it reads.
+        self.filters: list[bytes] = []
+        self._open_files: list[Any] = []
+
+    @cached_property
+    def crops(self) -> list[Crops]:
+        return [self._cropped(crop, self.clips[crop.role]) for crop in self._layout.crops]
+
+    def jobs(self) -> list[Job]:
+        layout = self._layout
+        columns = [self._column(key, entry, layout.sources[key]) for key, entry in layout.entries.items()]
+        return [
+            Job(self, rows, dict(zip(layout.entries, own, strict=True)), reads, {})
+            for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True)
         ]
-        tracks = self.tracks.tracks
-        reads = np.empty((bounds[-1], len(tracks)), _kernel.READ)
-        pages, sources = np.empty(reads.shape, object), np.empty(reads.shape, object)
-        shapes = []
-        for number, track in enumerate(tracks):
-            some, column = cropped[track.crop], reads[:, number]
-            wanted = self.tracks.crops[track.crop].frames or fitted
-            spans = crops[track.crop].lengths if wanted is None else np.full_like(positions, wanted)
-            self._describe(column, some, track.member, speeds, crops[track.crop], spans)
-            shapes.append(self._lay_out(column, track, bounds, spans))
-            column["output"], column["clip"] = number, np.arange(len(column))
-            pages[:, number], sources[:, number] = some.tables, some.sources
-        buffers = pages.ravel().tolist(), sources.ravel().tolist(), self._filters(reads)
-        return Resolved(bounds, positions, draws, speeds, clips, crops, reads, shapes, *buffers)
 
-    def _crops(
-        self, crop: Crop, clips: Clips, fitted: Ints | None, draws: Draws, speeds: NDArray[np.float64]
-    ) -> Crops:
-        fitting, main = self.fitting, clips.member(0)
+    def role(self, source: Source) -> int:
+        return self._layout.crops[source.crops[0]].role
+
+    def field_rows(self, role: int) -> tuple[list[Any], list[int]]:
+        if role not in self._field_rows:
+            self._field_rows[role] = self._locator.field_rows(self.clips[role])
+        return self._field_rows[role]
+
+    def cuts(self, source: Source, rows: slice) -> list[Cut | None]:
+        """What a declared column must be cut to. None for a clip that has no audio."""
+        crop, fitting = self._layout.crops[source.crops[0]], self._layout.fitting
+        clips = self.clips[crop.role].take(rows)
+        main, crops = clips.record(0), Crops._make(column[rows] for column in self.crops[source.crops[0]])
+        rates = self._rates(main, self._speeds[rows])
+        is_ragged = not (crop.frames or fitting.frames)
+        return cuts_of(crops, main, clips.origins, rates, fitting.sample_rate, is_ragged)
+
+    def _cropped(self, crop: Crop, clips: Clips) -> Crops:
+        fitting, main = self._layout.fitting, clips.record(0)
         frames = source_frames(main, main, clips.origins, clips.excerpt_frames)[1]
-        totals = output_frames(frames, sped_rates(main["rate"], speeds), fitting.sample_rate)
-        wanted = crop.frames or fitted
-        is_first = crop is self.tracks.crops[0]
+        totals = clip_frames(frames, self._rates(main, self._speeds), fitting.sample_rate)
+        wanted, is_own = crop.frames or self._fitted, crop is self._layout.crops[0]
         return crops_of(
             totals,
             fitting.max_frames if wanted is None else wanted,
-            draws if is_first else hashed(seed_of(crop.name), draws),
+            self.draws if is_own else hashed(seed_of(crop.name), self.draws),
             fitting.crop,
-            self._crop_step if is_first else 1,
+            self._layout.fields.crop_step if is_own else 1,
             repeat=fitting.short == "repeat" and wanted is not None,
         )
 
-    def _describe(
-        self,
-        reads: NDArray[np.void],
-        clips: Clips,
-        member: int,
-        speeds: NDArray[np.float64],
-        crops: Crops,
-        spans: Ints,
-    ) -> None:
-        record = clips.member(member)
-        place_members(reads, clips, member)
+    def _rates(self, record: NDArray[np.void], speeds: NDArray[np.float64]) -> Ints:
+        """The rates as if each clip were stored at its speed. Audio that is absent needs no resampling."""
+        return np.where(record["rate"], sped_rates(record["rate"], speeds), self._layout.fitting.sample_rate)
+
+    def _column(self, key: str, entry: Entry, source: Source) -> Sequence[Column]:
+        """The column for each batch."""
+        if source.origin == "audio":
+            return self._audio_column(entry, source)
+        if source.origin == "array":
+            return self._array_column(key, entry, source)
+        if source.origin == "field" and not self._layout.fields.is_small(source.name):
+            return [Column(entry, None)] * len(self._parts)
+        values = self._values(source)
+        if type(values) is list and entry.kind in ("number", "time") and not self._resolver.as_lists:
+            numbers = np.array(values)
+            wanted = numbers if entry.kind == "time" else narrowed(numbers)
+            # Other floats, and integers past 64 bits, get their type batch by batch.
+            if wanted.dtype.kind in "bi" or wanted.dtype == (float if entry.kind == "time" else np.float32):
+                values = wanted
+        if type(values) is not list:
+            entry = entry._replace(join="pad")
+        return [Column(entry, values[rows]) for rows in self._parts]
+
+    def _values(self, source: Source) -> list[Any] | NDArray[Any]:
+        role = self.role(source)
+        if source.origin == "field":
+            return self._layout.fields.column(source.name, *self.field_rows(role))
+        if source.origin == "dataset":
+            return list(
+                map(self._layout.constants[source.name].__getitem__, self.clips[role].datasets.tolist())
+            )
+        match source.name:
+            case "key":
+                pages, rows = self.field_rows(role)
+                return list(map(getitem, map(attrgetter("keys"), pages), rows))
+            case "start":
+                return self.crops[0].starts
+            case "source_lengths":
+                return self.crops[0].totals
+            case "views_start":
+                return np.stack([self.crops[crop].starts for crop in source.crops], axis=1)
+            case "source_index":
+                return self.clips[0].datasets
+            case "speed":
+                return self._speeds.astype(np.float32)
+        fillers = np.repeat([batch.filler for batch in self._batches], self._sizes)
+        for batch, rows_ in zip(self._batches, self._parts, strict=True):
+            if batch.filler_rows is not None:  # Such rows are never sorted.
+                fillers[rows_] |= batch.filler_rows
+        return fillers
+
+    def _audio_column(self, entry: Entry, source: Source) -> list[Column]:
+        entry = entry if entry.join == "pack" else entry._replace(join="pad")
+        views = [self._view(entry, crop, self._locator.members.index(source.name)) for crop in source.crops]
+        if not (self._layout.has_views and source.name == "audio" and source.crops[0] == 0):
+            return views[0]
+        return [first._replace(views=tuple(further)) for first, *further in zip(*views, strict=True)]
+
+    def _view(self, entry: Entry, number: int, member: int) -> list[Column]:
+        """Adds a read to each row, and gives the array that they fill in each batch."""
+        fitting, crop, crops = self._layout.fitting, self._layout.crops[number], self.crops[number]
+        clips, wanted = self.clips[crop.role], crop.frames or self._fitted
+        spans = crops.lengths if wanted is None else np.full_like(self.order, wanted)
+        reads, record = np.empty(len(spans), _kernel.READ), clips.record(member)
+        sources, files = self._locator.place(reads, clips, member)
         for name in ("codec", "detail", "channels", "seek_words"):
             reads[name] = record[name]
         reads["stored_frames"], reads["member"] = record["frames"], member
         reads["seek_at"] = clips.seeks_at + 4 * record["first_seek"].astype(np.int64)
-        reads["origin"], frames = source_frames(record, clips.member(0), clips.origins, clips.excerpt_frames)
-        aim(reads, frames, sped_rates(record["rate"], speeds), self.fitting.sample_rate, crops, spans)
+        reads["origin"], frames = source_frames(record, clips.record(0), clips.origins, clips.excerpt_frames)
+        aim(reads, frames, self._rates(record, self._speeds), fitting.sample_rate, crops, spans)
+        if not record["size"].all():  # Absent audio is read as an empty PCM file, which gives silence.
+            is_absent = record["size"] == 0
+            reads["codec"][is_absent], reads["channels"][is_absent] = PCM, 1
 
-    def _lay_out(
-        self, reads: NDArray[np.void], track: Track, bounds: list[int], spans: Ints
-    ) -> list[tuple[int, int, int]]:
-        """Give each read its place in its batch's array, and return the arrays' shapes."""
-        channels, sizes = self.fitting.channels, np.diff(bounds)
-        is_packed = self.tracks.is_packed and track.crop == 0
-        offsets, reads["width"], extents = place_rows(
-            round_up(spans, self.fitting.multiple), bounds, is_packed
-        )
-        reads["out_offset"], reads["out_stride"] = (
-            offsets * (1 if is_packed else channels),
-            extents.repeat(sizes),
-        )
-        reads["out_channels"], reads["pad"] = channels, track.pad
-        pairs = zip(sizes.tolist(), extents.tolist(), strict=True)
-        return [(1 if is_packed else size, channels, extent) for size, extent in pairs]
+        widths, is_packed = round_up(spans, fitting.multiple), entry.join == "pack"
+        offsets, reads["width"], extents = self._placed(widths, is_packed)
+        reads["out_offset"] = offsets if is_packed else offsets * fitting.channels
+        reads["out_stride"], reads["out_channels"] = extents.repeat(self._sizes), fitting.channels
+        reads["output"], reads["pad"], reads["clip"] = len(self._audio), entry.pad, np.arange(len(reads))
+        self._audio.append((reads, clips, sources))
+        self.read_roles.append(crop.role)
+        self._open_files += files
+        lengths = crops.lengths.copy()  # Each column's own, since a user may change them in place.
+        counts = [1] * len(self._parts) if is_packed else self._sizes.tolist()
+        return [
+            Column(entry, (count, fitting.channels, extent), lengths[rows], widths[rows])
+            for rows, count, extent in zip(self._parts, counts, extents.tolist(), strict=True)
+        ]
 
-    def _filters(self, reads: NDArray[np.void]) -> list[bytes]:
-        out_rate, rates = self.fitting.sample_rate, reads["rate"]
-        reads["filter"] = _kernel.NO_FILTER
-        filters: list[bytes] = []
+    def _reads(self) -> Iterator[Reads | None]:
+        """Each batch's reads as one flat list, row by row."""
+        if not self._audio:
+            return iter([None] * len(self._parts))
+        parts = zip(*((reads, clips.tables, sources) for reads, clips, sources in self._audio), strict=True)
+        table, pages, sources = map(_interleaved, parts)
+        out_rate, rates = self._layout.fitting.sample_rate, table["rate"]
+        table["filter"] = _kernel.NO_FILTER
         for rate in np.unique(rates[rates != out_rate]).tolist() if _kernel.available() else ():
             known = _kernel.resampling_filter(rate, out_rate)
-            reads["filter"][rates == rate] = len(filters) if known else _NO_KERNEL_FILTER
-            filters += [known] if known else []
-        return filters
+            table["filter"][rates == rate] = len(self.filters) if known else _LEFT_TO_PYTHON
+            self.filters += [known] if known else []
+        reads, each = Reads(table, pages.tolist(), sources.tolist()), len(self._audio)
+        self._audio = []
+        return (reads.part(slice(rows.start * each, rows.stop * each)) for rows in self._parts)
+
+    def _array_column(self, key: str, entry: Entry, source: Source) -> list[Column]:
+        """A batch whose arrays differ in more than their first axis is left to `fill`."""
+        clips, member = self.clips[self.role(source)], self._locator.members.index(source.name)
+        is_stored, by_row = clips.record(member)["size"] > 0, Column(entry, None)
+        if key not in self._resolver.forms and is_stored.any():
+            with suppress(Error):  # The worker meets it again, and the next batches try another clip.
+                self._resolver.forms[key] = self._form(entry, source, clips, int(is_stored.argmax()), member)
+        if (form := self._resolver.forms.get(key)) is None:
+            return [by_row] * len(self._parts)
+        lengths = np.zeros(len(is_stored), np.int64)
+        axes = [page.first_axes[source.name] for page in clips.pages[is_stored].tolist()]
+        lengths[is_stored] = list(map(getitem, axes, clips.rows[is_stored].tolist()))
+        frame_size = form.dtype.itemsize * math.prod(form.frame)
+        offsets, widths, extents = self._placed(lengths, entry.join != "pad")
+        table = np.empty(len(lengths), _kernel.COPY)
+        sources, files = self._locator.place(table, clips, member)
+        self._open_files += files
+        table["skip"] = form.header_size * is_stored
+        table["out_offset"], table["width"] = offsets * frame_size, widths * frame_size
+        fits = np.logical_and.reduceat(
+            table["size"] == table["skip"] + lengths * frame_size, self._bounds[:-1]
+        )
+        reads, columns = Reads(table, clips.tables.tolist(), sources.tolist()), []
+        for rows, extent, is_fit in zip(self._parts, extents.tolist(), fits.tolist(), strict=True):
+            before = (
+                (rows.stop - rows.start,) if entry.join == "pad" else (1,) if entry.join == "pack" else ()
+            )
+            own = None if entry.kind == "fixed" and entry.join == "pad" else lengths[rows]
+            copies = Copies(reads.part(rows), form, (*before, extent, *form.frame))
+            columns.append(Column(entry, copies, own) if is_fit else by_row)
+        return columns
+
+    def _form(self, entry: Entry, source: Source, clips: Clips, at: int, member: int) -> Form | None:
+        """Taken from one clip. The kernel compares every other clip's header with it."""
+        fields = self._layout.fields
+        frame = fields.frame_of(source.name)
+        if (
+            frame is None
+            or fields.is_declared(source.name)
+            or entry.join == "list"
+            or not _kernel.available()
+        ):
+            return None
+        data = self._locator.encoded(clips, at, member)
+        size, _, order, dtype = header_of(data)
+        opening = bytes(data[:size]).partition(b"'shape'")[0]
+        is_usual = b"'descr'" in opening and b"'fortran_order'" in opening and order == "C"
+        pad = is_usual and dtype.isnative and dtype.kind != "c" and padding_bytes(entry.pad, dtype)
+        return Form(opening, size, dtype, frame, pad) if pad else None
+
+    def _placed(self, widths: Ints, end_to_end: bool) -> tuple[Ints, Ints, Ints]:
+        """Each row's offset in its batch and its width with padding, and each batch's extent in time."""
+        firsts = self._bounds[:-1]
+        extents = (np.add if end_to_end else np.maximum).reduceat(widths, firsts)
+        padded = widths if end_to_end else extents.repeat(self._sizes)
+        before = padded.cumsum() - padded
+        return before - before[firsts].repeat(self._sizes), padded, extents
+
+
+def _interleaved(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    if len(arrays) == 1:
+        return arrays[0]
+    dtype = arrays[0].dtype  # NumPy moves raw bytes far faster than records with fields.
+    raw = [array.view((np.void, dtype.itemsize)) for array in arrays] if dtype.names else arrays
+    together = np.stack(raw, axis=1).ravel()
+    return together.view(dtype) if dtype.names else together

@@ -1,142 +1,111 @@
-"""Putting together what builds a loader's batches."""
+"""Putting together the parts that turn a loader's planned batches into tensors."""
 
-import logging
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .._base.arguments import refuse
-from .._batch.assemble import Assembler
+from .._batch.batch import Batch, Step
 from .._batch.buffers import Buffers
-from .._batch.builder import BatchBuilder
-from .._batch.collate import Collate, joiner_of
+from .._batch.builder import Builder
+from .._batch.collate import Joining, joining_of
 from .._batch.fields import Fields
+from .._batch.fill import Filler
 from .._batch.fitting import Fitting
-from .._batch.locating import Locator
+from .._batch.layout import Layout
+from .._batch.locate import Locator
 from .._batch.resolve import Resolver
-from .._batch.stages import checked_stages
-from .._batch.tracks import Tracks
-from .._batch.transforming import Transforming
+from .._batch.samples import checked_stages, collated_by
 from .._dataset.selection import Selection
 from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
 from .._runtime.processes import pickled
 from .._runtime.reading import fetch_rules, open_readers
-
-_log = logging.getLogger("wdsaudio")
+from .bridge import loader_steps
+from .settings import Settings
 
 
 def build_pipeline(
     selections: Sequence[Selection],
     fields: Fields,
     fitting: Fitting,
-    settings: Any,
+    settings: Settings,
     *,
     buffered_clips: int,
     scattered: bool,
+    constants: Mapping[str, Sequence[Any]] | None = None,
 ) -> Pipeline:
-    """`buffered_clips` are those in this rank's shuffle buffers."""
+    """`buffered_clips` are those in this rank's shuffle buffers. `constants` is as `Layout` takes it."""
     processing, workers, reading = settings.processing, settings.workers, settings.reading
+    rows, joining = settings.steps.rows, joining_of(processing.collate_fn)
+    packed = _packed_column(settings.steps.length, fields, joining) if rows.packed else None
+    layout = Layout(
+        fields,
+        fitting,
+        rows,
+        joining or Joining(),
+        packed=packed,
+        datasets=len(selections),
+        constants=constants or {},
+    )
+    readers = open_readers(selections, layout, buffered_clips, reading.cache_dir, reading.cache_size)
+    locator = Locator(selections, readers, layout.members())
+
     device, pin = checked_device(workers.device, workers.pin_memory)
-    readers = open_readers(selections, fields, buffered_clips, reading.cache_dir, reading.cache_size)
-    locator, pinned = Locator(selections, readers, fields), pin and not workers.in_processes
-    transforming = Transforming(
+    stages = checked_stages(processing.stages)
+    steps = loader_steps(
         processing.transform,
         processing.batch_transform,
-        Buffers(workers.depth + 2, pinned),
         on_cpu=device is None or device.type == "cpu",
         in_processes=workers.in_processes,
+        packed=layout.packed if joining else (),
+        audio_fields=[key for key, entry in layout.entries.items() if entry.kind == "audio"],
     )
-    steps = settings.steps
-    ordering: Any = SimpleNamespace(fitting=fitting, rows=steps.rows, lengths_column=steps.length)
-    builder = batch_builder(
-        locator,
-        fields,
-        ordering,
-        sort=processing.sort,
-        stages=processing.stages,
-        transforming=transforming,
-        collate=processing.collate_fn or Collate(),
-        batches_at_once=workers.depth + 2,
-        pinned=pinned,
-        exact_crops=processing.exact_crops,
-        skip=processing.on_error == "skip",
+    collate: Step = layout.joining.join if joining else partial(collated_by, processing.collate_fn)
+    runs_users_code = bool(stages) or steps.runs_users_code or joining is None
+    builder = Builder(
+        Resolver(layout, locator, processing.sort, as_lists=runs_users_code),
+        Filler(layout, locator, processing.exact_crops),
+        Buffers(workers.depth + 2, pin and not workers.in_processes),
+        stages,
+        [*steps.on_clips, collate, _with_new_draws, *steps.in_worker],
+        has_later_steps=bool(steps.in_training_thread),
+        runs_users_code=runs_users_code,
+        skips_damage=processing.on_error == "skip",
+        group_rows=rows.groups.size if rows.groups else 0,
+        least_rows=(settings.steps.batch_size or 0) * settings.steps.drop_last,
     )
     if workers.in_processes:
         pickled(builder)
-    crops = bool(fitting.frames or fitting.max_frames)
-    rules = fetch_rules(selections, locator, fields, reading.fetch, reading.memory_budget, crops, scattered)
     return Pipeline(
         builder,
-        rules,
-        workers.num_workers,
-        workers.in_processes,
-        workers.depth,
-        pin,
-        device,
-        transforming,
-        processing.max_skips,
-        guards_text=False,
+        fetch_rules(selections, locator, layout, reading.fetch, reading.memory_budget, scattered),
+        workers=workers.num_workers,
+        in_processes=workers.in_processes,
+        depth=workers.depth,
+        pin_memory=pin,
+        device=device,
+        later_steps=steps.in_training_thread,
+        joining=joining,
+        max_skips=processing.max_skips,
     )
 
 
-def batch_builder(
-    locator: Locator,
-    fields: Fields,
-    ordering: Any,
-    *,
-    sort: str | None,
-    stages: Sequence[Any],
-    transforming: Transforming,
-    collate: Callable[[list[dict[str, Any]]], Any],
-    batches_at_once: int,
-    pinned: bool,
-    exact_crops: bool,
-    skip: bool,
-) -> BatchBuilder:
-    fitting, rows = ordering.fitting, ordering.rows
+def _with_new_draws(batch: Batch) -> Batch:
+    """So that `batch_transform` does not repeat the draws of `transform`."""
+    batch.stream, batch.rngs = 1, None
+    return batch
+
+
+def _packed_column(length: str | None, fields: Fields, joining: Joining | None) -> str:
+    packed = "audio" if length is None else fields.sequence_named(length)
     refuse(
-        rows.groups and (sort or stages),
-        "sort and stages would break up the runs of rows that Groups makes. Leave them out.",
+        packed is None,
+        f"Packed() lays the column in length= end to end, so {length!r} must be an array or a list of "
+        "numbers, and among columns=.",
     )
     refuse(
-        sort and not fields.audio,
-        "sort orders a batch by the length of its audio, and this loader reads none.",
-    )
-    packed = _packed_column(ordering, fields) if rows.packed else None
-    refuse(
-        packed and isinstance(collate, Collate) and packed in joiner_of(collate).lists,
+        joining and packed in joining.lists,
         f"Packed() lays {packed!r} end to end, so Collate cannot keep it as a list. Leave it out of lists=.",
     )
-    _warn_of_whole_texts(locator, fields)
-    pad_of = joiner_of(collate).padding if isinstance(collate, Collate) else lambda _: 0
-    tracks = Tracks.of(fields, fitting, rows, packed == "audio", pad_of)
-    buffers = Buffers(batches_at_once * (len(tracks.tracks) + rows.packed), pinned)
-    assembler = Assembler(
-        fields, fitting, tracks, checked_stages(stages), transforming, collate, packed, buffers
-    )
-    resolver = Resolver(fitting, tracks, fields.crop_step, sort)
-    return BatchBuilder(locator, resolver, fields, assembler, buffers, exact_crops=exact_crops, skip=skip)
-
-
-def _warn_of_whole_texts(locator: Locator, fields: Fields) -> None:
-    if whole := [
-        name for each in locator.excerpts.values() for name in fields.texts if name not in each.kinds
-    ]:
-        _log.warning(
-            "Each window or segment gets the %r of its whole recording, which does not match its audio. "
-            'Leave it out of columns=, or store timed words and declare them with Field(kind="spans").',
-            whole[0],
-        )
-
-
-def _packed_column(ordering: Any, fields: Fields) -> str:
-    if ordering.lengths_column is None:
-        return "audio"
-    sequence = fields.sequence_named(ordering.lengths_column)
-    refuse(
-        sequence is None,
-        f"Packed() lays the column in length= end to end, so {ordering.lengths_column!r} must be an array or "
-        "a list of numbers, and among columns=.",
-    )
-    return str(sequence)
+    return str(packed)

@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from .._base.errors import SettingsError
-from .._batch.assemble import Built
+from .._batch.builder import Built
 
 
 def checked_device(device: Any, pin_memory: bool | None) -> tuple[torch.device | None, bool]:
@@ -83,14 +83,21 @@ def pinned_batch(batch: Any) -> Any:
 
 
 def pinned(built: Built) -> Built:
-    return built._replace(batch=pinned_batch(built.batch))
+    return built._replace(output=pinned_batch(built.output))
 
 
-def moved(batches: Iterator[Built], device: torch.device) -> Iterator[Built]:
-    if device.type == "cuda":
-        return _copied_ahead(batches, pinning_device(device))
+def side_stream(device: torch.device | None) -> "torch.cuda.Stream | None":
+    """The stream that copies to a GPU. torch keeps a pool of memory for each, so a loader takes only one."""
+    return torch.cuda.Stream(pinning_device(device)) if device and device.type == "cuda" else None
+
+
+def moved(
+    batches: Iterator[Built], device: torch.device, side: "torch.cuda.Stream | None"
+) -> Iterator[Built]:
+    if side is not None:
+        return _copied_ahead(batches, side.device, side)
     move = partial(_moved, lambda tensor: tensor.to(device), other=partial(_moved_by_itself, device))
-    return (built._replace(batch=move(built.batch)) for built in batches)
+    return (built._replace(output=move(built.output)) for built in batches)
 
 
 def _moved(move: Callable[[torch.Tensor], torch.Tensor], batch: Any, **other: Any) -> Any:
@@ -116,14 +123,15 @@ def _by_own_method(value: Any, name: str, *arguments: Any) -> Any:
     return value if result is None else result
 
 
-def _copied_ahead(batches: Iterator[Built], device: torch.device) -> Iterator[Built]:
+def _copied_ahead(
+    batches: Iterator[Built], device: torch.device, side: "torch.cuda.Stream"
+) -> Iterator[Built]:
     """Copy the next batch on a side stream while the GPU works on this one."""
-    side = torch.cuda.Stream(device)
 
     def start(built: Built) -> tuple[Built, torch.cuda.Event]:
         with torch.cuda.stream(side):
-            batch = _moved(lambda tensor: tensor.to(device, non_blocking=True), built.batch)
-        return built._replace(batch=batch), side.record_event()
+            batch = _moved(lambda tensor: tensor.to(device, non_blocking=True), built.output)
+        return built._replace(output=batch), side.record_event()
 
     def finish(built: Built, copied: torch.cuda.Event) -> Built:
         main = torch.cuda.current_stream(device)
@@ -135,7 +143,7 @@ def _copied_ahead(batches: Iterator[Built], device: torch.device) -> Iterator[Bu
             return tensor
 
         # Other types move on the main stream, since their tensors cannot be found to be claimed.
-        return built._replace(batch=map_tensors(claim, built.batch, partial(_moved_by_itself, device)))
+        return built._replace(output=map_tensors(claim, built.output, partial(_moved_by_itself, device)))
 
     previous = None
     for current in map(start, batches):

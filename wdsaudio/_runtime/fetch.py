@@ -1,12 +1,12 @@
 """The shuffle buffer of encoded bytes: long reads, ahead of the plan, within a memory budget.
 
-When a clip comes near, one job reads its block's page and then every clip of that block which the
+When a clip comes near, one fetch reads its block's page and then every clip of that block which the
 rank will want soon. The bytes stay until the last of those clips has gone to a worker. Of a long
-recording, the job reads the stretches that hold the wanted windows or segments.
+recording, the fetch reads the stretches that hold the wanted windows or segments.
 """
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ from .._audio import extent_of_span
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._batch.builder import Task
-from .._batch.locating import Fetched, Locator
+from .._batch.locate import Fetched, Locator
 from .._batch.resolve import clips_of
-from .._format import BLOCK_BYTES, ClipReader, Held, Page
+from .._format import BLOCK_BYTES, Held, Page
 from .._format.pages import CHUNK
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
@@ -31,13 +31,16 @@ from .._storage import cancelled_by
 _READS_AT_ONCE = 64
 _DEEPENING = 4  # Batches that are added to the read-ahead when one is late. One on time takes one off.
 _LONGEST_READ = 2 * BLOCK_BYTES
-_JOB_FRAMES = 1 << 22  # Of a long recording: some minutes, so that several jobs can read it at once.
+_FETCH_FRAMES = 1 << 22  # Of a long recording: some minutes, so that several fetches can read it at once.
 _NEXT_EPOCH_SHARE = 0.04  # Of an epoch's bytes: all that is wasted if the next epoch never comes.
 
 
 class FetchRules(NamedTuple):
+    """What a loader reads ahead, and how much of it."""
+
     locator: Locator
-    members: dict[int, list[int]]  # For each source that is read by blocks, the wanted parts of a clip.
+    # For each source that is read by blocks, and each role of a clip, the wanted members.
+    members: dict[int, list[tuple[int, ...]]]
     # For each source, the ascending clips that some rank will fetch, or None for all. A read goes past
     # other clips, but never past one of these: its bytes would be fetched twice.
     claimed: Sequence[NDArray[np.int64] | None]
@@ -46,26 +49,35 @@ class FetchRules(NamedTuple):
     largest_clip: int  # Larger clips are left to the workers, which read only the crop.
 
 
-_Part = tuple[int, int, int]  # A row of a page, with an excerpt's first frame and frames, or else 0 and -1.
+# A row of a page; an excerpt's first frame and frames, or else 0 and -1; and the members that are wanted.
+_Part = tuple[int, int, int, tuple[int, ...]]
+_Bytes = dict[_Part, dict[int, Held]]  # For each part, by file.
+Carried = dict[tuple[int, _Part], "Fetch"]  # By clip.
 _Block = tuple[int, int, int, int, int]  # Epoch, source, shard, page, and which stretch of a long recording.
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class Fetch:
+    """The reads for some clips of one block."""
+
     size: int  # A guess, until the page is read.
     users: int
-    future: Future[tuple[Page, dict[_Part, Held]] | None]
+    future: Future[tuple[Page, _Bytes] | None]
 
 
 @dataclass(slots=True, eq=False)
 class _Want:
+    """A clip that a coming batch needs."""
+
     clip: int
     block: _Block
     part: _Part
-    job: Job | None = None
+    fetch: Fetch | None = None
 
 
 class _Span(NamedTuple):
+    """The bytes of a file that one part needs."""
+
     start: int
     stop: int
     part: _Part
@@ -75,7 +87,7 @@ class _Span(NamedTuple):
 class ReadAhead:
     """Serves one iteration. `carried` holds what the one before it had read for this one."""
 
-    def __init__(self, rules: FetchRules, carried: dict[int, Job], stop: threading.Event) -> None:
+    def __init__(self, rules: FetchRules, carried: Carried, stop: threading.Event) -> None:
         self._rules, self._carried, self._stop = rules, carried, stop
         self._pool = ThreadPoolExecutor(_READS_AT_ONCE, "wdsaudio-fetch")
         self._queue: deque[tuple[PlannedBatch, list[_Want | None]]] = deque()
@@ -112,50 +124,60 @@ class ReadAhead:
             if not self._started:
                 _wait_for(wants)
                 self._started = True
-            is_late = not all(want.job.future.done() for want in wants if want and want.job)
+            is_late = not all(want.fetch.future.done() for want in wants if want and want.fetch)
             ahead = max(least, min(reach, ahead + (_DEEPENING if is_late else -1)))
             self._hand_over(wants)
             yield Task(batch, partial(_wait_for, wants))
 
-    def close(self) -> dict[int, Job]:
+    def close(self) -> Carried:
         """Call once `stop` is set. Returns what has arrived for the batches that were not reached."""
         self._pool.shutdown(cancel_futures=True)
-        jobs = {want.clip: want.job for _, wants in self._queue for want in wants if want and want.job}
+        fetches = {
+            (want.clip, want.part): want.fetch
+            for _, wants in self._queue
+            for want in wants
+            if want and want.fetch
+        }
         return {
-            clip: job
-            for clip, job in jobs.items()
-            if not job.future.cancelled() and not job.future.exception()
+            clip: fetch
+            for clip, fetch in fetches.items()
+            if not fetch.future.cancelled() and not fetch.future.exception()
         }
 
     def _wants(self, batch: PlannedBatch) -> list[_Want | None]:
         locator = self._rules.locator
         clips, shards, pages, *parts = locator.addresses(clips_of([batch]))
-        own_parts = zip(*(column.tolist() for column in parts), strict=True)
-        places = zip(clips.tolist(), locator.own_shards(shards), pages.tolist(), own_parts, strict=True)
-        return [
-            self._expect(clip, (batch.epoch, source, shard, page, self._stretch(source, shard, part)), part)
-            if source in self._rules.members
-            else None
-            for clip, (source, shard), page, part in places
-        ]
+        places = (
+            clips.tolist(),
+            locator.own_shards(shards),
+            pages.tolist(),
+            *(each.tolist() for each in parts),
+        )
+        wants: list[_Want | None] = []
+        for at, (clip, (source, shard), page, row, origin, frames) in enumerate(zip(*places, strict=True)):
+            by_role = self._rules.members.get(source)
+            part = row, origin, frames, by_role[at // len(batch.clips)] if by_role else ()
+            block = batch.epoch, source, shard, page, self._stretch(source, shard, part)
+            wants.append(self._expect(clip, block, part) if part[3] else None)
+        return wants
 
     def _stretch(self, source: int, shard_number: int, part: _Part) -> int:
-        if part[1] < _JOB_FRAMES:
+        if part[1] < _FETCH_FRAMES:
             return 0
         shard = self._rules.locator.readers[source].index.shards[shard_number]
-        return part[1] // _JOB_FRAMES if shard.size // shard.clips > self._rules.largest_clip else 0
+        return part[1] // _FETCH_FRAMES if shard.size // shard.clips > self._rules.largest_clip else 0
 
     def _expect(self, clip: int, block: _Block, part: _Part) -> _Want:
         want = _Want(clip, block, part)
-        if carried := self._carried.get(clip):
-            want.job = Job(0, 1, carried.future)
+        if carried := self._carried.get((clip, part)):
+            want.fetch = Fetch(0, 1, carried.future)
         else:
             self._unrequested.setdefault(want.block, []).append(want)
         return want
 
     def _request(self, wants: list[_Want | None], later: bool, urgent: bool) -> bool:
         for want in wants:
-            if want is None or want.job:
+            if want is None or want.fetch:
                 continue
             _, source, shard_number, *_ = want.block
             shard = self._rules.locator.readers[source].index.shards[shard_number]
@@ -171,22 +193,22 @@ class ReadAhead:
                 group.remove(want)
                 group, size = [want], each
             self._allowance += -size if later else size * _NEXT_EPOCH_SHARE
-            job = Job(size, len(group), Future())
+            fetch = Fetch(size, len(group), Future())
             with self._lock:
                 self._held += size
-            job.future = self._pool.submit(self._read, job, want.block, {member.part for member in group})
+            fetch.future = self._pool.submit(self._read, fetch, want.block, {member.part for member in group})
             for member in group:
-                member.job = job
+                member.fetch = fetch
         return True
 
     def _hand_over(self, wants: list[_Want | None]) -> None:
         with self._lock:
-            for job in (want.job for want in wants if want and want.job):
-                job.users -= 1
-                if not job.users:
-                    self._held -= job.size
+            for fetch in (want.fetch for want in wants if want and want.fetch):
+                fetch.users -= 1
+                if not fetch.users:
+                    self._held -= fetch.size
 
-    def _read(self, job: Job, block: _Block, parts: set[_Part]) -> tuple[Page, dict[_Part, Held]] | None:
+    def _read(self, fetch: Fetch, block: _Block, parts: set[_Part]) -> tuple[Page, _Bytes] | None:
         _, source, shard, number, _ = block
         reader = self._rules.locator.readers[source]
         with cancelled_by(self._stop):
@@ -194,49 +216,48 @@ class ReadAhead:
                 page = reader.page(shard, number)
             except DataError:
                 return None  # The worker meets the same error, and knows whether to skip.
-            spans = self._spans(source, shard, page, list(parts))
-            small = [span for span in spans if span.stop - span.start <= self._rules.largest_clip]
-            runs = _runs(small, self._rules.bridged_gap)
-            if not self._resize(job, sum(stop - start for start, stop, _ in runs)):
+            runs = [
+                (file, *run)
+                for file, spans in self._spans(source, shard, page, list(parts)).items()
+                for run in _runs(spans, self._rules.bridged_gap)
+            ]
+            if not self._resize(fetch, sum(stop - start for _, start, stop, _ in runs)):
                 return page, {}
-            held: dict[_Part, Held] = {}
-            for start, stop, members in runs:
+            held: _Bytes = defaultdict(dict)
+            for file, start, stop, spans in runs:
                 data = memoryview(reader.fetch(page, start, stop))
-                held |= {part: Held(low, data[low - start : high - start]) for low, high, part, _ in members}
+                for low, high, part, _ in spans:
+                    held[part][file] = Held(low, data[low - start : high - start])
             return page, held
 
-    def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> list[_Span]:
-        reader, claimed = self._rules.locator.readers[source], self._rules.claimed[source]
-        first, rows = (
-            reader.index.starts[shard] + page.number * page.shard.page_clips,
-            [row for row, *_ in parts],
-        )
+    def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> dict[int, list[_Span]]:
+        """By file, the bytes that each part needs. Arrays and further audio need those of the whole clip."""
+        locator, claimed = self._rules.locator, self._rules.claimed[source]
+        reader, rows = locator.readers[source], [row for row, *_ in parts]
+        first = reader.index.starts[shard] + page.number * page.shard.page_clips
         turns = rows if claimed is None else np.searchsorted(claimed, np.add(rows, first)).tolist()
-        extents = _extents(reader, page, self._rules.members[source], parts)
-        places = zip(extents, parts, turns, strict=True)
-        return sorted(_Span(*extent, part, turn) for extent, part, turn in places)
+        layout_of = cache(lambda row: reader.audio(page, row, 0)[0])
+        by_file = cache(partial(locator.places_by_file, source))
+        spans = defaultdict(list)
+        for part, turn in zip(parts, turns, strict=True):
+            row, origin, frames, members = part
+            for file, places in by_file(members).items():
+                start, stop = page.extent(row, places)
+                if frames >= 0 and places == [0]:
+                    low, high = extent_of_span(layout_of(row), origin, origin + frames)
+                    start, stop = start + low - low % CHUNK, min(stop, start + round_up(high, CHUNK))
+                if 0 < stop - start <= self._rules.largest_clip:
+                    spans[file].append(_Span(start, stop, part, turn))
+        return {file: sorted(own) for file, own in spans.items()}
 
-    def _resize(self, job: Job, size: int) -> bool:
+    def _resize(self, fetch: Fetch, size: int) -> bool:
         """Replace the guess by the true size, unless that breaks the budget."""
         with self._lock:
-            fits = size <= job.size or self._held + size - job.size <= self._rules.budget
-            if job.users:
-                self._held += size * fits - job.size
-            job.size = size * fits
+            fits = size <= fetch.size or self._held + size - fetch.size <= self._rules.budget
+            if fetch.users:
+                self._held += size * fits - fetch.size
+            fetch.size = size * fits
         return fits
-
-
-def _extents(
-    reader: ClipReader, page: Page, members: list[int], parts: list[_Part]
-) -> Iterator[tuple[int, int]]:
-    """The bytes of the tar that each part needs. Arrays and further audio need those of the whole clip."""
-    layout_of = cache(lambda row: reader.audio(page, row, 0)[0])
-    for row, origin, frames in parts:
-        start, stop = page.extent(row, members)
-        if frames >= 0 and members == [0]:
-            low, high = extent_of_span(layout_of(row), origin, origin + frames)
-            start, stop = start + low - low % CHUNK, min(stop, start + round_up(high, CHUNK))
-        yield start, stop
 
 
 def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Span]]]:
@@ -253,8 +274,8 @@ def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Sp
 
 
 def _wait_for(wants: list[_Want | None]) -> list[Fetched]:
-    outcomes = [want.job.future.result() if want and want.job else None for want in wants]
+    outcomes = [want.fetch.future.result() if want and want.fetch else None for want in wants]
     return [
-        (outcome[0], outcome[1].get(want.part)) if want and outcome else None
+        (outcome[0], outcome[1].get(want.part, {})) if want and outcome else None
         for want, outcome in zip(wants, outcomes, strict=True)
     ]

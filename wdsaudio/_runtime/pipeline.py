@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,13 +12,14 @@ import torch
 import webdataset
 
 from .._base.errors import DataError
-from .._batch.assemble import Built
-from .._batch.builder import BatchBuilder, Task
-from .._batch.transforming import Transforming
+from .._batch.batch import Step
+from .._batch.buffers import Buffers
+from .._batch.builder import Builder, Built, Task
+from .._batch.collate import Joining
 from .._plan import PlannedBatch
 from .._storage import Cancellation
-from .device import bind_thread, moved, pinned, pinning_device
-from .fetch import FetchRules, Job, ReadAhead
+from .device import bind_thread, moved, pinned, pinning_device, side_stream
+from .fetch import Carried, FetchRules, ReadAhead
 from .preparing import Preparer
 from .processes import Processes
 from .stats import Stats, Traffic, traffic
@@ -30,30 +31,34 @@ StandIns = Callable[[PlannedBatch], list[PlannedBatch]]
 
 @dataclass
 class Pipeline:
-    builder: BatchBuilder
+    """Runs a `Builder` on workers, feeds it, and takes its batches to the device and to the user."""
+
+    builder: Builder
     fetch_rules: FetchRules | None
     workers: int
     in_processes: bool
     depth: int
     pin_memory: bool
     device: torch.device | None
-    transforming: Transforming
+    later_steps: Sequence[Step]  # Those that run in the training thread, after the move to the device.
+    joining: Joining | None  # None under a collate_fn of the user's.
     max_skips: int
-    guards_text: bool
     counts: Stats = field(default_factory=Stats)
     _processes: Processes | None = None
-    _carried: dict[int, Job] = field(default_factory=dict)
+    _carried: Carried = field(default_factory=dict)
     _skips: int = 0
+    _side_stream: Any = None
+    _buffers: Buffers = field(default_factory=partial(Buffers, 2, False))  # For what the later steps make.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_processes": None, "_carried": {}}
+        return vars(self) | {"_processes": None, "_carried": {}, "_side_stream": None}
 
     @property
     def sample_rate(self) -> int:
-        return self.builder.sample_rate
+        return self.builder.resolver.layout.fitting.sample_rate
 
     def stats(self) -> Stats:
-        own = traffic(self.builder.locator.readers)
+        own = traffic(self.builder.resolver.locator.readers)
         counts = self.counts
         return replace(
             counts, bytes_read=counts.bytes_read + own.bytes_read, retries=counts.retries + own.retries
@@ -69,7 +74,7 @@ class Pipeline:
     ) -> Iterator[Built]:
         """Batches up to the end of `last_epoch`. Closing `resources` ends all work on them."""
         stop = Cancellation()
-        for reader in self.builder.locator.readers:
+        for reader in self.builder.resolver.locator.readers:
             resources.callback(reader.index.store.close)
         bind = partial(bind_thread, pinning_device(self.device)) if self.pin_memory else None
         workers = self._start_workers(stop, bind, resources)
@@ -79,10 +84,8 @@ class Pipeline:
             self._carried = {}
             resources.callback(self._keep_next_epoch, read_ahead)
             fetch = partial(read_ahead.tasks, last_epoch=last_epoch, reach=reach, near=self.depth + 1)
-        elif not self.in_processes and not any(
-            reader.index.remote for reader in self.builder.locator.readers
-        ):
-            preparer = Preparer(self.builder, in_background=self.workers > 0)
+        elif not self.in_processes and not self.builder.resolver.locator.is_remote:
+            preparer = Preparer(self.builder.resolver, in_background=self.workers > 0)
             resources.callback(preparer.close)
             fetch = preparer.tasks
         resources.callback(stop.set)
@@ -97,7 +100,8 @@ class Pipeline:
             resources.callback(pinning.close)
             stages.append(pinning.run)
         if self.device:
-            stages.append(partial(moved, device=self.device))
+            self._side_stream = self._side_stream or side_stream(self.device)
+            stages.append(partial(moved, device=self.device, side=self._side_stream))
         pipeline: Iterable[Built] = webdataset.DataPipeline(*stages)
         return iter(pipeline)
 
@@ -114,20 +118,18 @@ class Pipeline:
             )
         if built.is_empty:
             return None
-        if self.guards_text and built.refitted:
-            self.guards_text = False
-            _log.warning(
-                "seconds= cropped or repeated %s, whose text no longer matches its audio. For transcripts, "
-                'use short="pad" and max_seconds with too_long="drop"; else leave the text out of columns=.',
-                built.refitted,
-            )
-        batch = self.transforming.in_training_thread(built.batch, built.context, built.generators)
-        counts, joiner = self.counts, self.builder.assembler.joiner
-        counts.fillers += built.fillers
-        counts.clips += len(built.draws) - built.fillers
-        counts.audio_seconds += built.frames / self.builder.sample_rate
-        counts.padding_seconds += built.padding / self.builder.sample_rate
-        return joiner.finish(batch) if joiner else batch
+        output, batch = built.output, built.batch
+        if batch is not None:
+            batch.collated, batch.allocate = output, self._buffers.take
+            for step in self.later_steps:
+                batch = step(batch)
+            output = batch.as_dict()
+        counts, rate = self.counts, self.sample_rate
+        counts.clips += built.counts.clips
+        counts.fillers += built.counts.fillers
+        counts.audio_seconds += built.counts.frames / rate
+        counts.padding_seconds += built.counts.padding / rate
+        return self.joining.finish(output) if self.joining else output
 
     def forget_skips(self) -> None:
         self._skips = 0
@@ -136,7 +138,7 @@ class Pipeline:
         self._end_processes()
         self._carried = {}
         self.builder.buffers.release()
-        self.transforming.buffers.release()
+        self._buffers.release()
 
     def _start_workers(
         self, stop: threading.Event, bind: Callable[[], None] | None, resources: ExitStack

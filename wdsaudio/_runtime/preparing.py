@@ -6,12 +6,13 @@ Workers are then left with one call of the kernel a batch, and the training thre
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any
+
+import numpy as np
 
 from .._base.errors import Error
-from .._batch.builder import BatchBuilder, Task
-from .._batch.locating import PageList
-from .._format import Page
+from .._batch.builder import Task
+from .._batch.resolve import Resolver
+from .._format.reader import page_key
 from .._plan import PlannedBatch
 from .threads import Threads
 
@@ -24,10 +25,12 @@ _GROUPS_AHEAD = 2
 
 
 class Preparer:
-    def __init__(self, builder: BatchBuilder, in_background: bool) -> None:
-        self._builder = builder
+    """Turns planned batches into tasks that are resolved already. It serves one iteration."""
+
+    def __init__(self, resolver: Resolver, in_background: bool) -> None:
+        self._resolver = resolver
         self._pool = ThreadPoolExecutor(_PAGE_READERS, "wdsaudio-pages") if in_background else None
-        self._most_pages = _MOST_PAGE_BYTES // builder.locator.largest_page
+        self._most_pages = _MOST_PAGE_BYTES // resolver.locator.largest_page
         self._most_clips = min(_MOST_CLIPS, self._most_pages)  # Each clip may lie in a page of its own.
         self._thread = Threads(self._prepare, int(in_background), _GROUPS_AHEAD, None)
 
@@ -55,27 +58,16 @@ class Preparer:
             yield some
 
     def _prepare(self, batches: list[PlannedBatch]) -> list[Task]:
-        wanted = self._builder.pages_for(batches)
+        addresses = self._resolver.addresses(batches)
+        keys = np.sort(page_key(addresses.shards, addresses.pages))
+        pages = 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
         # The next clips will share their pages about as well as these do.
         clips = sum(len(batch.clips) for batch in batches)
-        self._most_clips = min(_MOST_CLIPS, self._most_pages * clips // len(wanted.shards))
-        if len(batches) > 1 and len(wanted.shards) > _LEEWAY * self._most_pages:
+        self._most_clips = min(_MOST_CLIPS, self._most_pages * clips // pages)
+        if len(batches) > 1 and pages > _LEEWAY * self._most_pages:
             return list(map(Task, batches))
         try:
-            prepared = self._builder.prepare(batches, wanted, self._pages(wanted))
+            jobs = self._resolver.resolve(batches, addresses, None, self._pool.map if self._pool else map)
         except Error:
             return list(map(Task, batches))  # The worker whose batch it concerns meets it again, in its turn.
-        return [Task(planned, None, own) for planned, own in zip(batches, prepared, strict=True)]
-
-    def _pages(self, wanted: PageList) -> list[Page]:
-        pages: list[Any] = self._builder.locator.in_memory(wanted)
-        unread = [at for at, page in enumerate(pages) if page is None]
-
-        def read(share: list[int]) -> None:
-            for at, page in zip(share, self._builder.locator.read_pages(wanted, share), strict=True):
-                pages[at] = page
-
-        # Several threads, because a disk on the network answers each read late.
-        readers = min(_PAGE_READERS if self._pool else 1, len(unread))
-        list((self._pool.map if self._pool else map)(read, [unread[at::readers] for at in range(readers)]))
-        return pages
+        return [Task(planned, None, job) for planned, job in zip(batches, jobs, strict=True)]

@@ -8,37 +8,38 @@ import errno
 import multiprocessing
 import os
 import pickle
+import random
 import signal
+import socket
 import threading
 import traceback
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._base.errors import SettingsError, WorkerError
-from .._batch.assemble import Built
-from .._batch.builder import BatchBuilder, Task
-from .._batch.locating import Fetched
-from .._batch.shared_memory import Parts, Room, Rooms, Slot, read_copy, store
+from .._base.hashing import seed_of
+from .._batch.builder import Builder, Built, Task
+from .._batch.locate import Fetched
 from .._format import Held
+from .._plan import PlannedBatch
 from .._storage import revealing
+from .shared_memory import Arena, Arenas, Parts, Slot, read_copy, store
 from .stats import Traffic, traffic
 from .threads import in_order, never_preempt
 
 _KEPT_IN_PLACE = 16  # Further batches that the user keeps are copied out, since a slot takes two descriptors.
 
 
-def pickled(builder: BatchBuilder) -> bytes:
+def pickled(builder: Builder) -> bytes:
     try:
         with revealing():
             return pickle.dumps(builder)
@@ -69,11 +70,10 @@ class Processes:
 
     @_needing_files()
     def __init__(
-        self, builder: BatchBuilder, count: int, depth: int, on_traffic: Callable[[Traffic], None]
+        self, builder: Builder, count: int, depth: int, on_traffic: Callable[[Traffic], None]
     ) -> None:
         self._builder, self._depth, self._on_traffic = builder, depth, on_traffic
-        self._free: deque[Slot] = deque()
-        self._slots: weakref.WeakSet[Slot] = weakref.WeakSet()
+        self._slots: list[Slot] = []
         self._workers: list[tuple[BaseProcess, Connection]] = []
         self.under_way = 0
         self.close = weakref.finalize(self, _end, self._workers, os.getpid())
@@ -94,8 +94,9 @@ class Processes:
 
     @_needing_files()
     def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
-        slot = self._free.pop() if self._free else Slot()
-        self._slots.add(slot)
+        if (slot := next((slot for slot in self._slots if slot.is_free), None)) is None:
+            self._slots.append(slot := Slot())
+        slot.is_under_way = True
         fetched = self._as_arrays(task.fetched()) if task.fetched else None
         self.under_way += 1
         self._send(worker, slot, store(slot.descriptor, (task.planned, fetched)))
@@ -103,10 +104,12 @@ class Processes:
 
     def _as_arrays(self, fetched: Sequence[Fetched]) -> list[Fetched]:
         """As arrays, the clips' bytes stay out of the pickle."""
+
+        def as_array(held: Held) -> Held:
+            return Held(held.offset, np.frombuffer(held.data, np.uint8))  # type: ignore[arg-type]
+
         return [
-            (ahead[0], Held(held.offset, np.frombuffer(held.data, np.uint8)))  # type: ignore[arg-type]
-            if ahead and (held := ahead[1])
-            else ahead
+            ahead and (ahead[0], {file: as_array(held) for file, held in ahead[1].items()})
             for ahead in fetched
         ]
 
@@ -114,7 +117,8 @@ class Processes:
         process, connection = self._workers[worker]
         try:
             connection.send(parts)
-            send_handle(connection, slot.descriptor, process.pid)
+            with _as_socket(connection) as channel:
+                socket.send_fds(channel, [b"\0"], [slot.descriptor])
         except ConnectionError:
             raise _died(process) from None
 
@@ -129,17 +133,36 @@ class Processes:
             parts = connection.recv()
         except (EOFError, OSError):
             raise _died(process) from None
-        if len(self._slots) - len(self._free) > self._depth + _KEPT_IN_PLACE:
-            built, moved, trace = read_copy(slot.descriptor, parts)
-            self._free.append(slot)
-        else:
-            built, moved, trace = slot.lend(parts, self._free.append)
+        is_crowded = sum(not slot.is_free for slot in self._slots) > self._depth + _KEPT_IN_PLACE
+        built, moved, trace = read_copy(slot.descriptor, parts) if is_crowded else slot.view(parts)
+        slot.is_under_way = False
         self._on_traffic(moved)
         if isinstance(built, BaseException):
             raise built from WorkerError(f"In a worker process:\n{trace}")
         self.under_way -= 1
         assert isinstance(built, Built)
         return built
+
+
+@contextmanager
+def _as_socket(connection: Connection) -> Iterator[socket.socket]:
+    """For passing descriptors. multiprocessing's own way may wait for an answer, among the results."""
+    channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, connection.fileno())
+    try:
+        if socket.getdefaulttimeout() is not None:
+            channel.setblocking(True)
+        yield channel
+    finally:
+        channel.detach()
+
+
+def _next_task(connection: Connection) -> tuple[int, Parts]:
+    parts = connection.recv()
+    with _as_socket(connection) as channel:
+        descriptors = socket.recv_fds(channel, 1, 1)[1]
+    if not descriptors:
+        raise EOFError
+    return descriptors[0], parts
 
 
 def _died(process: BaseProcess) -> WorkerError:
@@ -167,37 +190,41 @@ def _serve(connection: Connection) -> None:
     torch.set_num_threads(1)
     never_preempt()
     with suppress(EOFError, OSError):  # The training process is gone.
-        parts, descriptor = connection.recv(), recv_handle(connection)
+        descriptor, parts = _next_task(connection)
         worker = _Worker(read_copy(descriptor, parts))
         while True:
             os.close(descriptor)
-            parts, descriptor = connection.recv(), recv_handle(connection)
+            descriptor, parts = _next_task(connection)
             connection.send(worker.answer(descriptor, parts))
 
 
 class _Worker:
+    """What a worker process keeps from one task to the next."""
+
     def __init__(self, recipe: bytes) -> None:
         self._recipe = recipe
-        self._builder: BatchBuilder | None = None
+        self._builder: Builder | None = None
         self._reported = Traffic(0, 0)
-        self._rooms = Rooms()
+        self._arenas = Arenas()
 
     def answer(self, descriptor: int, parts: Parts) -> Parts:
         try:
             builder = self._builder = self._builder or self._unpickle()
             planned, fetched = read_copy(descriptor, parts)
             # The user's code could keep a view of the slot, which is then used for another batch.
-            room = None if builder.assembler.runs_users_code else self._rooms.of(descriptor)
-            builder.buffers.room = room
+            arena = None if builder.runs_users_code else self._arenas.of(descriptor)
+            builder.buffers.shared = arena.take if arena else None
+            if builder.runs_users_code:
+                _seed_global_generators(planned)
             built = builder.build(Task(planned, fetched and (lambda: fetched)), threading.Event())
-            before, self._reported = self._reported, traffic(builder.locator.readers)
-            return _store_batch(descriptor, (built, self._reported.minus(before), ""), room)
+            before, self._reported = self._reported, traffic(builder.resolver.locator.readers)
+            return _store_batch(descriptor, (built, self._reported.minus(before), ""), arena)
         except Exception as error:
             return store(descriptor, (_portable(error), Traffic(0, 0), traceback.format_exc()))
 
-    def _unpickle(self) -> BatchBuilder:
+    def _unpickle(self) -> Builder:
         try:
-            builder: BatchBuilder = pickle.loads(self._recipe)
+            builder: Builder = pickle.loads(self._recipe)
         except (AttributeError, ImportError) as error:
             raise SettingsError(
                 f"A worker process cannot import the transform or collate_fn: {error}. Define it at "
@@ -206,9 +233,17 @@ class _Worker:
         return builder
 
 
-def _store_batch(descriptor: int, answer: Any, room: Room | None) -> Parts:
+def _seed_global_generators(planned: PlannedBatch) -> None:
+    """Each process imports the script anew, so a seed at its top would make all of them draw alike."""
+    seed = seed_of(int(planned.draws[0]), planned.epoch, "global")
+    random.seed(seed)
+    np.random.seed(seed >> 32)
+    torch.default_generator.manual_seed(seed >> 1)
+
+
+def _store_batch(descriptor: int, answer: Any, arena: Arena | None) -> Parts:
     try:
-        return store(descriptor, answer, room)
+        return store(descriptor, answer, arena)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise SettingsError(
             f'With worker_type="process", batches must pickle, and this one does not: {error}.'

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._base.arguments import one_of, refuse
 from .._base.sizes import parse_size
-from .._batch.fields import Fields
-from .._batch.locating import Locator
+from .._batch.layout import Layout
+from .._batch.locate import Locator
 from .._dataset.selection import Selection
 from .._format import BLOCK_BYTES, ClipReader
 from .._format.blocks import block_bounds
@@ -28,21 +27,17 @@ _BRIDGED_GAP = 1 << 15
 
 def open_readers(
     selections: Sequence[Selection],
-    fields: Fields,
+    layout: Layout,
     buffered_clips: int,
     cache_dir: str | os.PathLike[str] | None,
     cache_size: int | str | None,
 ) -> list[ClipReader]:
-    refuse(
-        (cache_dir is None) != (cache_size is None), 'Give both cache_dir and cache_size (such as "100GB").'
-    )
     cache = Cache(cache_dir, parse_size(cache_size, "cache_size")) if cache_dir and cache_size else None
-    needs = [_page_bytes(selection, len(fields.values), buffered_clips) for selection in selections]
+    fields = layout.stored_fields()
+    needs = [_page_bytes(selection, len(fields), buffered_clips) for selection in selections]
     share = min(1, _PAGE_CACHE_BYTES / sum(needs))
     return [
-        ClipReader(
-            selection.index, cache, int(need * share), fields.values, not _skips_audio(selection, fields)
-        )
+        ClipReader(selection.index, cache, int(need * share), fields, not _skips_audio(selection, layout))
         for selection, need in zip(selections, needs, strict=True)
     ]
 
@@ -60,37 +55,36 @@ def _page_bytes(selection: Selection, fields: int, buffered_clips: int) -> int:
     return 2 * weight * kept // pages  # Twice, for annotated fields.
 
 
-def _skips_audio(selection: Selection, fields: Fields) -> bool:
-    return bool(selection.index.schema.audio) and not fields.audio
+def _skips_audio(selection: Selection, layout: Layout) -> bool:
+    return bool(selection.index.schema.audio) and not layout.fields.audio
 
 
 def fetch_rules(
     selections: Sequence[Selection],
     locator: Locator,
-    fields: Fields,
+    layout: Layout,
     fetch: str,
     memory_budget: int | str,
-    crops: bool,
     scattered: bool,
 ) -> FetchRules | None:
-    one_of("fetch", fetch, ("auto", "blocks", "windows"))
     budget = parse_size(memory_budget, "memory_budget")
+    wanted = [list(map(locator.members.index, layout.members(role))) for role in range(layout.roles)]
     members = {
-        source: list(fields.members[source].values())
-        for source, reader in enumerate(locator.readers)
-        if fields.members[source]
-        and (fetch == "blocks" or (fetch == "auto" and (reader.index.remote or reader.cached)))
+        source: [tuple(member for member in own if places[member] >= 0) for own in wanted]
+        for source, (reader, places) in enumerate(zip(locator.readers, locator.places, strict=True))
+        if fetch == "blocks" or (fetch == "auto" and (reader.index.remote or reader.cached))
     }
+    members = {source: by_role for source, by_role in members.items() if any(by_role)}
     for source in members:
         _warn_if_wasteful(selections[source], scattered)
-    is_cut = crops or bool(locator.excerpts)
+    is_cut = layout.fitting.frames or layout.fitting.max_frames or locator.excerpts
     largest_clip = BLOCK_BYTES if is_cut else max(BLOCK_BYTES, budget // 16)
     # A scattered order draws a block's clips at many times, so no rank has a block to itself.
     claimed = [
         np.empty(0, np.int64) if scattered else None if selection.excerpts else selection.clips
         for selection in selections
     ]
-    gap = 0 if any(_skips_audio(selection, fields) for selection in selections) else _BRIDGED_GAP
+    gap = 0 if any(_skips_audio(selection, layout) for selection in selections) else _BRIDGED_GAP
     return FetchRules(locator, members, claimed, budget, gap, largest_clip) if members else None
 
 

@@ -1,22 +1,26 @@
-"""Running WebDataset's filters, or a user's generators, over the samples of one batch.
+"""The adapter for users' code, which sees dicts: stages, functions of a sample or a batch, and `collate_fn`.
 
-A stage may drop, reorder, copy or rebuild samples. So after each stage, every sample is traced to the one
-that it was made from, and gets back what the loader and the next stage need.
+Only here are lengths inferred. Such code may cut the audio and leave its length as it was, or replace a
+column and not its first view. So each sample is compared with a snapshot, and the rest is made to follow.
+
+A stage may also drop, reorder, copy or rebuild samples. So after each stage, every sample is traced to the
+one that it was made from, and gets back what the loader and the next stage need.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import webdataset
 
 from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
-from ..transforms._repairs import first_view_repairs, length_keys, length_repairs, snapshot
-from ..transforms._views import has_views
-from ..transforms._work import Sample
+from .batch import Batch, Sample, lengths_key, main_audio, viewed_columns, views_key
+from .column import AUDIO, Entry
 from .cropping import Draws
 
 Stage = Callable[[Iterator[Sample]], Iterable[Sample]]
@@ -27,15 +31,53 @@ _RESTORED = ("key", "__url__", *CONTEXT_KEYS)
 _RENAMERS = (webdataset.filters.rename.f, webdataset.filters.rename_keys.f)
 
 
-class Staged(NamedTuple):
-    samples: list[Sample]
-    rows: list[int]  # The row that each sample was made from.
-    draws: Draws
-
-
 class _Traced(NamedTuple):
+    """A sample, and the row that it was made from."""
+
     row: int
     sample: Sample
+
+
+def on_samples(batch: Batch, functions: Sequence[Callable[[Sample], Sample]]) -> Batch:
+    """Lengths are repaired after the last function, since one may cut the audio and the next its length."""
+    samples = batch.samples()
+    for at, sample in enumerate(samples):
+        first = before = _snapshot(sample)
+        for function in functions:
+            sample = function(sample)
+            if "views_start" in before:
+                sample = {**sample, **_first_view_repairs(sample, before)}
+                before = _snapshot(sample)
+        samples[at] = {**sample, **_length_repairs(sample, first)}
+    return Batch.from_samples(samples, batch)
+
+
+def on_dict(batch: Batch, function: Callable[[Sample], Sample]) -> Batch:
+    """Runs a function of the whole batch. Its result is delivered as it is, but for the context."""
+    given = require_dict(batch).as_dict()
+    before = _snapshot(given)
+    result = function(given | batch.context() | {"rng": list(batch.generators())})
+    result = {**result, **_first_view_repairs(result, before)}
+    batch.hand_over(
+        {name: value for name, value in result.items() if name not in CONTEXT_KEYS or name in given}
+    )
+    batch.sample_rate = result.get("sample_rate", batch.sample_rate)
+    audio = tuple(result.get("audio_fields", batch.audio_fields))
+    batch.entries |= dict.fromkeys(batch.audio_fields, Entry()) | dict.fromkeys(audio, AUDIO)
+    return batch
+
+
+def collated_by(collate_fn: Callable[[list[Sample]], Any], batch: Batch) -> Batch:
+    return batch.hand_over(collate_fn(batch.samples()))
+
+
+def require_dict(batch: Batch) -> Batch:
+    if not (batch.columns or isinstance(batch.collated, dict)):
+        raise SettingsError(
+            f"batch_transform needs a dict, and collate_fn returned a {type(batch.collated).__name__}. "
+            "Return a dict, or use Collate(as_tuple=...), which makes its tuple afterwards."
+        )
+    return batch
 
 
 def checked_stages(stages: Any) -> tuple[Stage, ...]:
@@ -55,22 +97,28 @@ def checked_stages(stages: Any) -> tuple[Stage, ...]:
     return calls
 
 
-def staged(
-    stages: Sequence[Stage], samples: list[Sample], urls: Iterable[str], draws: Draws, must_keep: bool
-) -> Staged:
-    """The samples that the stages leave. With `must_keep`, a stage that drops them all is passed over."""
+def through_stages(
+    batch: Batch, stages: Sequence[Stage], urls: Sequence[str], must_keep: bool
+) -> tuple[Batch, list[int]]:
+    """What the stages leave, and the row that each of its rows was made from.
+
+    With `must_keep`, a stage that drops all samples is passed over.
+    """
     current = [
         _Traced(row, sample | {"__key__": sample["key"], "__url__": url})
-        for row, (sample, url) in enumerate(zip(samples, urls, strict=True))
+        for row, (sample, url) in enumerate(zip(batch.samples(), urls, strict=True))
     ]
     for stage in stages:
         current = list(_through(stage, current)) or (current if must_keep else [])
-    rows = [row for row, _ in current]
+    if not (rows := [row for row, _ in current]):
+        return batch, rows
     left = [
         {name: value for name, value in sample.items() if name not in _WEBDATASET_KEYS}
         for _, sample in current
     ]
-    return Staged(left, rows, _own_draws(draws, rows))
+    sequences = None if batch.sequences is None else batch.sequences[rows]
+    batch = Batch.from_samples(left, replace(batch, draws=_own_draws(batch.draws, rows), sequences=sequences))
+    return batch, rows
 
 
 def _through(stage: Stage, samples: list[_Traced]) -> Iterator[_Traced]:
@@ -103,7 +151,7 @@ class _Source(Iterator[Sample]):
     def __next__(self) -> Sample:
         self._last = taken = next(self._waiting)
         self._by_key[taken.sample["__key__"]] = self._by_rng[id(taken.sample["rng"])] = taken
-        return snapshot(taken.sample)
+        return _snapshot(taken.sample)
 
     def __getitem__(self, name: Any) -> NoReturn:
         raise SettingsError(
@@ -139,12 +187,12 @@ def _restored(sample: Sample, before: Sample) -> Sample:
         sample["key"] = sample["__key__"]
     sample["__key__"] = sample["key"]
 
-    if has_views(before) and isinstance(views := sample.get("views"), list) and views:
+    if viewed_columns(before) and isinstance(views := sample.get("views"), list) and views:
         lost = {name: before[name] for name in ("views_start", "views_lengths")} | {"audio": views[0]}
         sample |= {name: value for name, value in lost.items() if name not in sample}
-    sample |= first_view_repairs(sample, before)
+    sample |= _first_view_repairs(sample, before)
 
-    sources, old_keys = _audio_sources(sample, before), length_keys(before)
+    sources, old_keys = _audio_sources(sample, before), _length_keys(before)
     sample["audio_fields"] = tuple(sources)
     renamed = before | {name: before[source] for name, source in sources.items()}
     renamed["audio_fields"] = sample["audio_fields"]
@@ -155,7 +203,7 @@ def _restored(sample: Sample, before: Sample) -> Sample:
             sample.setdefault(key, sample.get(old_key, before[old_key]))
     for source in set(old_keys).intersection(sources.values()).difference(sources):
         sample.pop(f"{source}_lengths", None)
-    return sample | length_repairs(sample, renamed)
+    return sample | _length_repairs(sample, renamed)
 
 
 def _audio_sources(sample: Sample, before: Sample) -> dict[str, str]:
@@ -165,6 +213,60 @@ def _audio_sources(sample: Sample, before: Sample) -> dict[str, str]:
         renamed = [name for name, value in sample.items() if value is before[source]]
         sources |= {name: source for name in (source, *renamed) if getattr(sample.get(name), "ndim", 0)}
     return sources
+
+
+def _snapshot(sample: Sample) -> Sample:
+    """A copy that stays as it is when the sample, or a list of its views, is changed in place."""
+    if not (viewed := viewed_columns(sample)):
+        return dict(sample)
+    lists = (*map(views_key, viewed), "views_lengths")
+    return sample | {name: sample[name][:] for name in lists if isinstance(sample.get(name), list)}
+
+
+def _first_view_repairs(sample: Sample, before: Sample) -> Sample:
+    """If only a column or only its first view was replaced, the other follows."""
+    repairs: Sample = {}
+    for column in filter(viewed_columns(before).__contains__, viewed_columns(sample)):
+        name = views_key(column)
+        if sample[column] is not before[column]:
+            repairs[name] = [sample[column], *sample[name][1:]]
+        else:
+            repairs[column] = sample[name][0]
+    return repairs
+
+
+def _length_keys(sample: Sample) -> dict[str, str]:
+    """For each audio field that has a length, the key of that length."""
+    main = main_audio(fields := sample.get("audio_fields", ["audio"]))
+    return {name: key for name in fields if (key := lengths_key(name, main)) in sample}
+
+
+def _length_repairs(sample: Sample, before: Sample) -> Sample:
+    repairs = {
+        key: _followed(sample.get(name), sample[key], before.get(name), before[key])
+        for name, key in _length_keys(before).items()
+        if key in sample and not np.ndim(before[key])
+    }
+    if "views_start" not in before or "views_start" not in sample:
+        return repairs
+    parts = [each.get(name, ()) for each in (sample, before) for name in ("views", "views_lengths")]
+    if len(set(map(len, parts))) == 1 and len(parts[0]):  # Code that adds or drops views sets their lengths.
+        lengths = list(map(int, map(_followed, *parts)))
+        if "lengths" in repairs and sample["lengths"] != before["lengths"]:
+            lengths[0] = int(repairs["lengths"])
+        repairs |= {"lengths": lengths[0], "views_lengths": lengths}
+    return repairs
+
+
+def _followed(audio: Any, length: Any, old_audio: Any, old_length: Any) -> Any:
+    """The length of audio that may have become shorter or longer, unless the code has set it."""
+    shape, old_shape = getattr(audio, "shape", ()), getattr(old_audio, "shape", ())
+    if not shape or not old_shape or shape[-1] == old_shape[-1] or length != old_length:
+        return length
+    if shape[-1] < length:
+        return shape[-1]
+    is_longer = length == old_shape[-1] and audio[..., length:].any()  # Zeros at the end are padding.
+    return shape[-1] if is_longer else length
 
 
 def _own_draws(draws: Draws, rows: list[int]) -> Draws:

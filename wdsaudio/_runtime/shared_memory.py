@@ -6,7 +6,6 @@ import os
 import pickle
 import tempfile
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,9 @@ Parts = list[tuple[int, int]]  # Offset and size of the pickle, then of each arr
 
 
 class _Pickler(pickle.Pickler):
+    """Keeps tensors outside the pickle, as arrays, where the receiver can use them in place."""
+
     def reducer_override(self, value: Any) -> Any:
-        # As arrays, tensors stay outside the pickle, where the receiver can use them in place.
         if type(value) is torch.Tensor and value.is_cpu and not value.requires_grad:
             try:
                 return torch.from_numpy, (value.contiguous().numpy(),)
@@ -30,7 +30,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-class Room:
+class Arena:
     """Space in a slot's file, in which a worker builds arrays that `store` then leaves where they are."""
 
     def __init__(self, memory: mmap.mmap) -> None:
@@ -50,27 +50,27 @@ class Room:
         return offset if 0 <= offset < self.used else None
 
 
-class Rooms:
+class Arenas:
     """A worker's mappings of the slots, kept because mapping afresh costs more than a copy."""
 
     def __init__(self) -> None:
         self._mappings: dict[int, mmap.mmap] = {}
 
-    def of(self, descriptor: int) -> Room:
+    def of(self, descriptor: int) -> Arena:
         file = os.fstat(descriptor)
         memory = self._mappings.get(file.st_ino)
         if memory is None or len(memory) < file.st_size:
             memory = self._mappings[file.st_ino] = mmap.mmap(descriptor, 0)
-        return Room(memory)
+        return Arena(memory)
 
 
-def store(descriptor: int, value: Any, room: Room | None = None) -> Parts:
+def store(descriptor: int, value: Any, arena: Arena | None = None) -> Parts:
     arrays: list[pickle.PickleBuffer] = []
     stream = io.BytesIO()
     _Pickler(stream, protocol=5, buffer_callback=arrays.append).dump(value)
-    parts, offset = [], room.used if room else 0
+    parts, offset = [], arena.used if arena else 0
     for data in [stream.getbuffer(), *(array.raw() for array in arrays)]:
-        if room and (found := room.offset_of(data)) is not None:
+        if arena and (found := arena.offset_of(data)) is not None:
             parts.append((found, len(data)))
             continue
         written = 0
@@ -107,11 +107,17 @@ class Slot:
                 self.descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self.descriptor)
         self._memory: mmap.mmap | None = None
+        self.is_under_way = False
+        self._viewed: weakref.ref[Any] | None = None
 
-    def lend(self, parts: Parts, give_back: Callable[["Slot"], None]) -> Any:
-        """The stored value, in place. `give_back` is called once none of its arrays is in use."""
+    @property
+    def is_free(self) -> bool:
+        return not self.is_under_way and (self._viewed is None or self._viewed() is None)
+
+    def view(self, parts: Parts) -> Any:
+        """The stored value, in place. The slot is free again once none of its arrays is in use."""
         if self._memory is None or len(self._memory) < extent(parts):
             self._memory = mmap.mmap(self.descriptor, 0)
-        lease = np.frombuffer(self._memory, np.uint8)
-        weakref.finalize(lease, give_back, self).atexit = False
-        return load(lease, parts)
+        whole = np.frombuffer(self._memory, np.uint8)
+        self._viewed = weakref.ref(whole)
+        return load(whole, parts)

@@ -25,7 +25,7 @@ class Misfit(Exception):
     """Says what is wrong with a value, in words that follow its column's name."""
 
 
-class _Events(NamedTuple):
+class _Parsed(NamedTuple):
     stored: Sequence[Any]
     starts: NDArray[np.float64]  # In seconds.
     ends: NDArray[np.float64]
@@ -33,7 +33,7 @@ class _Events(NamedTuple):
     labels: list[Any]
 
 
-class Spans:
+class Events:
     """One such column. With `hop`, the frames of audio in a row, it gives targets in place of events."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Spans:
         self.hop, self._dtype, self._sample_rate = hop, dtype or np.float32, sample_rate
         self._ids = {name: at for at, name in enumerate(classes)} if isinstance(classes, Sequence) else None
         self._width = len(classes) if isinstance(classes, Sequence) else classes
-        self._kept: dict[int, tuple[Any, _Events]] = {}
+        self._kept: dict[int, tuple[Any, _Parsed]] = {}
         self._kept_events = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Spans:
             return [_moved(events.stored[event], start / rate, end / rate) for event, start, end in heard]
         return self._targets(events, heard, self.hop, cut.length)
 
-    def _events(self, value: Any) -> _Events:
+    def _events(self, value: Any) -> _Parsed:
         if kept := self._kept.get(id(value)):
             return kept[1]
         events = _parsed(value)
@@ -72,7 +72,7 @@ class Spans:
             self._kept_events += len(events.labels)
         return events
 
-    def _targets(self, events: _Events, heard: list[Heard], hop: Fraction, length: int) -> NDArray[Any]:
+    def _targets(self, events: _Parsed, heard: list[Heard], hop: Fraction, length: int) -> NDArray[Any]:
         heard = sorted(heard, key=itemgetter(1))
         labels = [events.labels[event] for event, _, _ in heard]
         for label in labels:
@@ -90,7 +90,7 @@ class Spans:
         return targets
 
 
-def _parsed(value: Any) -> _Events:
+def _parsed(value: Any) -> _Parsed:
     if value is None:
         raise Misfit("has no value, where a clip without events has []")
     try:
@@ -103,7 +103,7 @@ def _parsed(value: Any) -> _Events:
     except (TypeError, ValueError):
         raise Misfit(f"holds {value!r:.80}, which is not a list of events") from None
     starts, ends = (np.array([part[at] for part in parts], np.float64) for at in (0, 1))
-    return _Events(stored, starts, ends, float(ends.max(initial=0)), [part[2] for part in parts])
+    return _Parsed(stored, starts, ends, float(ends.max(initial=0)), [part[2] for part in parts])
 
 
 def _parts(event: Any) -> tuple[float, float, Any]:
