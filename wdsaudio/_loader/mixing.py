@@ -85,7 +85,7 @@ def _by_clip(columns: PlanColumns, name: str, count: int, seed: int, shuffle: bo
         weights.dtype.kind not in "biuf" or weights.ndim != 1 or (name == "label" and columns.dataset.labels),
         f"weights={name!r} needs a column of numbers. To even out its values, say balance={name!r}.",
     )
-    weights = weights.astype(np.float64)
+    weights = weights.astype(np.float64, copy=False)
     if len(unfit := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
         raise SettingsError(
             f"weights={name!r} needs a number of 0 or more for every clip, and {len(unfit):,} have none, "

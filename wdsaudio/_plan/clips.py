@@ -1,6 +1,6 @@
 """How the plan names clips, and works on many of them at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,26 @@ class ByClip:
             own = order[ends[source] - counts[source] : ends[source]]
             values[own] = self._lookups[source](clips[own] & CLIP_MASK)
         return values
+
+
+def pieces(count: int, size: int = AT_ONCE) -> Iterator[Ints]:
+    """The numbers up to `count`, a piece at a time."""
+    return (np.arange(at, min(at + size, count)) for at in range(0, count, size))
+
+
+def tally(values: Iterator[NDArray[Any]]) -> Ints:
+    """How often each number from 0 up occurs in these arrays."""
+    counts = np.zeros(0, np.int64)
+    for piece in values:
+        if len(piece) and (missing := int(piece.max()) + 1 - len(counts)) > 0:
+            counts = np.pad(counts, (0, missing))
+        np.add.at(counts, piece, 1)
+    return counts
+
+
+def holding(most: int) -> type[np.signedinteger[Any]]:
+    """The smallest type for whole numbers up to `most`."""
+    return next(kind for kind in (np.int8, np.int16, np.int32, np.int64) if most <= np.iinfo(kind).max)
 
 
 def tabulate(count: int, value: Lookup, dtype: DTypeLike = np.int32) -> NDArray[Any]:

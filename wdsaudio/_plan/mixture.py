@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, fractions, hashed, permutation, seed_of
-from .clips import bounds_of, counted, stable_order
+from .clips import bounds_of, counted, pieces, stable_order
 from .line import Legs, Line, Runs
 from .pools import Pools
 from .quotas import Quotas, apportion
@@ -83,7 +83,8 @@ class PoolMixture(Mixture):
             starts, counts = pools.starts[order], pools.counts[order]
             del order
             return Runs(starts, counts, pools.ids)
-        quotas, firsts = self._quotas.of(epoch), (self._quotas.before(epoch) % pools.sizes).astype(np.int64)
+        quotas = self._quotas.of(epoch).astype(np.int64)
+        firsts = (self._quotas.before(epoch) % pools.sizes).astype(np.int64)
         if self._legs == 1:
             return self._laid_out(epoch, firsts, quotas)
 
@@ -113,8 +114,13 @@ class PoolMixture(Mixture):
 
     def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
         kinds = int(values.max()) + 1
-        pairs = np.repeat(np.arange(len(self.pools)) * kinds, self.pools.sizes) + values
-        pairs, clips = np.unique(pairs, return_counts=True)
+        ends = np.cumsum(self.pools.sizes)
+        found = [
+            np.unique(np.searchsorted(ends, at, side="right") * kinds + values[at], return_counts=True)
+            for at in pieces(len(values))
+        ]
+        pairs, which = np.unique(np.concatenate([pairs for pairs, _ in found]), return_inverse=True)
+        clips = np.bincount(which, np.concatenate([counts for _, counts in found])).astype(np.int64)
         pools, values = np.divmod(pairs, kinds)
         sizes = self.pools.sizes[pools]
         laps, rest = np.divmod(self._quotas.least[pools], sizes)
@@ -136,11 +142,11 @@ class PoolMixture(Mixture):
         if self._shuffle and len(quotas) > 1:
             if self._longest_run:
                 # A run of small clips that fills much of the shuffle buffer would crowd the other pools out.
-                pieces = -(-counts // self._longest_run)
-                skipped = counted(pieces) * self._longest_run
-                starts = np.repeat(starts, pieces) + skipped
-                counts = np.minimum(np.repeat(counts, pieces) - skipped, self._longest_run)
-                runs = np.diff(bounds_of(pieces)[bounds_of(runs)])
+                cuts = -(-counts // self._longest_run)
+                skipped = counted(cuts) * self._longest_run
+                starts = np.repeat(starts, cuts) + skipped
+                counts = np.minimum(np.repeat(counts, cuts) - skipped, self._longest_run)
+                runs = np.diff(bounds_of(cuts)[bounds_of(runs)])
             # Each pool is spread evenly, so that every rank and every buffer gets the planned mix.
             times = fractions(seed_of(self._seed, name, "mix"), np.arange(len(counts)))
             times *= -counts

@@ -5,13 +5,15 @@ near each other if they were stored so. The groups then take the place of clips:
 numbers of them, and a batch gets different values wherever the data allows.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from ..._base.arguments import refuse
 from ..._base.hashing import Ints, hashed, seed_of
-from ..clips import Lookup, bounds_of, counted, stable_order, tabulate
+from ..clips import Lookup, bounds_of, counted, equal_runs, holding, pieces, stable_order, tabulate, tally
 from ..position import StepShape
 from .base import Batching, Mask, Rules, Schedule, Work
 from .counts import Counts
@@ -19,10 +21,11 @@ from .dealing import DealingSchedule, Dealt
 from .piles import pile_edges
 
 _STIRRED_GROUPS = 16
+_AT_ONCE = 1 << 16
 
 
 class InGroups(Batching):
-    """`values` numbers the clips' values from 0 up."""
+    """Batches of groups of `size` rows. `values` numbers the clips' values from 0 up."""
 
     def __init__(self, rules: Rules, values: Lookup, size: int) -> None:
         super().__init__(rules)
@@ -58,34 +61,43 @@ class InGroups(Batching):
 
 
 class GroupSchedule(DealingSchedule):
-    def __init__(self, batching: InGroups, work: Work) -> None:
-        rules, size = batching.rules, batching.group_rows
-        self._size, self._shuffle = size, rules.shuffle
-        values = tabulate(work.remaining.size, lambda numbers: batching.values(work.clips(numbers)))
-        times = np.arange(len(values))
-        if rules.shuffle:
-            stir = np.uint64(max(min(rules.buffer, 4 * len(values)), _STIRRED_GROUPS * size))
-            times += (hashed(work.seed, times) % stir).view(np.int64)
-        self._by_value = stable_order(values.astype(np.int64) * (times.max(initial=0) + 1) + times)
-        self._value_bounds = bounds_of(clips := np.bincount(values))
-        groups = clips // size if rules.drop_last else -(-clips // size)
-        # Each group's value, and the place of its first clip in `_by_value`.
-        values = np.repeat(np.arange(len(groups)), groups)
-        firsts = self._value_bounds[values] + counted(groups) * size
-        middles = np.minimum(firsts + size // 2, self._value_bounds[values + 1] - 1)
-        order = stable_order(times[self._by_value[middles]])
+    """Every rank forms the groups of the whole epoch, so this holds only about 5 bytes a clip."""
 
-        self._counts = batching.counts(batching.planned_groups if work.whole else len(order), work.shape)
-        self._batch_bounds = bounds_of(
-            self._batch_sizes(batching.counts(len(order), work.shape), rules.drop_last)
-        )
-        if self._batch_bounds[-1] < len(order):  # What drop_last leaves out is chosen by chance.
-            order = order[
-                np.sort(np.argsort(hashed(seed_of(work.seed, "drop"), order))[: self._batch_bounds[-1]])
-            ]
-        self._values, self._firsts = values[order], firsts[order]
+    def __init__(self, batching: InGroups, work: Work) -> None:
+        rules, size, count = batching.rules, batching.group_rows, work.remaining.size
+        self._size, self._shuffle = size, rules.shuffle
+        clips = tally(batching.values(work.clips(numbers)) for numbers in pieces(count, _AT_ONCE))
+        group_bounds = bounds_of(clips // size if rules.drop_last else -(-clips // size))
+        groups = int(group_bounds[-1])
+        self._counts = batching.counts(batching.planned_groups if work.whole else groups, work.shape)
         super().__init__(work, pile_edges(self._counts.steps, rules.buffer / work.shape.batch))
-        if len(order):
+        found = batching.counts(groups, work.shape)
+        self._batch_bounds = bounds_of(self._batch_sizes(found, rules.drop_last)).astype(holding(groups))
+        kept, drop_seed = int(self._batch_bounds[-1]), seed_of(work.seed, "drop")
+        # What drop_last leaves out is chosen by chance: the groups with the highest hashes.
+        first_dropped = _nth_highest_hash(drop_seed, groups, groups - kept) if kept < groups else None
+
+        self._value_bounds = bounds_of(clips)
+        self._by_value = np.empty(count, holding(count))  # Each value's clips, in their stirred order.
+        # Each group's value and the place of its first clip in `_by_value`, by the time of its middle clip.
+        self._values, self._firsts = np.empty(kept, holding(len(clips))), np.empty(kept, holding(count))
+        seen, done = np.zeros(len(clips), np.int64), 0
+        for numbers, values, times in _stirred(batching, work):
+            runs = equal_runs(values)
+            ranks = seen[values] + counted(np.diff(runs))
+            seen[values[runs[:-1]]] += np.diff(runs)
+            self._by_value[self._value_bounds[values] + ranks] = numbers
+            firsts, group = ranks - ranks % size, group_bounds[values] + ranks // size
+            is_middle = ranks == np.minimum(firsts + size // 2, clips[values] - 1)
+            middles = np.flatnonzero(is_middle & (group < group_bounds[values + 1]))
+            if first_dropped is not None:
+                middles = middles[hashed(drop_seed, group[middles]) < first_dropped]
+            middles = middles[stable_order(times[middles])]
+            own, done = slice(done, done + len(middles)), done + len(middles)
+            self._values[own] = values[middles]
+            self._firsts[own] = self._value_bounds[values[middles]] + firsts[middles]
+        self._totals = self._groups_by_value(0, kept)
+        if kept:
             self._join_unsuited_piles()
 
     def own_steps(self, stretch: int) -> int:
@@ -101,21 +113,35 @@ class GroupSchedule(DealingSchedule):
 
     def _unsuited(self, heaps: Ints) -> Mask:
         batches, sizes = self._pile_batches[heaps], np.diff(self._batch_bounds)
-        room = np.diff(bounds_of(sizes >= max(1, sizes.max() - 1))[batches])
-        totals = np.bincount(self._values)
-        homes = np.repeat(np.arange(len(room)), np.diff(self._batch_bounds[batches]))
+        room = np.add.reduceat(sizes >= max(1, sizes.max() - 1), batches[:-1], dtype=np.int32)
+        room, bounds, kinds = np.maximum(room, 1), self._batch_bounds[batches], len(self._totals)
         # A value with more groups than the epoch has batches repeats in them however they are dealt.
-        curable = totals[self._values] <= np.count_nonzero(sizes)
-        pairs, groups = np.unique((homes * len(totals) + self._values)[curable], return_counts=True)
-        homes = pairs // len(totals)
-        return np.bincount(homes[groups > np.maximum(room[homes], 1)], minlength=len(room)) > 0
+        curable = self._totals <= np.count_nonzero(sizes)
+        unsuited = np.zeros(len(room), bool)
+        large = np.flatnonzero(np.diff(bounds) > _AT_ONCE)
+        cuts = np.searchsorted(bounds, np.arange(0, bounds[-1], _AT_ONCE))
+        for first, stop in pairwise(np.unique(np.r_[cuts, large, large + 1, len(room)]).tolist()):
+            if stop == first + 1:
+                groups = self._groups_by_value(bounds[first], bounds[stop])
+                unsuited[first] = (groups[curable[: len(groups)]] > room[first]).any()
+                continue
+            values = self._values[bounds[first] : bounds[stop]]
+            homes = np.repeat(np.arange(first, stop), np.diff(bounds[first : stop + 1]))
+            pairs, groups = np.unique((homes * kinds + values)[curable[values]], return_counts=True)
+            unsuited[(pairs // kinds)[groups > room[pairs // kinds]]] = True
+        return unsuited
+
+    def _groups_by_value(self, first: int, stop: int) -> Ints:
+        return tally(self._values[first + at] for at in pieces(stop - first, _AT_ONCE))
 
     def _deal(self, first_pile: int, stop_pile: int) -> Dealt:
         bounds = self._batch_bounds[self._pile_batches[first_pile] : self._pile_batches[stop_pile] + 1]
         groups = np.arange(bounds[0], bounds[-1])
         seed = seed_of(self._work.seed, first_pile) if self._shuffle else 0
-        numbers, filler = self._rows(groups[_apart(self._values[groups], np.diff(bounds), seed)])
-        return Dealt(numbers, (bounds - bounds[0]) * self._size, filler)
+        numbers, filler = self._rows(
+            groups[_apart(self._values[groups].astype(np.int64), np.diff(bounds), seed)]
+        )
+        return Dealt(numbers, (bounds - bounds[0]).astype(np.int64) * self._size, filler)
 
     def _members(self, first_pile: int, stop_pile: int) -> Ints:
         numbers, filler = self._rows(
@@ -125,11 +151,36 @@ class GroupSchedule(DealingSchedule):
 
     def _rows(self, groups: Ints) -> tuple[Ints, Mask]:
         """A short group is completed with the clips of its value that come before it, round and round."""
-        values, firsts = self._values[groups, None], self._firsts[groups, None]
+        values, firsts = (each[groups, None].astype(np.int64) for each in (self._values, self._firsts))
         low, high, rows = self._value_bounds[values], self._value_bounds[values + 1], np.arange(self._size)
         filler = firsts + rows >= high
         places = np.where(filler, low + (high - low - 1 - rows) % (high - low), firsts + rows)
-        return self._by_value[places.ravel()], filler.ravel()
+        return self._by_value[places.ravel()].astype(np.int64), filler.ravel()
+
+
+def _stirred(batching: InGroups, work: Work) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """The clips' numbers, values and times, for one span of time after another, sorted by value and time.
+
+    A clip's time is its number, delayed by chance.
+    """
+    rules, count = batching.rules, work.remaining.size
+    stir = max(min(rules.buffer, 4 * count), _STIRRED_GROUPS * batching.group_rows) if rules.shuffle else 1
+    span = max(_AT_ONCE, stir)
+    for start in range(0, count + stir if count else 0, span):
+        numbers = np.arange(max(0, start - stir), min(count, start + span))
+        times = numbers - start + (hashed(work.seed, numbers) % np.uint64(stir)).view(np.int64)
+        own = np.flatnonzero((times >= 0) & (times < span))
+        if len(own):
+            values = batching.values(work.clips(numbers))[own].astype(np.int64)
+            order = stable_order(values * span + times[own])
+            yield numbers[own[order]], values[order], times[own[order]]
+
+
+def _nth_highest_hash(seed: int, count: int, nth: int) -> np.uint64:
+    highest = np.zeros(0, np.uint64)
+    for numbers in pieces(count, max(_AT_ONCE, nth)):
+        highest = np.sort(np.append(highest, hashed(seed, numbers)))[-nth:]
+    return np.uint64(highest[0])
 
 
 def _apart(values: Ints, sizes: Ints, seed: int) -> Ints:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..._base.frames import round_up
 from ..._base.hashing import Ints, hashed, seed_of
-from ..clips import bounds_of, tabulate
+from ..clips import bounds_of, holding, tabulate
 from ..position import StepShape
 from .base import Mask, Rules, Schedule, Work
 from .budget import Budgeted, cuts_by_cost
@@ -39,7 +39,7 @@ class EndToEnd(Budgeted):
 
             def enough(epoch: int) -> int:
                 each = tabulate(
-                    members.count, lambda at: lengths.padded(members.clips(at), epoch), _holding(budget)
+                    members.count, lambda at: lengths.padded(members.clips(at), epoch), holding(budget)
                 )
                 return _enough_batches(each, mixture.count, budget, mixture.most)
 
@@ -50,7 +50,7 @@ class EndToEnd(Budgeted):
         size, shape, measure = work.remaining.size, work.shape, self.rules.lengths.padded
         steps = self._whole_steps(shape)
         lengths = tabulate(
-            size, lambda numbers: measure(work.clips(numbers), work.epoch), _holding(shape.batch)
+            size, lambda numbers: measure(work.clips(numbers), work.epoch), holding(shape.batch)
         )
         if not work.whole:
             steps = _steps(
@@ -122,10 +122,6 @@ def _enough_batches(
 
 def _steps(batches: int, shape: StepShape) -> int:
     return round_up(-(-batches // shape.stretches), shape.step_multiple)
-
-
-def _holding(budget: int) -> type[np.integer[Any]]:
-    return np.int32 if budget < 1 << 31 else np.int64
 
 
 def _into_emptiest(lengths: Ints, batches: int) -> tuple[Ints, int]:
