@@ -67,14 +67,14 @@ def test_an_hour_is_drawn_as_often_as_it_has_windows(recordings):
     assert [names.count(f"clip0{n}") for n in range(4)] == [-(-frames // 1000) for frames in LONG_FRAMES]
 
 
-def test_the_text_of_a_whole_recording_is_warned_of(tmp_path, caplog):
+def test_the_text_of_a_whole_recording_is_renamed(tmp_path, caplog):
     wdsaudio.pack([row(0, text="all that is said")], tmp_path / "set")
     dataset = wdsaudio.Dataset(tmp_path / "set")
     load(dataset.windows(0.05), 2, columns=["speaker"])
     load(dataset.segments([{"key": "clip00", "start": 0, "end": 0.05, "text": "all"}]), 2)
     assert not caplog.text
-    load(dataset.windows(0.05), 2)
-    assert "would not match the audio of windows" in caplog.text
+    batch = load(dataset.windows(0.05), 2)[0]
+    assert "text" not in batch and batch["recording_text"][0] == "all that is said"
 
 
 @pytest.fixture(scope="module", params=["wav", "flac"])

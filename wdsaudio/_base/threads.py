@@ -15,6 +15,7 @@ R = TypeVar("R")
 MAX_WORKERS = 1024
 _TASKS_A_WORKER = 16  # Enough to keep decoding while a finished shard is flushed.
 _BYTES_A_WORKER = 32 << 20
+_FEWEST_READERS = 4
 
 
 def worker_count(num_workers: int | None) -> int:
@@ -23,11 +24,20 @@ def worker_count(num_workers: int | None) -> int:
     return max(1, whole(option_name("num_workers"), num_workers, 0, MAX_WORKERS))
 
 
+def map_reads(
+    work: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> Generator[R, None, None]:
+    """`map_in_order` for work that mostly waits for storage, and whose results are small."""
+    return map_in_order(
+        work, ((item, 0) for item in items), threads or max(_FEWEST_READERS, worker_count(None))
+    )
+
+
 def map_in_order(
     work: Callable[[T], R], tasks: Iterable[tuple[T, int]], workers: int
 ) -> Generator[R, None, None]:
     """Each task comes with the bytes that its result may hold, which bounds how far the workers run ahead."""
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="wdsaudio-pack")
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="wdsaudio-map")
     running: deque[tuple[Future[R], int]] = deque()
     held = 0
     try:

@@ -17,7 +17,7 @@ _AT_ONCE = 1 << 16
 
 
 class _DrawsByBlock:
-    """A line of runs that each lie in one block, so that a draw takes only its offset there: a byte or two."""
+    """A line of runs that each lie in one block, so that a draw is held as its offset there."""
 
     def __init__(
         self, pools: Pools, offsets: NDArray[Any], blocks: NDArray[Any], starts: NDArray[Any], counts: Ints
