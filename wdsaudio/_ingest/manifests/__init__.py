@@ -12,6 +12,7 @@ from .json_records import json_lines
 from .lhotse import cut_fields
 from .nemo import nemo_fields
 from .presets import FORMATS
+from .preview import preview
 from .reader import Reading, read_manifest
 from .records import plain_fields
 from .rows import AudioSource, BadRow, Row, RowError, Samples, Span
@@ -31,5 +32,6 @@ __all__ = [
     "nemo_fields",
     "plain_fields",
     "plain_records",
+    "preview",
     "read_manifest",
 ]

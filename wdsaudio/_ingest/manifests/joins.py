@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from ..._base.errors import ManifestError
-from ..packing.spool import Spool
+from ..._base.scratch import Spool
 from . import names
 from .files import File
 from .lookup import Lookup

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
-from ..packing.spool import Spool
+from ..._base.scratch import Spool
 from . import names
 from .files import File
 from .lookup import Lookup

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.errors import ManifestError
-from ..packing.spool import Spool
+from ..._base.scratch import Spool
 
 
 class Positions:

@@ -38,6 +38,7 @@ def read_manifest(
     *,
     several_labels: bool = True,
     class_names: TakesNames = lambda names: True,
+    label_is_described: bool = False,
     **options: Any,
 ) -> "Reading":
     """Start to read a manifest file, URL, folder or iterable of dicts. `options` are `checked_request`'s.
@@ -51,7 +52,9 @@ def read_manifest(
     else:
         request = checked_request("the iterable", **options)
         source = open_iterable(manifest, request)
-    return Reading(request, source, several_labels, class_names)
+    reading = Reading(request, source, several_labels, class_names)
+    reading.label_is_described = label_is_described
+    return reading
 
 
 class Reading:
@@ -64,6 +67,7 @@ class Reading:
         self, request: Request, source: Source, several_labels: bool, class_names: TakesNames
     ) -> None:
         self.request, self.source = request, source
+        self.label_is_described = False
         records: Records
         first, records = peeked(source.records)
         self.preset = _preset(request, source, first)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from ..._base.errors import ManifestError
-from ..packing.spool import Spool
+from ..._base.scratch import Spool
 from .lookup import Positions
 from .names import without_extension
 
