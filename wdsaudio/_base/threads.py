@@ -37,7 +37,7 @@ def map_in_order(
     work: Callable[[T], R], tasks: Iterable[tuple[T, int]], workers: int
 ) -> Generator[R, None, None]:
     """Each task comes with the bytes that its result may hold, which bounds how far the workers run ahead."""
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="wdsaudio-map")
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="wdsaudio-pack")
     running: deque[tuple[Future[R], int]] = deque()
     held = 0
     try:
