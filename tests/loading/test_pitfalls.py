@@ -1,4 +1,4 @@
-"""Uses that would go wrong in silence get a warning or a refusal."""
+"""Uses that would go wrong in silence are refused."""
 
 from itertools import islice
 
@@ -7,18 +7,6 @@ import torch
 
 import wdsaudio
 from tests.loading.data import RATE, keys_of
-
-
-@pytest.mark.parametrize("names_epoch", [False, True])
-def test_a_peek_that_uses_up_a_loaded_position_is_told(packed, caplog, names_epoch):
-    loader = wdsaudio.Loader(packed(64), 8, num_workers=0)
-    loader.seek(0, 5)
-    loader.load_state_dict(loader.state_dict())
-    next(iter(loader))
-    if names_epoch:
-        loader.set_epoch(0)
-    assert len(keys_of(loader)) == 64
-    assert caplog.text.count("starts again from its top") == 1
 
 
 def test_a_plain_resume_warns_of_nothing(packed, caplog):
@@ -43,12 +31,6 @@ def test_default_collate_is_refused_whole_and_serves_for_chosen_keys(packed):
         assert audio.shape == (7, 1, loader.sample_rate) == (7, 1, RATE) and seeds.dtype == torch.int64
 
 
-def test_loops_that_break_early_are_told_once_that_they_repeat(packed, caplog):
-    loader = wdsaudio.Loader(packed(64), 8, num_workers=0)
-    passes = [keys_of(islice(loader, 3)) for _ in range(3)]
-    assert passes[0] == passes[2] and caplog.text.count("call loader.set_epoch(epoch)") == 1
-
-
 def test_a_first_look_or_set_epoch_or_a_fixed_order_warns_of_nothing(packed, caplog):
     looked, stepped, fixed = (wdsaudio.Loader(packed(64), 8, shuffle=n < 2, num_workers=0) for n in range(3))
     next(iter(looked))
@@ -63,7 +45,7 @@ SLURM = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
 
 
 @pytest.mark.parametrize(
-    ("variables", "clips", "warning"),
+    ("variables", "clips", "fault"),
     [
         ({"WORLD_SIZE": "2", "LOCAL_RANK": "1", "NODE_RANK": "0"}, 64, "RANK is not set"),
         (SLURM, 64, "srun has started 2 tasks"),
@@ -74,17 +56,21 @@ SLURM = {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
         (SLURM | {"WORLD_SIZE": "2", "RANK": "1"}, 32, None),
         (SLURM | {"WORLD_SIZE": "2", "RANK": "0", "LOCAL_WORLD_SIZE": "1"}, 32, None),
         (SLURM | {"SLURM_STEP_NUM_TASKS": "1"}, 64, None),
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, 64, None),
     ],
 )
-def test_tasks_that_lack_their_ranks_are_told_once(packed, monkeypatch, caplog, variables, clips, warning):
+def test_tasks_that_lack_their_ranks_may_look_but_not_loop(packed, monkeypatch, variables, clips, fault):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert len(keys_of(wdsaudio.Loader(packed(64), 8, world_size=1))) == 64
-    loader = wdsaudio.Loader(packed(64), 8)
-    assert not caplog.text, "A framework may still start the process group."
-    assert 8 * len(loader) == len(keys_of(loader)) == len(keys_of(loader)) == clips
-    assert len(caplog.records) == bool(warning)
-    assert not warning or (warning in caplog.text and "init_process_group" in caplog.text)
+    loader = wdsaudio.Loader(packed(64), 8, num_workers=0)
+    assert 8 * len(loader) == clips and len(next(iter(loader))["key"]) == 8
+    if not fault:
+        assert len(keys_of(loader)) == clips
+        return
+    for batches in (loader, loader.endless(), wdsaudio.Loader(packed(64), 64)):
+        with pytest.raises(wdsaudio.SettingsError, match=f"{fault}.*init_process_group.*world_size=1"):
+            list(islice(batches, 2))
 
 
 class Wrapped(torch.utils.data.IterableDataset):
@@ -98,9 +84,11 @@ class Wrapped(torch.utils.data.IterableDataset):
 # Forking is the quick way to get workers, and Python warns of it wherever some thread is running.
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:This DataLoader will create")
 def test_a_dataloaders_workers_never_repeat_clips(packed):
-    def through_workers(make):
+    def through_workers(make, workers=2):
         return keys_of(
-            torch.utils.data.DataLoader(Wrapped(make), None, num_workers=2, multiprocessing_context="fork")
+            torch.utils.data.DataLoader(
+                Wrapped(make), None, num_workers=workers, multiprocessing_context="fork"
+            )
         )
 
     def own_share():
@@ -112,6 +100,8 @@ def test_a_dataloaders_workers_never_repeat_clips(packed):
     for make in (lambda: loader, lambda: wdsaudio.Loader(source, 8, num_workers=0)):
         with pytest.raises(wdsaudio.SettingsError, match="2 workers would deliver the same clips"):
             through_workers(make)
+        with pytest.raises(wdsaudio.SettingsError, match="every epoch would be the same"):
+            through_workers(make, 1)
     keys = through_workers(own_share)
     assert len(keys) == len(set(keys)) == 64
 
