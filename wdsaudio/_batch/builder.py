@@ -3,13 +3,13 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.threads import map_reads
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
 from .batch import Batch, Step, fresh_memory, main_audio
@@ -129,8 +129,7 @@ def _on_threads(stop: threading.Event, work: Callable[[Any], Any], items: Sequen
         with cancelled_by(stop):
             return work(item)
 
-    with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as pool:
-        return list(pool.map(cancellable, items))
+    return list(map_reads(cancellable, items, _REMOTE_READS_AT_ONCE))
 
 
 def _whole_groups(origins: Sequence[int], planned_rows: int, size: int) -> list[tuple[int, bool]]:

@@ -146,11 +146,22 @@ def marked_rows(heard: Iterable[Heard], hop: Fraction, length: int) -> Iterator[
 
 
 def cuts_of(
-    crops: Crops, main: NDArray[np.void], origins: Ints, rates: Ints, sample_rate: int, is_ragged: bool
+    crops: Crops,
+    main: NDArray[np.void],
+    origins: Ints,
+    inherit: Any,
+    rates: Ints,
+    sample_rate: int,
+    is_ragged: bool,
 ) -> list[Cut | None]:
-    """Each row's cut, or None if it has no audio. `main` are its records, and `rates` include the speed."""
-    origins = clip_frames(origins, rates, sample_rate)
-    recordings = clip_frames(main["frames"].astype(np.int64), rates, sample_rate)
+    """Each row's cut, or None if it has no audio. `main` are its records, and `rates` include the speed.
+
+    `inherit` says for each whether its columns are those of its whole recording.
+    """
+    origins = clip_frames(origins * inherit, rates, sample_rate)
+    recordings = np.where(
+        inherit, clip_frames(main["frames"].astype(np.int64), rates, sample_rate), crops.totals
+    )
     speeds = rates / np.maximum(main["rate"], 1)
     columns = crops.starts, crops.lengths, crops.totals, origins, recordings, speeds
     return [

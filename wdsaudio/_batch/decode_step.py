@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from .._audio import decode_span, probe, render
+from .._audio import AUDIO_EXTENSIONS, decode_span, probe, render
 from .._base.arguments import names, refuse
 from .._base.errors import DataError
 from .._base.frames import output_frames
@@ -21,9 +21,6 @@ from .._format import load_array
 from .._kernel import READ
 from .cropping import aim, crops_of
 from .fitting import Fitting
-
-_AUDIO = {"aac", "aif", "aifc", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp2", "mp3", "mp4", "oga"}
-_AUDIO |= {"ogg", "opus", "sph", "spx", "w64", "wav", "webm", "wma"}
 
 _log = logging.getLogger("wdsaudio")
 
@@ -81,7 +78,8 @@ class Decode:
     def _sample(self, key: str, members: dict[str, Any]) -> dict[str, Any]:
         draw = random.getrandbits(64) if self._seed is None else seed_of(self._seed, self._epoch, key)
         sounds = sorted(
-            (name for name in members if name.rpartition(".")[2].lower() in _AUDIO), key=lambda n: "." in n
+            (name for name in members if name.rpartition(".")[2].lower() in AUDIO_EXTENSIONS),
+            key=lambda n: "." in n,
         )
         if not sounds or not isinstance(members[sounds[0]], bytes):
             raise DataError(f"none of {list(members)} is undecoded audio. Put Decode before any .decode().")

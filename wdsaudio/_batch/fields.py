@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import Columns, Fielded
+from .._dataset.events import EventError
 from .._format import Index
 from .column import NUMBER, OBJECT, Entry
 from .cropping import Cut, aligned_rows
-from .events import Events, Misfit
+from .events import EventColumn
 
-_TEXT_COLUMNS = {"text", "txt", "sentence", "transcript", "transcription", "words", "tokens"}
 # Columns of seconds. Far into a recording, float32 would be off by many frames.
 _TIME_COLUMNS = {"offset", "onset", "begin", "start", "end", "start_time", "end_time", "time", "timestamp"}
 _EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
@@ -80,6 +80,10 @@ class Field:
             ) from None
 
 
+class ImpliedField(Field):
+    """A `Field` that comes from the dataset and not from the user, so a clip may lack the column's value."""
+
+
 def _checked_classes(classes: Any) -> tuple[Any, ...] | int:
     if not isinstance(classes, list | tuple | range | np.ndarray):
         return whole("A Field's classes, if not a list of labels,", classes, 1, _MOST_CLASSES)
@@ -129,7 +133,7 @@ class Fields:
         delivered = {name: field for name, field in self._declared.items() if name in chosen}
         hops = {name: _hop(name, field.rate, sample_rate) for name, field in delivered.items() if field.rate}
         self._spans = {
-            name: Events(hops.get(name), field.classes, field.dtype, sample_rate)
+            name: EventColumn(hops.get(name), field.classes, field.dtype, sample_rate)
             for name, field in delivered.items()
             if field.kind == "spans"
         }
@@ -152,15 +156,6 @@ class Fields:
 
     def is_array(self, name: str) -> bool:
         return name in self._columns.arrays
-
-    @property
-    def texts(self) -> list[str]:
-        """The columns that say what is spoken in a whole clip."""
-        return [name for name in self.names if name.lower() in _TEXT_COLUMNS and name not in self._spans]
-
-    @property
-    def has_text(self) -> bool:
-        return bool(self.texts)
 
     @property
     def has_classes(self) -> bool:
@@ -199,10 +194,13 @@ class Fields:
         """Check a declared column, and cut it as the audio was, if there is any."""
         if name in self._spans:
             try:
-                return self._spans[name].fit(value, cut)
-            except Misfit as problem:
+                is_lacking = value is None and isinstance(self._declared[name], ImpliedField)
+                return self._spans[name].fit([] if is_lacking else value, cut)
+            except EventError as problem:
                 raise _broken(name, str(problem)) from None
         field = self._declared[name]
+        if value is None and isinstance(field, ImpliedField):
+            return np.zeros(0, np.float32)
         array = value if isinstance(value, np.ndarray) else _from_json(name, value, field.dtype)
         if field.dtype is not None and array.dtype != field.dtype:
             raise _broken(name, f"has dtype {array.dtype}, not the declared {field.dtype}")

@@ -35,7 +35,7 @@ class Filler:
             if source.origin == "array"
             or (source.origin == "field" and not layout.fields.is_small(source.name))
         ]
-        self._empty_arrays: dict[int, NDArray[Any]] = {}
+        self._empty_arrays: dict[str, NDArray[Any]] = {}
 
     def fill(self, job: Job, allocate: Allocate, each: Map) -> tuple[dict[str, Column], Damage]:
         """The columns, and the errors of the rows whose values in them mean nothing."""
@@ -91,6 +91,11 @@ class Filler:
                     samples = np.zeros((0, 1), np.float32)
             except DataError as error:
                 return self._blamed(group, role_of(read), at, error)
+            if (
+                group.channels is not None
+                and (channel := group.channels[at * len(outputs) + read["output"]]) >= 0
+            ):
+                samples = np.ascontiguousarray(samples[:, channel : channel + 1])
             render(read, samples, outputs[read["output"]], self._layout.fitting.sample_rate)
             return None
 
@@ -121,12 +126,13 @@ class Filler:
             values = self._arrays(group.clips[role].take(rows), member, each)
         else:
             values = fields.column(source.name, *(places[rows] for places in group.field_rows(role)))
+        absent = self._empty_arrays.get(source.name, self)
         cuts = group.cuts(source, rows) if fields.is_declared(source.name) else None
         for row, value in enumerate(values):
             try:
                 if isinstance(value, DataError):
                     raise value
-                if cuts and row not in damage:
+                if cuts and row not in damage and value is not absent:
                     values[row] = fields.fit(source.name, value, cuts[row])
             except DataError as error:
                 damage.setdefault(row, self._blamed(group, role, rows.start + row, error))
@@ -162,12 +168,12 @@ class Filler:
 
     def _empty_array(self, member: int) -> NDArray[Any]:
         """For a clip that lacks the array. It takes its type from the first clip of a dataset that has it."""
-        if member not in self._empty_arrays:
+        if (name := self._locator.members[member]) not in self._empty_arrays:
             dataset = int((self._locator.places[:, member] >= 0).argmax())
             reader = self._locator.readers[dataset]
             array = reader.array(reader.page(0, 0), 0, int(self._locator.places[dataset, member]))
-            self._empty_arrays[member] = np.empty((0, *array.shape[1:]), array.dtype)
-        return self._empty_arrays[member]
+            self._empty_arrays.setdefault(name, np.empty((0, *array.shape[1:]), array.dtype))
+        return self._empty_arrays[name]
 
     def _blamed(self, group: Group, role: int, at: int, error: DataError) -> DataError:
         clips, own = group.clips[role], group.clips[0]

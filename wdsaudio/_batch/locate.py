@@ -79,7 +79,13 @@ class Locator:
         self.places = np.array(
             [[own.index(name) if name in own else -1 for name in self.members] for own in stored]
         )
-        self.files = np.zeros_like(self.places)
+        # Likewise, which of a shard's tars holds it.
+        self.files = np.array(
+            [
+                list(map(reader.file_of, own))
+                for reader, own in zip(readers, self.places.tolist(), strict=True)
+            ]
+        )
         self._widths = np.array(list(map(len, stored)))
         counts = [len(index.shards) for index in indexes]
         self._datasets = np.repeat(np.arange(len(indexes)), counts)
@@ -141,7 +147,9 @@ class Locator:
         """
         record, files = clips.record(member), self.files[:, member].tolist()
         shards = np.unique(clips.shards)
-        lent = [self.readers[dataset].lend(shard) for dataset, shard in self.own_shards(shards)]
+        lent = [
+            self.readers[dataset].lend(shard, files[dataset]) for dataset, shard in self.own_shards(shards)
+        ]
         each = shards.searchsorted(clips.shards)
         descriptors, sources = (
             np.array(list(map(descriptor_of, lent)))[each],
@@ -156,6 +164,26 @@ class Locator:
         table["descriptor"], table["offset"], table["size"] = descriptors, offsets, record["size"]
         table["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
         return sources, lent
+
+    def tails(self, clips: Clips) -> NDArray[np.bool_]:
+        """Which clips are a recording's last window, and shorter than the others."""
+        found = np.zeros(len(clips.numbers), bool)
+        for dataset, excerpts in self.excerpts.items():
+            own = clips.datasets == dataset
+            found[own] = excerpts.is_tail(clips.numbers[own] & CLIP_MASK)
+        return found
+
+    def channels(self, clips: Clips) -> Ints:
+        """The one channel of its recording that each segment is, or -1 for all of them."""
+        found = np.full(len(clips.numbers), -1)
+        for dataset, excerpts in self.excerpts.items():
+            own = clips.datasets == dataset
+            found[own] = excerpts.channels(clips.numbers[own] & CLIP_MASK)
+        return found
+
+    def inherit(self, clips: Clips) -> NDArray[np.bool_]:
+        """Which clips have their recording's columns, in its time."""
+        return np.isin(clips.datasets, [dataset for dataset, each in self.excerpts.items() if each.inherits])
 
     def places_by_file(self, dataset: int, members: Iterable[int]) -> dict[int, list[int]]:
         """Where a dataset stores these members: in which files, and at which places of its records."""

@@ -19,7 +19,7 @@ from .._audio.layout import PCM
 from .._base.errors import DataError, Error
 from .._base.frames import round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
-from .._format.arrays import header_of
+from .._format import header_of
 from .._plan import CLIP_MASK, PlannedBatch
 from .column import Column, Entry, narrowed, padding_bytes
 from .cropping import Crops, Cut, aim, clip_frames, crops_of, cuts_of, source_frames
@@ -140,6 +140,7 @@ class Group:
         self._field_rows: dict[int, tuple[list[Any], list[int]]] = {}
         self._audio: list[tuple[NDArray[np.void], Clips, NDArray[np.object_]]] = []
         self.read_roles: list[int] = []  # For each of a row's reads, whose clip it reads.
+        self.channels: Ints | None = None  # For each read, as `Locator.channels` gives them.
         self.filters: list[bytes] = []
         self._open_files: list[Any] = []
 
@@ -170,7 +171,9 @@ class Group:
         main, crops = clips.record(0), Crops._make(column[rows] for column in self.crops[source.crops[0]])
         rates = self._rates(main, self._speeds[rows])
         is_ragged = not (crop.frames or fitting.frames)
-        return cuts_of(crops, main, clips.origins, rates, fitting.sample_rate, is_ragged)
+        return cuts_of(
+            crops, main, clips.origins, self._locator.inherit(clips), rates, fitting.sample_rate, is_ragged
+        )
 
     def _cropped(self, crop: Crop, clips: Clips) -> Crops:
         fitting, main = self._layout.fitting, clips.record(0)
@@ -183,7 +186,8 @@ class Group:
             self.draws if is_own else hashed(seed_of(crop.name), self.draws),
             fitting.crop,
             self._layout.fields.crop_step if is_own else 1,
-            repeat=fitting.short == "repeat" and wanted is not None,
+            # A tail may be a single frame, and repeating it would make a tone that no one has recorded.
+            repeat=fitting.short == "repeat" and wanted is not None and ~self._locator.tails(clips),
         )
 
     def _rates(self, record: NDArray[np.void], speeds: NDArray[np.float64]) -> Ints:
@@ -288,6 +292,10 @@ class Group:
             known = _kernel.resampling_filter(rate, out_rate)
             table["filter"][rates == rate] = len(self.filters) if known else _LEFT_TO_PYTHON
             self.filters += [known] if known else []
+        if self._locator.excerpts:
+            self.channels = _interleaved([self._locator.channels(clips) for _, clips, _ in self._audio])
+            self.channels[(self.channels >= table["channels"]) | (table["channels"] == 1)] = -1
+            table["filter"][self.channels >= 0] = _LEFT_TO_PYTHON
         reads, each = Reads(table, pages.tolist(), sources.tolist()), len(self._audio)
         self._audio = []
         return (reads.part(slice(rows.start * each, rows.stop * each)) for rows in self._parts)

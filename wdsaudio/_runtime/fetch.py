@@ -225,7 +225,7 @@ class ReadAhead:
                 return page, {}
             held: _Bytes = defaultdict(dict)
             for file, start, stop, spans in runs:
-                data = memoryview(reader.fetch(page, start, stop))
+                data = memoryview(reader.fetch(page, start, stop, file=file))
                 for low, high, part, _ in spans:
                     held[part][file] = Held(low, data[low - start : high - start])
             return page, held
@@ -242,11 +242,13 @@ class ReadAhead:
         for part, turn in zip(parts, turns, strict=True):
             row, origin, frames, members = part
             for file, places in by_file(members).items():
-                start, stop = page.extent(row, places)
+                if not (stored := [place for place in places if page.record(row, place)[1]]):
+                    continue  # The clip lacks them.
+                start, stop = page.extent(row, stored)
                 if frames >= 0 and places == [0]:
                     low, high = extent_of_span(layout_of(row), origin, origin + frames)
                     start, stop = start + low - low % CHUNK, min(stop, start + round_up(high, CHUNK))
-                if 0 < stop - start <= self._rules.largest_clip:
+                if stop - start <= self._rules.largest_clip:
                     spans[file].append(_Span(start, stop, part, turn))
         return {file: sorted(own) for file, own in spans.items()}
 

@@ -11,8 +11,7 @@ from .._base.sizes import parse_size
 from .._batch.layout import Layout
 from .._batch.locate import Locator
 from .._dataset.selection import Selection
-from .._format import BLOCK_BYTES, ClipReader
-from .._format.blocks import block_bounds
+from .._format import BLOCK_BYTES, ClipReader, block_bounds
 from .._format.pages import weight_of
 from .._storage import Cache
 from .fetch import FetchRules
@@ -37,7 +36,14 @@ def open_readers(
     needs = [_page_bytes(selection, len(fields), buffered_clips) for selection in selections]
     share = min(1, _PAGE_CACHE_BYTES / sum(needs))
     return [
-        ClipReader(selection.index, cache, int(need * share), fields, not _skips_audio(selection, layout))
+        ClipReader(
+            selection.index,
+            cache,
+            int(need * share),
+            fields,
+            not _skips_audio(selection, layout),
+            arrays=layout.members(),
+        )
         for selection, need in zip(selections, needs, strict=True)
     ]
 
