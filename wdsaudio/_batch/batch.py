@@ -12,8 +12,9 @@ Users see dicts, in which a column's lengths and views are further keys. Only th
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import accumulate
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -203,30 +204,33 @@ class Batch:
 
     def as_dict(self) -> Any:
         """What the user gets: a dict, unless a `collate_fn` made something else."""
-        if self.collated is not None and not self.columns:
-            return self.collated
-        audio = self.audio_fields
-        main, packed = main_audio(audio), None
-        batch = dict.fromkeys(audio) if self.collated is None else dict(self.collated)
-        for name, column in self.columns.items():
-            entry, values, lengths, widths, views, _ = column
-            batch[name] = values = _as_tensor(values)
+        columns, collated, packed = self.columns, self.collated, None
+        if collated is None:  # Audio comes first.
+            batch = {name: None for name, column in columns.items() if column.entry.kind == "audio"}
+            main = main_audio(batch)
+        elif columns:
+            batch, main = dict(collated), main_audio(self.audio_fields)
+        else:
+            return collated
+        for name, (entry, values, lengths, widths, views, _) in columns.items():
+            batch[name] = values = torch.from_numpy(values) if type(values) is np.ndarray else values
             if views is not None:
-                batch[views_key(name)] = [values, *(_as_tensor(view.values) for view in views)]
+                batch[views_key(name)] = [values, *(view.values for view in views)]
             if lengths is None:
                 continue
-            if entry.join == "pack" and packed is None and self.collated is None:
+            if entry.join == "pack" and packed is None and collated is None:
                 packed = lengths if widths is None else widths
             elif entry.join == "concatenate" and widths is not None:
                 batch[f"{name}_lengths"] = _beside(values, widths)
             if entry.shows_lengths:
                 batch[lengths_key(name, main)] = _beside(values, lengths)
                 if views is not None:
-                    batch[f"{views_key(name)}_lengths"] = _beside(values, _view_lengths((column, *views)))
-        if self.sequences is not None and self.collated is None:
+                    every = _view_lengths((columns[name], *views))
+                    batch[f"{views_key(name)}_lengths"] = _beside(values, every)
+        if self.sequences is not None and collated is None:
             firsts = np.flatnonzero(np.diff(self.sequences, prepend=-1))
             batch["sequence_offsets"] = torch.from_numpy(np.append(firsts, len(self)))
-        return batch if packed is None else batch | self._packed_keys(packed)
+        return batch if packed is None else batch | self._packed_keys(packed.tolist())
 
     def hand_over(self, collated: Any, *, is_untouched: bool = False) -> "Batch":
         """Let `collated` stand for all columns: `as_dict()`, or what users' code made of that."""
@@ -235,15 +239,16 @@ class Batch:
         self.is_untouched &= is_untouched
         return self
 
-    def _packed_keys(self, widths: Ints) -> Sample:
+    def _packed_keys(self, widths: list[int]) -> Sample:
         """What variable-length attention needs to keep rows of these widths apart."""
-        ends, longest = widths.cumsum(), int(widths.max())
-        array, tensor = self.allocate("position_ids", (1, int(ends[-1])))
-        positions, counting = array.view(np.int32)[0].data, _counting(longest.bit_length()).data
-        for end, width in zip(ends.tolist(), widths.tolist(), strict=True):
-            positions[end - width : end] = counting[:width]
-        bounds = torch.from_numpy(np.append(0, ends).astype(np.int32))
-        return dict(zip(PACKED_KEYS, (bounds, tensor.view(torch.int32), longest), strict=True))
+        bounds, longest = [0, *accumulate(widths)], max(widths)
+        array, _ = self.allocate("position_ids", (1, bounds[-1]))
+        positions = array.view(np.int32)
+        line, counting = positions[0].data, _counting(longest.bit_length()).data
+        for first, width in zip(bounds, widths, strict=False):
+            line[first : first + width] = counting[:width]
+        tensors = map(torch.from_numpy, (np.array(bounds, np.int32), positions))
+        return dict(zip(PACKED_KEYS, (*tensors, longest), strict=True))
 
     def _from_collated(self, name: str) -> Column:
         given, values = self.collated, self.collated[name]
@@ -274,9 +279,32 @@ class Batch:
         return np.array(known)
 
 
+class Counts(NamedTuple):
+    """What a batch adds to `Loader.stats`."""
+
+    clips: int = 0
+    fillers: int = 0
+    frames: int = 0
+    padding: int = 0
+
+    @classmethod
+    def of(cls, fillers: list[bool], audio: Column | None) -> "Counts":
+        clips = fillers.count(False)
+        if audio is None or audio.lengths is None:
+            return cls(clips, len(fillers) - clips)
+        real = audio.lengths if clips == len(fillers) else audio.lengths[np.logical_not(fillers)]
+        frames, widths = sum(real.tolist()), audio.widths
+        width = max(row.shape[-1] for row in audio.values) if widths is None else max(widths.tolist())
+        return cls(
+            clips, len(fillers) - clips, frames, 0 if audio.entry.join == "pack" else clips * width - frames
+        )
+
+
 def _entry_after(before: Column | None, values: list[Any], is_audio: bool) -> Entry:
     """A column's type after users' code. Text that the code has replaced may now be numbers."""
     entry = Entry() if before is None else before.entry._replace(shows_lengths=True)
+    if entry.kind != "object" and entry.join == "list":  # So that the step that joins looks at it again.
+        entry = entry._replace(join="pad")
     if is_audio != (entry.kind == "audio"):
         return AUDIO if is_audio else Entry()
     if before and entry.kind == "object" and not set(map(id, values)) <= set(map(id, before.rows())):
@@ -309,11 +337,7 @@ def _view_lengths(views: Sequence[Column]) -> Ints:
         axis = view.entry.time_axis
         return [row.shape[axis] for row in view.rows()] if view.lengths is None else view.lengths
 
-    return np.stack(list(map(lengths_of, views)), axis=1)
-
-
-def _as_tensor(values: Any) -> Any:
-    return torch.from_numpy(values) if type(values) is np.ndarray else values
+    return np.array(list(map(lengths_of, views))).T.copy()
 
 
 def _beside(values: Any, lengths: Ints) -> torch.Tensor:

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._base.threads import map_reads
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
-from .batch import Batch, Step, fresh_memory, main_audio
+from .batch import Batch, Counts, Step, fresh_memory, main_audio
 from .buffers import Buffers
 from .column import Column
 from .fill import Filler
@@ -30,15 +28,6 @@ class Task(NamedTuple):
     fetched: Callable[[], Sequence[Fetched]] | None = None  # Waits for what is read ahead for `clips_of` it.
     job: Job | None = None  # If it was resolved ahead.
     is_last_resort: bool = False  # A stand-in that must give a batch, whatever the stages make of it.
-
-
-class Counts(NamedTuple):
-    """What a batch adds to `Loader.stats`."""
-
-    clips: int = 0
-    fillers: int = 0
-    frames: int = 0
-    padding: int = 0
 
 
 class Built(NamedTuple):
@@ -106,7 +95,10 @@ class Builder:
             batch = _with_filler(
                 batch, [(row, False) for row in range(len(batch))] + [(at % len(batch), True) for at in spare]
             )
-        counts = _counts(batch)
+        counts = job.counts
+        if damage or self.stages or len(batch) != len(planned.clips):
+            audio = batch.columns.get(main_audio(batch.audio_fields) or "")
+            counts = Counts.of(batch.columns["filler"].rows(), audio)
         for step in self.steps:
             batch = step(batch)
         output = batch.as_dict()
@@ -155,16 +147,3 @@ def _with_filler(batch: Batch, picks: list[tuple[int, bool]]) -> Batch:
     entry, fillers, *_ = batch.columns["filler"]
     batch.columns["filler"] = Column(entry, [own or mark for own, mark in zip(fillers, marks, strict=True)])
     return batch
-
-
-def _counts(batch: Batch) -> Counts:
-    fillers = batch.columns["filler"].rows()
-    clips = fillers.count(False)
-    audio = batch.columns.get("audio") or batch.columns.get(main_audio(batch.audio_fields) or "")
-    if audio is None or audio.lengths is None:
-        return Counts(clips, len(fillers) - clips)
-    real = audio.lengths if clips == len(fillers) else audio.lengths[np.logical_not(fillers)]
-    frames = sum(real.tolist())
-    width = audio.values.shape[-1] if audio.is_joined else max(row.shape[-1] for row in audio.values)
-    padding = 0 if audio.entry.join == "pack" else clips * width - frames
-    return Counts(clips, len(fillers) - clips, frames, padding)

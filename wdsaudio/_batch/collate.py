@@ -31,18 +31,28 @@ class Joining(NamedTuple):
     def join(self, batch: Batch) -> Batch:
         """The step. It leaves a column alone that the fill has already laid out in its final form."""
         columns = batch.columns
+        if self.lists or self.concatenate or self.packed or self.pad_value:
+            self._require_fields(columns)
+            stale = [
+                name
+                for name, own in columns.items()
+                if (own.entry.join, own.entry.pad) != self.form(name, own.entry)
+            ]
+        else:  # No step gives a column another form than the default, so there is nothing to compare.
+            stale = []
+        stale += [
+            name for name, own in columns.items() if type(own.values) is list and own.entry.join != "list"
+        ]
+        for name in dict.fromkeys(stale):
+            columns[name] = batch.joined(name, *self.form(name, columns[name].entry))
+        return batch
+
+    def _require_fields(self, columns: Collection[str]) -> None:
         for name in (*self.lists, *self.concatenate, *_keys(self.pad_value)):
             if name not in columns and not any(name in _further_keys(each) for each in columns):
                 raise SettingsError(f"Collate names the field {name!r}, but samples have {list(columns)}.")
         if self.packed and self.packed[0] not in columns:
             raise SettingsError(f"Packed() lays {self.packed[0]!r} end to end, but the samples lack it.")
-        for name, (entry, values, _, _, views, _) in columns.items():
-            if entry.kind == "object" and entry.join == "list":
-                continue
-            form = self.form(name, entry)
-            if type(values) is list or views or form != (entry.join, entry.pad):
-                columns[name] = batch.joined(name, *form)
-        return batch
 
     def finish(self, batch: dict[str, Any]) -> Any:
         """The very last step, which comes after `batch_transform`."""

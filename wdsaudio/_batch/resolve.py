@@ -12,6 +12,7 @@ from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from .. import _kernel
@@ -21,6 +22,7 @@ from .._base.frames import round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
 from .._format import header_of
 from .._plan import CLIP_MASK, PlannedBatch
+from .batch import Counts
 from .column import Column, Entry, narrowed, padding_bytes
 from .cropping import Crops, Cut, aim, clip_frames, crops_of, cuts_of, source_frames
 from .layout import Crop, Layout, Source
@@ -67,6 +69,7 @@ class Job(NamedTuple):
     columns: dict[str, Column]
     reads: Reads | None  # Of all its audio.
     damage: dict[int, DataError]  # By row, in this batch.
+    counts: Counts = Counts()  # If no row is lost.
 
 
 def clips_of(batches: Sequence[PlannedBatch]) -> Ints:
@@ -113,7 +116,11 @@ class Resolver:
 
 
 class Group:
-    """Some batches that are resolved together. Arrays have an entry a row, in the order of delivery."""
+    """Some batches that are resolved together. Arrays have an entry a row, in the order of delivery.
+
+    All that can be is done here and not in a worker, whose call of the kernel empties the CPU's caches and
+    makes the Python after it several times slower.
+    """
 
     def __init__(
         self, resolver: Resolver, batches: Sequence[PlannedBatch], bounds: list[int], located: Clips
@@ -151,10 +158,12 @@ class Group:
     def jobs(self) -> list[Job]:
         layout = self._layout
         columns = [self._column(key, entry, layout.sources[key]) for key, entry in layout.entries.items()]
-        return [
-            Job(self, rows, dict(zip(layout.entries, own, strict=True)), reads, {})
-            for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True)
-        ]
+        jobs = []
+        for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True):
+            named = dict(zip(layout.entries, own, strict=True))
+            counts = Counts.of(named["filler"].values.tolist(), named.get("audio"))
+            jobs.append(Job(self, rows, named, reads, {}, counts))
+        return jobs
 
     def role(self, source: Source) -> int:
         return self._layout.crops[source.crops[0]].role
@@ -209,9 +218,10 @@ class Group:
             # Other floats, and integers past 64 bits, get their type batch by batch.
             if wanted.dtype.kind in "bi" or wanted.dtype == (float if entry.kind == "time" else np.float32):
                 values = wanted
-        if type(values) is not list:
-            entry = entry._replace(join="pad")
-        return [Column(entry, values[rows]) for rows in self._parts]
+        if isinstance(values, list):
+            return [Column(entry, values[rows]) for rows in self._parts]
+        entry = entry._replace(join="pad")
+        return [Column(entry, torch.from_numpy(values[rows])) for rows in self._parts]
 
     def _values(self, source: Source) -> list[Any] | NDArray[Any]:
         role = self.role(source)

@@ -68,7 +68,12 @@ def build_pipeline(
         Filler(layout, locator, processing.exact_crops),
         Buffers(workers.depth + 2, pin and not workers.in_processes),
         stages,
-        [*steps.on_clips, collate, _with_new_draws, *steps.in_worker],
+        [
+            *steps.on_clips,
+            collate,
+            *[_with_new_draws] * (processing.batch_transform is not None),
+            *steps.in_worker,
+        ],
         has_later_steps=bool(steps.in_training_thread),
         runs_users_code=runs_users_code,
         skips_damage=processing.on_error == "skip",
