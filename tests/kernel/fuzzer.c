@@ -3,6 +3,7 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/types.h>
 
+#include "pretend_libopus.h"
 #include "serial_call.h"
 
 #define MAX_BUFFER_BYTES (4 << 20)
@@ -42,6 +43,7 @@ void *__wrap_take_scratch(Scratch *scratch, size_t size) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    libopus = PRETEND_LIBOPUS;
     if (!scratch_memory) scratch_memory = calloc(scratch_used = SCRATCH_BYTES, 1);
     if (take_call(&serial, &(Buffer){(uint8_t *)data, size}, MAX_BUFFER_BYTES)) {
         only_file = serial.given[0];

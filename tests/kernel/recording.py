@@ -27,6 +27,7 @@ class Call(NamedTuple):
 class Recorder:
     def __init__(self, build):
         self.build, self.calls = build, []
+        self.use_libopus = build.use_libopus
 
     def run(self, name, scratch, *arguments):
         lists = [argument if isinstance(argument, list) else [argument] for argument in arguments]

@@ -11,7 +11,7 @@
 
 #define NAME_BYTES 16
 #define MAX_BUFFERS 4096
-#define SCRATCH_BYTES (16 << 20)
+#define SCRATCH_BYTES (24 << 20)
 
 typedef struct {
     const Call *call;

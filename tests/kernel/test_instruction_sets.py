@@ -52,7 +52,7 @@ def aarch64_runner(tmp_path_factory):
     return runner
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize("example", sorted(set(EXAMPLES) - {"opus"}))  # The runner has no libopus.
 def test_aarch64(example, aarch64_runner):
     calls = on_baseline(example)
     requests = b"".join(call.request for call in calls)
