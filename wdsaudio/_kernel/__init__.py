@@ -5,17 +5,21 @@ from .convolution import convolution_plan
 from .fft import fft_plan
 from .filters import resampling_filter
 from .mel import mel_plan
+from .opus import MAX_OPUS_CHANNELS, OPUS, decodes_opus
 from .tables import BY_PATH, COPY, IN_MEMORY, NO_FILTER, READ, UNCHECKED, read_from_memory
 
 __all__ = [
     "BY_PATH",
     "COPY",
     "IN_MEMORY",
+    "MAX_OPUS_CHANNELS",
     "NO_FILTER",
+    "OPUS",
     "READ",
     "UNCHECKED",
     "available",
     "convolution_plan",
+    "decodes_opus",
     "describe",
     "fft_plan",
     "mel_plan",

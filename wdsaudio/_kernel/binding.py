@@ -14,7 +14,7 @@ from typing import Any
 from .._base.arguments import one_of
 
 VARIABLE = "WDSAUDIO_KERNEL"
-_SCRATCH_BYTES = 16 << 20  # Address space: only what a call touches becomes memory.
+_SCRATCH_BYTES = 24 << 20  # Address space: only what a call touches becomes memory.
 _BASELINES = {"x86_64": "SSE2", "aarch64": "NEON", "arm64": "NEON"}
 
 _log = logging.getLogger("wdsaudio")

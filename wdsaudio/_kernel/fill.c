@@ -1,6 +1,7 @@
 #include "fill.h"
 
 #include "flac.h"
+#include "opus.h"
 #include "pcm.h"
 #include "resample.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     size_t count;
     uint8_t *room;
     FlacQueue *flac;
+    OpusDecoder *opus;
     Resampler *resampler;
     float *waiting;
     Piece *pieces;
@@ -37,8 +39,7 @@ static bool is_possible(const Job *job, const Read *read) {
     bool is_stored = within(read->stored_frames, 0, MAX_FRAMES) && within(read->origin, 0, read->stored_frames) &&
                      within(read->frames, 0, read->stored_frames - read->origin) &&
                      within(read->source_stop, 0, read->frames) && within(read->source_start, 0, read->source_stop);
-    return is_aligned(output, 4) && fits_output && is_ordered && is_stored && within(read->channels, 1, MAX_CHANNELS) &&
-           (read->codec == PCM || read->codec == FLAC);
+    return is_aligned(output, 4) && fits_output && is_ordered && is_stored && within(read->channels, 1, MAX_CHANNELS);
 }
 
 static Target target_of(const Job *job, const Read *read) {
@@ -56,8 +57,17 @@ static Target target_of(const Job *job, const Read *read) {
 static bool decode(Job *job, size_t at, Member *member, int64_t start, int64_t stop, Target target) {
     const Read *read = &job->reads[at];
     if (start >= stop) return true;
-    if (read->codec == PCM) return decode_pcm(read, member, read->origin + start, stop - start, target);
-    return queue_flac(job->flac, read, member, read->origin + start, stop - start, target, &job->statuses[at]);
+    int64_t first = read->origin + start, count = stop - start;
+    switch (read->codec) {
+    case PCM:
+        return decode_pcm(read, member, first, count, target);
+    case FLAC:
+        return queue_flac(job->flac, read, member, first, count, target, &job->statuses[at]);
+    case OPUS:
+        return decode_opus(job->opus, read, member, first, count, target);
+    default:
+        return false;
+    }
 }
 
 static void flush(Job *job, const Filter *filter) {
@@ -152,10 +162,11 @@ int64_t fill(const Argument *arguments, Scratch scratch) {
     job.reads = (const Read *)reads.data;
     job.room = take_scratch(&scratch, FETCH_ROOM);
     job.flac = new_flac_queue(&scratch);
+    job.opus = new_opus_decoder(&scratch);
     job.resampler = new_resampler(&scratch);
     job.waiting = take_scratch(&scratch, WAITING_FRAMES * sizeof(float));
     job.pieces = take_scratch(&scratch, WAITING_PIECES * sizeof(Piece));
-    if (!job.room || !job.flac || !job.resampler || !job.waiting || !job.pieces) return BAD_ARGUMENTS;
+    if (!job.room || !job.flac || !job.opus || !job.resampler || !job.waiting || !job.pieces) return BAD_ARGUMENTS;
 
     for (size_t at = 0; at < job.count; at++) job.statuses[at] = LEFT_TO_PYTHON;
     decode_all(&job, NO_FILTER, NULL);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "calls.h"
+#include "opus.h"
 
 #define JOINED(a, b) a##b
 #define INITIALISER(name) JOINED(PyInit_, name)
@@ -81,8 +82,16 @@ static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothi
 #endif
 }
 
+// use_libopus(addresses), where the bytes are those of a Libopus.
+static PyObject *use_libopus(PyObject *Py_UNUSED(module), PyObject *addresses) {
+    if (PyBytes_Size(addresses) != sizeof libopus) return PyErr_Format(PyExc_TypeError, "Build the kernel again.");
+    if (!libopus.decode) memcpy(&libopus, PyBytes_AsString(addresses), sizeof libopus);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef FUNCTIONS[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"use_libopus", use_libopus, METH_O, NULL},
     {"has_avx2", has_avx2, METH_NOARGS, NULL},
     {0},
 };

@@ -5,7 +5,7 @@
 
 #define MAX_CHANNELS 256
 
-enum { PCM = 1, FLAC = 2 };
+enum { PCM = 1, FLAC = 2, OPUS = 16 };
 enum { NO_FILTER = -1 };
 // Python does again whatever is not DONE: it knows the other codecs, and how to word an error.
 enum { DONE = 0, LEFT_TO_PYTHON = 1 };
