@@ -12,6 +12,7 @@ import wdsaudio
 from tests.crashes import operations
 from tests.crashes.stopping import stopped
 from tests.packing.helpers import snapshot
+from wdsaudio._ingest.packing.publishing import LOCK_NAME
 
 OPERATIONS = [
     operation
@@ -21,7 +22,9 @@ OPERATIONS = [
 
 
 def everything(folder):
-    return snapshot(folder), sorted(path.relative_to(folder) for path in folder.rglob("*"))
+    """But for the empty file that a killed command had locked, which is in nobody's way."""
+    files = {name: data for name, data in snapshot(folder).items() if not name.endswith(LOCK_NAME)}
+    return files, sorted(path.relative_to(folder) for path in folder.rglob("*") if path.name != LOCK_NAME)
 
 
 @pytest.mark.parametrize("how", ["kill", "full disk"])

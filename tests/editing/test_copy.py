@@ -44,16 +44,9 @@ def test_datasets_are_joined_and_appended_with_distinct_keys(dataset, tmp_path, 
     wdsaudio.pack(wdsaudio.Dataset([other, dataset[:2]]), tmp_path / "copy")
     wdsaudio.pack(dataset[:4:3], tmp_path / "copy", append=True)
     copy = wdsaudio.Dataset(tmp_path / "copy")
-    assert [name.partition("~")[0] for name in keys(copy)] == list(map(key, [0, 50, 0, 1, 0, 3]))
-    assert len(set(keys(copy))) == 6 and "get a suffix: 1" in caplog.text
-    assert copy.labels[:3] == ["owl", "class0", "class1"] and copy.column("label").tolist() == [
-        1,
-        1,
-        1,
-        2,
-        1,
-        4,
-    ]
+    assert [name.partition("~")[0] for name in keys(copy)] == list(map(key, [0, 50, 0, 1, 3]))
+    assert len(set(keys(copy))) == 5 and "get a suffix: 1" in caplog.text
+    assert copy.labels[:3] == ["owl", "class0", "class1"] and copy.column("label").tolist() == [1, 1, 1, 2, 4]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -108,7 +109,7 @@ def test_the_command(tmp_path, capsys):
 def test_small_tars_open_without_an_index_and_pickle(tmp_path):
     pattern = numbered_tars(tmp_path, [2, 3])
     before = snapshot(tmp_path)
-    dataset = pickle.loads(pickle.dumps(wdsaudio.Dataset(pattern)))
+    dataset = pickle.loads(ForkingPickler.dumps(wdsaudio.Dataset(pattern)))
     assert seeds(dataset) == [0, 1, 2, 3, 4]
     assert len(dataset.filter(where={"seed": [1, 4]})) == 2
     assert snapshot(tmp_path) == before
@@ -126,7 +127,7 @@ def test_secrets_of_a_url_are_used_and_not_stored(tmp_path, caplog):
     numbered_tars(tmp_path / "web", [2, 1])
     with WebServer(tmp_path / "web", secret="hush") as server:
         pattern = f"{server.endpoint}/part-{{0..1}}.tar?token=hush"
-        unindexed = pickle.loads(pickle.dumps(wdsaudio.Dataset(pattern)))
+        unindexed = pickle.loads(ForkingPickler.dumps(wdsaudio.Dataset(pattern)))
         assert seeds(unindexed) == [0, 1, 2]
         wdsaudio.index(pattern, tmp_path / "out")
         assert shard_names(tmp_path / "out") == [f"{server.endpoint}/part-{n}.tar" for n in (0, 1)]

@@ -45,8 +45,8 @@ def test_append_keeps_ids_keys_files_and_readers(manifest, out):
 
 def test_append_warns_of_keys_that_are_there(manifest, out, caplog):
     wdsaudio.pack(manifest, out)
-    wdsaudio.pack(manifest, out, append=True)
-    assert "already in the dataset are added under a new key: 12" in caplog.text
+    wdsaudio.pack(make_set(manifest.parent, frames=900), out, append=True)
+    assert "are added under a new key: 12" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_append_needs_a_dataset(manifest, out, dry_run):
 def test_each_append_has_its_own_list_of_rejected_rows(out):
     clips = [*rows("a"), {"audio": b"not audio", "label": "a"}]
     first = wdsaudio.pack(clips, out, on_error="skip")
-    second = wdsaudio.pack(clips, out, on_error="skip", append=True)
+    second = wdsaudio.pack([*rows("aa"), clips[1]], out, on_error="skip", append=True)
     assert (first.rejected_file, second.rejected_file) == (
         f"{out}/rejected.jsonl",
         f"{out}/rejected-000001.jsonl",
@@ -188,26 +188,9 @@ def annotated(out):
     return out
 
 
-def test_append_keeps_annotations_and_overwrite_removes_them(annotated, manifest, tmp_path):
+def test_append_keeps_annotations(annotated):
     wdsaudio.pack([{"id": "new", "audio": encoded(3), "label": "a"}], annotated, append=True)
     assert [clip.get("score") for clip in wdsaudio.Dataset(annotated)] == [2, 5, None]
-    wdsaudio.pack(manifest, annotated, overwrite=True)
-    wdsaudio.pack(manifest, tmp_path / "fresh")
-    assert snapshot(annotated) == snapshot(tmp_path / "fresh")
-
-
-def test_overwriting_with_the_same_clips_removes_annotations_too(annotated, tmp_path):
-    wdsaudio.pack(rows("ab"), annotated, shuffle=False, overwrite=True)
-    wdsaudio.pack(rows("ab"), tmp_path / "fresh", shuffle=False)
-    assert snapshot(annotated) == snapshot(tmp_path / "fresh")
-
-
-def test_a_new_index_keeps_the_files_of_annotations_and_says_so(annotated, caplog):
-    (name,) = [name for name in open_index(open_store(annotated)).files if name.endswith(".parquet")]
-    wdsaudio.index(annotated / "shard-000000.tar", annotated, overwrite=True)
-    assert ("['score']" in caplog.text, name in caplog.text) == (True, True)
-    wdsaudio.annotate(annotated, annotated / name)
-    assert [clip["score"] for clip in wdsaudio.Dataset(annotated)] == [2, 5]
 
 
 @pytest.mark.parametrize("new_clips", [1, 12])

@@ -65,8 +65,8 @@ def test_any_ids_give_safe_unique_keys(out, seed):
     ]
     wdsaudio.pack(clips, out)
     before = keys(out)
-    wdsaudio.pack(clips, out, append=True)
-    wdsaudio.pack(clips, out, append=True)
+    for take in 1, 2:
+        wdsaudio.pack([clip | {"take": take} for clip in clips], out, append=True)
     after = keys(out)
     assert after[:120] == before
     assert len(set(after)) == 360

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from tests.storage.hub import stand_in
 from tests.storage.proxy import Proxy
 from tests.storage.servers import AzureServer, S3Server, WebServer
 from tests.storage.support import Site
@@ -72,7 +73,26 @@ def website(web):
         (folder / "draft").replace(folder / name)
 
     with Proxy(web.endpoint) as proxy:
-        yield Site(f"{proxy.endpoint}/{folder.name}", {}, proxy, put)
+        yield Site(f"{proxy.endpoint}/{folder.name}", {}, proxy, put, folder)
+
+
+@pytest.fixture
+def hub(website, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    constants = pytest.importorskip("huggingface_hub.constants")
+    with stand_in(website) as server:
+        # So that no request can go to the real Hub: the client takes its addresses from these two, and
+        # should it ever not, the stand-in is the proxy for all that is not on loopback.
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for name, value in ("http_proxy", server.url), ("https_proxy", server.url), ("no_proxy", "127.0.0.1"):
+            monkeypatch.setenv(name, value)
+            monkeypatch.setenv(name.upper(), value)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        yield server
 
 
 @pytest.fixture(params=["bucket", "website"])

@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.storage.proxy import Proxy
 from wdsaudio._storage import open_store
@@ -21,6 +22,7 @@ class Site:
     options: dict
     proxy: Proxy
     put: Callable  # Writes an object behind the store's back.
+    folder: Path | None = None  # Where a web server's files lie.
 
     def open(self, **options):
         return open_store(self.url, {**self.options, **options})

@@ -3,6 +3,7 @@ import json
 import logging
 import re
 import sys
+import traceback
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -100,14 +101,10 @@ def test_sso_without_a_login_says_to_log_in(web, tmp_path, monkeypatch):
         open_store("s3://audio", {"profile": "work"}).read("a")
 
 
-@pytest.mark.parametrize(
-    ("module", "url", "extra"),
-    [("botocore.session", "s3://audio", "aws"), ("fsspec", "memory://a", "fsspec")],
-)
-def test_a_missing_extra_is_named(web, monkeypatch, module, url, extra):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(SettingsError, match=rf"wdsaudio\[{extra}\]"):
-        open_store(url, {"profile": "work", "endpoint": web.endpoint}).read("a")
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec", None)
+    with pytest.raises(SettingsError, match=r"wdsaudio\[fsspec\]"):
+        open_store("memory://a").read("a")
 
 
 CONFIGS = {
@@ -118,7 +115,7 @@ CONFIGS = {
 }
 
 
-@pytest.mark.parametrize("keys_in", ["variables", "options", "file", "variables, without boto3"])
+@pytest.mark.parametrize("keys_in", ["variables", "options", "file"])
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_region_and_endpoint_are_those_of_botocore(website, web, tmp_path, monkeypatch, config, keys_in):
     website.put("a", DATA)
@@ -131,8 +128,6 @@ def test_region_and_endpoint_are_those_of_botocore(website, web, tmp_path, monke
     if keys_in == "file":
         (tmp_path / "aws-credentials").write_text("\n".join(["[default]", *map("=".join, keys.items())]))
         monkeypatch.delenv("AWS_ACCESS_KEY_ID")
-    elif "without" in keys_in:
-        monkeypatch.setitem(sys.modules, "botocore.session", None)
     # Should the file be ignored, the request ends at this proxy and does not go to Amazon.
     options = {
         "client_options": {"proxy_url": web.endpoint, "proxy_excludes": "127.0.0.1"},
@@ -141,6 +136,78 @@ def test_region_and_endpoint_are_those_of_botocore(website, web, tmp_path, monke
     store = open_store(f"s3://{split(website.url)[1]}", options | (keys if keys_in == "options" else {}))
     assert store.read("a") == DATA
     assert "/eu-west-3/" in signer(website.proxy)
+
+
+@pytest.mark.parametrize(
+    ("config", "profile"),
+    [
+        (f"[default]\nendpoint_url=HERE\n{SECRET}", None),
+        ("[default]\nservices=typo\n[services mine]\ns3 =\n  endpoint_url = HERE", None),
+        ("[profile work]\nendpoint_url=HERE", "wrok"),
+    ],
+)
+def test_a_broken_config_file_never_leads_to_another_server(website, tmp_path, monkeypatch, config, profile):
+    website.put("a", DATA)
+    (tmp_path / "aws-config").write_text(config.replace("HERE", website.proxy.endpoint))
+    if profile:
+        monkeypatch.setenv("AWS_PROFILE", profile)
+    url = f"s3://{split(website.url)[1]}"
+    with scripted_server(lambda _: (403, {}, b"")) as catcher:  # A request meant for Amazon would end here.
+        options = {"client_options": {"proxy_url": catcher.url}, "retry_deadline": 0.01}
+        with pytest.raises(SettingsError, match=r"aws-config.*which server is meant") as caught:
+            open_store(url, options).read("a")
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+    assert open_store(url, {"endpoint": website.proxy.endpoint}).read("a") == DATA
+
+
+def test_googles_external_account_file_stands_in_nobodys_way(website, tmp_path, monkeypatch):
+    website.put("a", DATA)
+    (tmp_path / "adc.json").write_text(json.dumps({"type": "external_account", "audience": "a"}))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "adc.json"))
+    url, endpoint = f"gs://{split(website.url)[1]}", {"endpoint": website.proxy.endpoint}
+    with pytest.raises(SettingsError, match=r"adc.json .*'external_account'.*credential_provider"):
+        open_store(url, endpoint).read("a")
+    for options, sent in ({"anon": True}, ""), ({"credential_provider": lambda: {"token": "t"}}, "Bearer t"):
+        assert (open_store(url, endpoint | options).read("a"), signer(website.proxy)) == (DATA, sent)
+
+
+@pytest.mark.parametrize("named_by", ["option", "variable"])
+def test_azures_connection_string_gives_server_account_and_key(website, monkeypatch, named_by):
+    website.put("a", DATA)
+    url, options = f"az://{split(website.url)[1]}", {"retry_deadline": 1}
+    # Should the string be ignored, the request would end at this proxy.
+    options["client_options"] = {"proxy_url": website.proxy.endpoint, "proxy_excludes": "127.0.0.1"}
+    options["msi_endpoint"] = website.proxy.endpoint
+    for secret in "AccountKey=ZHVtbXk=", "SharedAccessSignature=sv=1&sig=dummy":
+        text = (
+            f"DefaultEndpointsProtocol=http;AccountName=mine;{secret};BlobEndpoint={website.proxy.endpoint}/;"
+        )
+        if named_by == "variable":
+            monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", text)
+        assert (
+            open_store(url, options | {"connection_string": text} if named_by == "option" else options).read(
+                "a"
+            )
+            == DATA
+        )
+        request = website.proxy.traffic()[-1]
+        assert (
+            signer(website.proxy).startswith("SharedKey mine:")
+            if "Key" in secret
+            else "sig=dummy" in request.query
+        )
+
+
+def test_options_under_a_schemes_name_count_for_it_alone(website):
+    website.put("a", DATA)
+    options = {"s3": {"endpoint": website.proxy.endpoint}, "http": {"headers": {"X-Key": "web"}}}
+    store = open_store(
+        ".",
+        options | {"client_options": {"proxy_url": website.proxy.endpoint, "proxy_excludes": "127.0.0.1"}},
+    )
+    for url, sent in (f"s3://{split(website.url)[1]}", None), (website.url, "web"):
+        assert store.read(f"{url}/a") == DATA
+        assert website.proxy.traffic()[-1].headers.get("x-key") == sent
 
 
 def test_a_region_in_the_variables_beats_the_config_file(filled, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 from tests.storage.proxy import FAULTS
 from tests.storage.support import DATA, wait_until
 from wdsaudio import NotFoundError, StorageError
-from wdsaudio._storage import cancelled_by, open_store, remote, split
+from wdsaudio._storage import Cancellation, cancelled_by, open_store, remote, split
 from wdsaudio._storage.objects import PART_SIZE
 
 # A flipped bit is for the index's checksums to find.
@@ -152,10 +152,11 @@ def test_a_read_waits_out_a_restart(web, website):
 
 
 @pytest.mark.parametrize("fault", ["stall", "silence", "503"])
-def test_cancelling_ends_requests_and_pauses(website, fault):
-    website.put("a", DATA)
-    website.proxy.set(failure_rate=1, faults=[fault])
-    store, event = website.open(stall_timeout=600, retry_deadline=600), threading.Event()
+def test_cancelling_ends_requests_and_pauses(site, fault):
+    site.put("a", DATA)
+    store, event = site.open(stall_timeout=600, retry_deadline=600), Cancellation()
+    store.size("a")
+    site.proxy.set(failure_rate=1, faults=[fault])
 
     def read():
         with cancelled_by(event):
@@ -164,18 +165,18 @@ def test_cancelling_ends_requests_and_pauses(website, fault):
     before = set(threading.enumerate())
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(read)
-        wait_until(website.proxy.traffic)
+        wait_until(lambda: any(request.fault for request in site.proxy.traffic()))
         event.set()
         with pytest.raises(StorageError, match="cancelled"):
             reading.result(60)
     assert set(threading.enumerate()) <= before
 
 
-def test_reads_work_inside_a_running_event_loop(website):
-    website.put("a", DATA)
+def test_reads_work_inside_a_running_event_loop(site):
+    site.put("a", DATA)
 
     async def cell():
-        data = website.open().read("a")
+        data = site.open().read("a")
         await asyncio.sleep(0)
         return data
 

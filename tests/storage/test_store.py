@@ -4,6 +4,7 @@ import io
 import pickle
 import random
 import uuid
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -110,7 +111,7 @@ def test_a_store_pickles_and_outlives_close(store):
     store.write("a", DATA)
     assert store.read("a", 0, 9) == DATA[:9]
     store.close()
-    assert store.read("a", 0, 9) == pickle.loads(pickle.dumps(store)).read("a", 0, 9) == DATA[:9]
+    assert store.read("a", 0, 9) == pickle.loads(ForkingPickler.dumps(store)).read("a", 0, 9) == DATA[:9]
 
 
 def test_an_unknown_scheme_is_named():

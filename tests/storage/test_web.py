@@ -82,6 +82,27 @@ def test_retry_after_is_honoured_past_the_deadline(serve, clock, caplog, status,
     assert "as it asks" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "header", ['"resolvers";r=0;t=250', '"a";r=9;t=3000, "b";r=0;t=250', "limit=9, reset=250"]
+)
+def test_a_rate_limit_is_waited_out(serve, clock, header):
+    server = serve(lambda _: (429, {"RateLimit": header}, b"") if clock.now < 251 else (200, {}, b"data"))
+    assert open_store(server.url).read("a") == b"data"
+    assert (len(server.seen), clock.now < 254) == (2, True)
+
+
+def test_ranges_go_to_a_redirects_target_until_it_expires(serve):
+    signature = "1"
+    cdn = serve(lambda path: (200, {}, b"data") if path.endswith(signature) else (403, {}, b""))
+    home = serve(lambda _: redirect(f"{cdn.url}/a?sig={signature}"))
+    store = open_store(home.url, {"headers": {"X-Key": SECRET}})
+    for signature in "1", "2":
+        assert [store.read("a", at, at + 1) for at in range(3)] == [b"d", b"a", b"t"]
+        assert len(home.seen) == int(signature)
+    assert store.retries == 0
+    assert SECRET not in str(cdn.seen)
+
+
 @pytest.mark.parametrize(("header", "ends"), [("86400", 720), ("100", 720), ("soon", 120), ("-5", 120)])
 def test_retry_after_has_a_cap(serve, clock, header, ends):
     with pytest.raises(StorageError, match="429"):

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,12 +16,15 @@ StorageOptions = Annotated[
 ]
 
 
-def parse_storage_options(pairs: list[str] | None) -> dict[str, str | bool] | None:
+def parse_storage_options(pairs: list[str] | None) -> dict[str, Any] | None:
     """The `storage_options` argument for the values of a `StorageOptions` parameter."""
-    options: dict[str, str | bool] = {}
+    options: dict[str, Any] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not (name and equals):  # The text is not repeated, since it may be a secret.
             raise SettingsError("--storage-option takes NAME=VALUE, such as endpoint=http://localhost:8333.")
-        options[name] = {"true": True, "false": False}.get(value.lower(), value)
+        scheme, dot, name = name.rpartition(".")  # As in hf.token=..., which is for hf:// alone.
+        (options.setdefault(scheme, {}) if dot else options)[name] = {"true": True, "false": False}.get(
+            value.lower(), value
+        )
     return options or None

@@ -10,11 +10,13 @@ import numpy as np
 import xxhash
 
 from .._base.arguments import refuse
+from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._base.progress import Show, progress_bar
 from .._base.threads import worker_count
 from .._base.wording import option
 from .._dataset.dataset import Dataset
+from .._dataset.splitting import heritage_of
 from .._format import Index, Schema, read_column
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.destination import Destination
@@ -52,8 +54,10 @@ def copy_dataset(
     )
     order = np.arange(len(dataset)) if group_by is None else _grouped(dataset, group_by)
     store = open_store(out, storage_options)
-    with exclusive(store), progress_bar() as show:
-        destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
+    with exclusive(store) as is_locked, progress_bar() as show:
+        destination = Destination(
+            store, "append" if append else "overwrite" if overwrite else "create", is_locked
+        )
         earlier = destination.earlier
         clips = StoredClips(dataset, read_column(earlier, "key") if earlier else None)
         recipe = (version("wdsaudio"), settings, group_by, append, clips.fingerprint())
@@ -61,30 +65,30 @@ def copy_dataset(
         if journal := destination.published(job, ""):
             store.delete(JOURNAL_NAME)
             return journal.summary(store)
-        if destination.overwritten:
-            _require_current(dataset, destination.overwritten)
+        if destination.overwritten and not _is_source(destination.overwritten, dataset):
+            destination.require_no_added_columns()
         if earlier:
             clips.schema = _grown(earlier, clips.schema)
         journal = destination.begin(job, "", clips.schema)
         with closing(clips.read(order[journal.position :], workers)) as stored:
             assembled = _assembled(stored, clips.schema, journal.position, len(order), show)
-            write_shards(store, journal, settings, assembled, len(order))
-        journal.complete = True
-        journal.save(store)
-        destination.publish(journal)
+            write_shards(destination, journal, settings, assembled, len(order))
+        journal.finish(store, len(order))
+        destination.publish(journal, heritage_of(dataset._selections, appended=append))
         return journal.summary(store)
 
 
-def _require_current(dataset: Dataset, overwritten: Index) -> None:
-    """A dataset keeps what it opened, so a copy over its own folder would erase all that came since."""
-    for selection in dataset._selections:
-        opened = selection.index
-        refuse(
-            os.path.realpath(opened.location) == os.path.realpath(overwritten.location)
-            and opened.sections != overwritten.sections,
-            f"{opened.location} has changed since it was opened, and overwriting it would lose its new "
-            "values or clips. Open it again, and choose the clips from that.",
+def _is_source(overwritten: Index, dataset: Dataset) -> bool:
+    """Whether the copy is of the dataset that it replaces, whose current columns it then holds."""
+    place = os.path.realpath(overwritten.location)
+    opened = [each.index for each in dataset._selections if os.path.realpath(each.index.location) == place]
+    # A Dataset keeps what it opened, so a copy over its own folder would erase all that came since.
+    if any(index.sections != overwritten.sections for index in opened):
+        raise SettingsError(
+            f"{overwritten.location} has changed since it was opened, and overwriting it would lose its new "
+            "values or clips. Open it again, and choose the clips from that."
         )
+    return bool(opened)
 
 
 def _grouped(dataset: Dataset, column: str) -> Ints:

@@ -21,10 +21,11 @@ from .._format import INDEX_NAME, Index, open_index
 from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
-from .._ingest.packing.destination import Destination, exclusive, nothing_to_append_to
+from .._ingest.packing.destination import Destination, nothing_to_append_to
 from .._ingest.packing.journal import JOURNAL_NAME, Journal
 from .._ingest.packing.parts import open_part, require_no_dataset
 from .._ingest.packing.preview import show_reading, survey_first_rows
+from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
 from .._ingest.packing.sharding import Sharder
@@ -110,15 +111,18 @@ def pack(
         on_error: "raise" stops at bad rows; "skip" packs the others and lists these in rejected.jsonl.
         dry_run: Print how the manifest is read, check its first 1,000 rows, and write nothing. No audio is
             decoded.
-        overwrite: Replace the dataset in `out`, once the new one is complete.
-        append: Add to the dataset in `out`. Its classes keep their ids.
+        overwrite: Replace the dataset in `out`, once the new one is complete. If that would delete annotated
+            columns, it is an error.
+        append: Add to the dataset in `out`. Its classes keep their ids, and clips that it has already are
+            passed over.
         part: `(i, n)` or "i/n" packs part `i`, from 0, of `n`. `merge` then joins the parts.
         num_workers: Threads that decode. The default is one a core.
         storage_options: Settings for remote storage, such as {"endpoint": "http://localhost:8333"}.
 
     Returns:
         What this call added: `location`, `clips`, `seconds`, `shards`, `size` in bytes, `labels`, `skipped`
-        and `rejected_file`. After a dry run, the counts are 0.
+        and `rejected_file`; and as `present`, the clips that an append passed over. After a dry run, the
+        counts are 0.
 
     Raises:
         SettingsError: An argument cannot work, or `out` already holds a dataset.
@@ -198,10 +202,11 @@ def pack(
             manifest,
             several_labels=label_survey.takes_lists,
             class_names=label_survey.takes_names,
+            label_is_described=bool(label_type or labels),
             storage_options=storage_options,
             **description,
         )
-        show_reading(reading, printed=dry_run, label_is_described=bool(label_type or labels))
+        show_reading(reading, printed=dry_run)
         label_survey.suggest(reading.classes or ())
         group_by = settings.group_by and reading.field_of(settings.group_by)
         return reading, replace(settings, group_by=group_by), label_survey
@@ -215,8 +220,11 @@ def pack(
         require_no_dataset(store)
         store = open_part(out, share, storage_options)
 
-    with exclusive(store), progress_bar() as show:
-        destination = Destination(store, "append" if append else "overwrite" if overwrite else "create")
+    with exclusive(store) as is_locked, progress_bar() as show:
+        destination = Destination(
+            store, "append" if append else "overwrite" if overwrite else "create", is_locked
+        )
+        destination.require_no_added_columns()
         earlier = destination.earlier
         rows, settings, label_survey = read(earlier)
         with closing(Survey(settings, share, label_survey, earlier)) as survey:
@@ -289,16 +297,19 @@ def _fill(
         # Every part sees the manifest's own faults, and the first reports them.
         rejected = none_yet if part and part.number else survey.rejected
         try:
-            Sharder(survey, settings, journal, workers, show).write(store)
+            Sharder(survey, settings, journal, workers, show).write(destination)
             for number, cause in sorted((survey.order[at], cause) for at, cause in journal.rejected):
                 row = survey.row(number)
                 rejected.append(BadRow(row.place, spelling(row), cause))
-            if not journal.finished and part is None:
+            if len(journal.rejected) == len(survey.order) and part is None:
                 raise rejection_error(rejected, NOTHING_LEFT)
         except (ManifestError, SettingsError):  # The input has to change, so no run can use these shards.
             destination.abandon(journal)
             raise
-        if journal.rejected or len(rejected):
+        if len(rejected) and not journal.finished and part is None:
+            journal.skipped = len(rejected)
+            logger.warning(rejection_error(rejected, "The dataset has all the others already."))
+        elif journal.rejected or len(rejected):
             journal.skipped, journal.rejected_name = len(rejected), destination.rejected_name(journal)
             with store.writer(journal.rejected_name) as file:
                 for line in rejection_lines(rejected):
@@ -306,8 +317,7 @@ def _fill(
             logger.warning(
                 f"Skipped {len(rejected):,} of the rows: see {store.locate(journal.rejected_name)}."
             )
-    journal.complete = True
-    journal.save(store)
+    journal.finish(store, len(survey.order))
 
 
 def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -> None:

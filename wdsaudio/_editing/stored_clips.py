@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._audio import Probe, decode, encode_array, probe
+from .._audio import Probe, encode_array, probe
 from .._audio.layout import FLAC, MP3
 from .._audio.probing import describe
 from .._base.arguments import refuse
@@ -18,8 +18,8 @@ from .._base.errors import DataError
 from .._base.hashing import Ints
 from .._base.threads import map_in_order
 from .._dataset.dataset import Dataset
-from .._dataset.samples import frames_of_member
-from .._format import BLOCK_BYTES, ClipReader, Held, Page, Schema, array_member, audio_member
+from .._dataset.samples import ClipAt
+from .._format import BLOCK_BYTES, ClipReader, Held, Page, Schema, array_bytes, array_member, audio_member
 from .._ingest.packing.assembly import MemberFile
 from .._ingest.packing.keys import earlier_equals
 
@@ -52,7 +52,7 @@ class StoredClips:
         keys = np.concatenate(own if taken_keys is None else [taken_keys, *own])
         self._first = len(keys) - len(dataset)
         self._copies = earlier_equals(keys)[self._first :]
-        if renamed := np.count_nonzero(self._copies):
+        if renamed := np.count_nonzero(earlier_equals(keys[self._first :])):
             logger.warning(f"Clips whose key another clip has already get a suffix: {renamed:,}.")
 
     def fingerprint(self) -> str:
@@ -60,7 +60,7 @@ class StoredClips:
         content = xxhash.xxh3_128(ascii(self.schema).encode())
         for selection in self._selections:
             index = selection.index
-            annotations = [section.annotations for section in index.sections]
+            annotations = [(section.annotations, section.arrays) for section in index.sections]
             content.update(ascii((index.content_id, selection.choice_id, annotations)).encode())
         return content.hexdigest()
 
@@ -76,8 +76,7 @@ class StoredClips:
     def _place(self, position: int) -> tuple[int, int, int, int]:
         """The source, shard, page and row of the stored clip."""
         source, number = int(self._sources[position]), int(self._numbers[position])
-        if excerpts := self._selections[source].excerpts:
-            number = int(excerpts.stored(np.array([number]))[0])
+        number = int(self._selections[source].source.stored(np.array([number]))[0])
         return source, *self._readers[source].place(number)
 
     def _tasks(self, positions: Ints) -> Iterator[tuple[list[int], int]]:
@@ -93,8 +92,8 @@ class StoredClips:
         source, shard, number, _ = self._place(positions[0])
         reader, rows = self._readers[source], [self._place(position)[3] for position in positions]
         page, held = reader.page(shard, number), None
-        if page.width and not self._selections[source].excerpts:
-            extents = np.array([page.extent(row, range(page.width)) for row in rows])
+        if page.packed_width and not self._selections[source].excerpts:
+            extents = np.array([page.extent(row, range(page.packed_width)) for row in rows])
             low, high = int(extents.min()), int(extents.max())
             if high - low <= 2 * np.diff(extents).sum() + (len(rows) << 12):  # One read beats many.
                 held = Held(low, reader.fetch(page, low, high))
@@ -111,10 +110,10 @@ class StoredClips:
         members = {name: selection.schema.members.index(name) for name in self.schema.members}
         if selection.excerpts:
             numbers = self._numbers[position : position + 1]
-            (key,), columns = selection.excerpts.rows(numbers, [(page, row)])
+            (key,), columns = selection.source.own_rows(numbers, [(page, row)])
             fields = {name: value for name, (value,) in columns.items()}
-            _, (start,), (frames,) = selection.excerpts.spans(numbers)
-            files = {name: _cut(reader, page, row, at, start, start + frames) for name, at in members.items()}
+            clip = ClipAt(reader, selection.source, int(numbers[0]))
+            files = {name: _cut(clip, at, name in self.schema.audio) for name, at in members.items()}
         else:
             key, fields = page.keys[row], {name: values[row] for name, values in page.fields.items()}
             files = {name: _whole(reader, page, row, at, held) for name, at in members.items()}
@@ -127,7 +126,7 @@ class StoredClips:
 
 
 def _whole(reader: ClipReader, page: Page, row: int, member: int, held: Held | None) -> MemberFile:
-    data = bytes(reader.encoded(page, row, member, held))
+    data = bytes(reader.encoded(page, row, member, None if page.file_of(member) else held))
     if member >= len(reader.index.schema.audio):
         return MemberFile("npy", data, array_member(data))
     layout, record = reader.audio(page, row, member)[0], page.table[row * page.width + member]
@@ -136,10 +135,11 @@ def _whole(reader: ClipReader, page: Page, row: int, member: int, held: Held | N
     return MemberFile(extension, data, audio_member(data, found))
 
 
-def _cut(reader: ClipReader, page: Page, row: int, member: int, start: int, stop: int) -> MemberFile:
-    layout, read = reader.audio(page, row, member)
-    frames = frames_of_member(layout, reader.audio(page, row, 0)[0].rate, int(start), int(stop))
-    data = encode_array(decode(layout, read, *frames), layout.rate, "keep", None)
+def _cut(clip: ClipAt, member: int, is_audio: bool) -> MemberFile:
+    if not is_audio:
+        data = array_bytes(clip.array(member))
+        return MemberFile("npy", data, array_member(data))
+    data = encode_array(*clip.audio(member), "keep", None)
     found = probe(data)
     return MemberFile(found.extension, data, audio_member(data, found))
 
@@ -148,13 +148,15 @@ def _common_schema(dataset: Dataset) -> Schema:
     first = dataset._selections[0]
     for other in dataset._selections:
         require_alike(first.schema, other.schema, first.index.location, other.index.location)
-        refuse(
-            other.excerpts and other.schema.arrays,
-            f"The arrays {list(other.schema.arrays)} belong to whole recordings, so windows and segments "
-            "with them cannot be written out. Write out the recordings.",
+    left_out = dataset._columns.left_out
+    if left_out:
+        logger.warning(
+            f"{sorted(left_out)} run through whole recordings, so their windows and segments are written "
+            "without them. To have them, compute them again on what was written."
         )
+    arrays = tuple(name for name in first.schema.arrays if name not in left_out)
     kind = "classes" if dataset._columns.multi_hot else first.schema.label_kind
-    return first.schema._replace(label_kind=kind, labels=tuple(dataset.labels))
+    return first.schema._replace(arrays=arrays, label_kind=kind, labels=tuple(dataset.labels))
 
 
 def require_alike(one: Schema, other: Schema, one_name: str, other_name: str) -> None:

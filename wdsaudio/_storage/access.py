@@ -45,7 +45,7 @@ _PUBLIC = frozenset(
 )
 _PUBLIC_ENDINGS = ("_endpoint", "_url", "_path", "_file", "_filename", "_timeout", "_region", "_account_name")
 
-_revealing = ContextVar("revealing", default=True)
+_revealing = ContextVar("revealing", default=False)
 
 
 @contextmanager

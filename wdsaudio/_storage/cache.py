@@ -19,8 +19,8 @@ from typing import Any
 import xxhash
 
 from .backend import Bytes
-from .ledger import PATIENCE, Ledger, locked
-from .local import read_range
+from .ledger import PATIENCE, Ledger
+from .local import locked, read_range
 from .locations import Location
 
 _SEAL_SIZE = 8

@@ -5,12 +5,18 @@ describes each failure in its own words, and `Remote` raises it with no cause at
 """
 
 import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import IO, NamedTuple, Protocol
 
 from .backend import Bytes, Entry
 
 
 class Answer(NamedTuple):
+    """What a read brought."""
+
     data: Bytes
     size: int  # Of the whole object.
     etag: str | None
@@ -51,6 +57,8 @@ class Unsupported(Fault):
 
 
 class Client(Protocol):
+    """One kind of remote storage. Each method is one attempt, and fails with a Fault."""
+
     def get(self, path: str, span: tuple[int, int] | None) -> Answer: ...
     def put(self, path: str, file: IO[bytes], size: int) -> None: ...
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None: ...
@@ -69,11 +77,25 @@ _MARKUP = re.compile(rb"\s*<")
 _TRANSIENT_CODES = ("RequestTimeout", "IncompleteBody", "NoSuchUpload")
 
 
-def refuse_page(path: str, head: Bytes, content_type: str) -> None:
+def check_not_a_page(path: str, head: Bytes, content_type: str) -> None:
     # The type alone is no proof, since some servers give it to every file.
     sign = _MARKUP if "text/html" in content_type else _PAGE
     if sign.match(head) and not path.lower().endswith((".html", ".htm")):
         raise Transient("the server sent a web page in place of the object, such as a login or error page")
+
+
+def asked_wait(status: int, headers: Mapping[str, str]) -> float:
+    """The seconds that Retry-After asks for; or RateLimit, which the Hub sends as `"api";r=0;t=55`."""
+    text = headers.get("Retry-After", "").strip()
+    with suppress(ValueError, OverflowError):
+        return max(
+            0, float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    limits = headers.get("RateLimit", "").split(",") if status == 429 else []
+    spent = [limit for limit in limits if re.search(r"\br=0\b", limit)] or limits
+    resets = re.findall(r"\b(?:t|reset)=([0-9]{1,9})", " ".join(spent))
+    # The header rounds down to whole seconds.
+    return max(map(int, resets)) + 1 if resets else 0
 
 
 def status_fault(status: int, code: str = "", wait: float = 0) -> Fault:

@@ -1,7 +1,11 @@
 """Builds obstore's clients from a URL, the user's options and the environment."""
 
+import json
 import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +14,7 @@ from obstore.store import AzureStore, GCSStore, S3Store
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
+from .access import WITHHELD_CURE
 from .credentials import Credentials
 from .locations import Url
 from .options import Options
@@ -31,6 +36,15 @@ _ENDPOINT_VARIABLES = {
     "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
 }
 _HEADER_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
+_AZURE_CREDENTIALS = (
+    "account_key",
+    "access_key",
+    "sas_key",
+    "token",
+    "client_id",
+    "credential_provider",
+    "skip_signature",
+)
 # The stall timeout cannot see an upload move, so it has to cover sending a whole part.
 _UPLOAD_PATIENCE = 6
 
@@ -51,8 +65,10 @@ def bucket_config(origin: Url, options: Options) -> dict[str, Any]:
         raise SettingsError(
             f"{origin} has a login in its URL. Pass credentials in {storage_option()} instead."
         )
-    if origin.scheme == "az" and (signature := origin.query or options.query):
-        config["sas_key"] = signature
+    if origin.scheme == "az":
+        if signature := origin.query or options.query:
+            config["sas_key"] = signature
+        config = _with_connection_string(config)
     key = "base_url" if origin.scheme == "gs" else "endpoint"
     named = (
         config.pop("endpoint", None),
@@ -62,6 +78,66 @@ def bucket_config(origin: Url, options: Options) -> dict[str, Any]:
     if endpoint := next(filter(None, named), None):
         config[key] = endpoint
     return config
+
+
+def is_anonymous(config: dict[str, Any], provider: str) -> bool:
+    return str(config.get("skip_signature", os.getenv(f"{provider}_SKIP_SIGNATURE"))).lower() in ("true", "1")
+
+
+def _with_connection_string(config: dict[str, Any]) -> dict[str, Any]:
+    """obstore knows none. The variable's counts unless the options name another account or server."""
+    given = config.pop("connection_string", None) or config.pop("azure_storage_connection_string", None)
+    text = given or os.getenv("AZURE_STORAGE_CONNECTION_STRING")
+    if not text:
+        return config
+    parts = {
+        name.strip().lower(): value for name, _, value in (p.partition("=") for p in text.strip().split(";"))
+    }
+    endpoint = parts.get("blobendpoint")
+    account = parts.get("accountname") or (endpoint and Url.parse(endpoint).host.partition(".")[0])
+    if account and not endpoint:
+        suffix = parts.get("endpointsuffix", "core.windows.net")
+        endpoint = f"{parts.get('defaultendpointsprotocol', 'https')}://{account}.blob.{suffix}"
+    found = {"account_name": account, "endpoint": endpoint and endpoint.rstrip("/")}
+    if parts.get("usedevelopmentstorage", "").lower() == "true":
+        found["use_emulator"] = "true"
+    elif not account:
+        raise SettingsError(
+            "Azure's connection string has neither AccountName nor BlobEndpoint. Copy it again."
+        )
+    named = {name.removeprefix("azure_storage_"): value for name, value in config.items()}
+    if not given and any(named.get(name, value) != value for name, value in found.items()):
+        return config
+    if named.keys().isdisjoint(_AZURE_CREDENTIALS):
+        found |= {"account_key": parts.get("accountkey"), "sas_key": parts.get("sharedaccesssignature")}
+    return {name: value for name, value in found.items() if value and name not in named} | config
+
+
+@contextmanager
+def _for_google(config: dict[str, Any], has_provider: bool) -> Iterator[dict[str, Any]]:
+    """obstore reads the file of default credentials even if it needs none, and fails on most kinds."""
+    default = os.path.expanduser("~/.config/gcloud/application_default_credentials.json")
+    path = config.get("application_credentials") or os.getenv("GOOGLE_APPLICATION_CREDENTIALS", default)
+    kind = None
+    with suppress(OSError, ValueError, AttributeError), open(path, "rb") as file:
+        kind = json.load(file).get("type")
+    if kind in (None, "service_account", "authorized_user"):
+        yield config
+        return
+    has_others = any(name.startswith(("service_account", "bearer_token")) for name in config)
+    has_others |= any(name.startswith("GOOGLE_SERVICE_ACCOUNT") for name in os.environ)
+    if not (has_provider or has_others or is_anonymous(config, "GOOGLE")):
+        raise SettingsError(
+            f"{path} holds credentials of the type {kind!r:.60}, which only google-auth can use. Install "
+            "that, and give obstore.auth.google.GoogleCredentialProvider() as the storage option "
+            f"credential_provider. For a public bucket, pass {storage_option('anon', on=True)}."
+        )
+    with tempfile.NamedTemporaryFile("w", prefix="wdsaudio-") as blank:
+        json.dump(
+            {"type": "authorized_user", "client_id": "", "client_secret": "", "refresh_token": ""}, blank
+        )
+        blank.flush()
+        yield config | {"application_credentials": blank.name}
 
 
 def connect(
@@ -89,19 +165,23 @@ def connect(
             credentials = Credentials.of_s3(
                 config["access_key_id"], config["secret_access_key"], config.get("session_token")
             )
-        return _BUCKETS[origin.scheme](
-            origin.host,
-            config=config,
-            client_options=client,
-            retry_config=retry,
-            credential_provider=credentials.provider() if credentials else None,
-        )
+        with (
+            _for_google(config, bool(credentials)) if origin.scheme == "gs" else nullcontext(config) as final
+        ):
+            return _BUCKETS[origin.scheme](
+                origin.host,
+                config=final,
+                client_options=client,
+                retry_config=retry,
+                credential_provider=credentials.provider() if credentials else None,
+            )
     except SettingsError:
         raise
     except (BaseError, ValueError, TypeError) as error:
         cause = options.scrub(error)
     raise SettingsError(
         f"Cannot set up a client for {origin}: {cause}. Check the URL and {storage_option()}."
+        + f" {WITHHELD_CURE}" * options.withheld
     )
 
 

@@ -41,8 +41,7 @@ def classify(error: Exception, options: Options, has_worked: bool) -> Fault:
             return Transient("credentials could not be fetched")
         return Doubtful(
             "no credentials were found, or they were refused. Set the provider's standard variables, or for "
-            f"a public bucket pass {storage_option('anon', on=True)}. AWS profiles and SSO need "
-            "wdsaudio[aws]."
+            f"a public bucket pass {storage_option('anon', on=True)}."
         )
     if answered:
         return answered

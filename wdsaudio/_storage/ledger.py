@@ -5,46 +5,18 @@ struck out after it is freed, so a kill leaves the number too high, never too lo
 counts the files once, when it first finds the cache full, and that corrects the number.
 """
 
-import fcntl
 import os
 import re
 import struct
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .cancel import POLL, pause
+from .local import locked
 
 # Seconds to wait for a lock. Its holder may be a suspended job.
 PATIENCE = 60.0
 _OWN_NAME = re.compile(r"[0-9a-f]{32}\.cached")
 _TOTAL = struct.Struct("<qq")  # The number and its complement, which shows damage.
-
-
-@contextmanager
-def locked(path: str, patience: float) -> Iterator[int]:
-    """A descriptor of `path` under a lock that a kill releases. Raises TimeoutError."""
-    deadline, nap = time.monotonic() + patience, 0.0005
-    while True:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # The last holder may have renamed or removed the file.
-                held = os.path.samestat(os.fstat(descriptor), os.stat(path))
-            except (BlockingIOError, FileNotFoundError):
-                held = False
-            if held:
-                yield descriptor
-                return
-        finally:
-            # Closing is not enough while a forked child has a copy of the descriptor.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
-        if time.monotonic() >= deadline:
-            raise TimeoutError
-        pause(nap)
-        nap = min(2 * nap, POLL / 4)
 
 
 def _on_disk(size: int) -> int:

@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import secrets
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import IO, BinaryIO
 
 from .._base.errors import NotFoundError, StorageError
 from .backend import Bytes, Entry, Status, Writer
+from .cancel import pause
 from .revisions import CannotSwapError, ConflictError, revision_of
 
 _MOST_DESCRIPTORS = 256
@@ -98,6 +100,33 @@ def read_range(descriptor: int, start: int, stop: int) -> Bytes:
     return data
 
 
+@contextmanager
+def locked(path: str, patience: float) -> Iterator[int]:
+    """A descriptor of `path` under a lock that a kill releases. Raises TimeoutError."""
+    deadline, nap = time.monotonic() + patience, 0.0005
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have renamed or removed the file.
+                held = os.path.samestat(os.fstat(descriptor), os.stat(path))
+            except (BlockingIOError, FileNotFoundError):
+                held = False
+            if held:
+                yield descriptor
+                return
+        finally:
+            # Closing is not enough while a forked child has a copy of the descriptor.
+            with suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+        if time.monotonic() >= deadline:
+            raise TimeoutError
+        pause(nap)
+        nap = min(2 * nap, 0.025)
+
+
 def _link(path: str, new_path: str) -> bool:
     """False if the file system has no hard links."""
     try:
@@ -140,6 +169,8 @@ def _sync_folder_of(path: str) -> None:
 
 
 class FileWriter:
+    """Writes to an open file, and explains a failure by the name that the file is to have."""
+
     def __init__(self, file: IO[bytes], path: str) -> None:
         self._file, self._path = file, path
 
@@ -152,6 +183,8 @@ class FileWriter:
 
 
 class LocalDisk:
+    """The `Backend` for paths. It keeps a bounded number of files open for ranged reads."""
+
     def __init__(self) -> None:
         self._owner = object()
         weakref.finalize(self, _drop, self._owner)

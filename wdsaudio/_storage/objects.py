@@ -1,5 +1,6 @@
 """Single attempts on S3, Google Cloud Storage and Azure, through obstore."""
 
+import os
 import posixpath
 import threading
 from collections.abc import Iterator
@@ -9,13 +10,11 @@ from typing import IO, Any
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
-from .aws import Profile, wants_profile
-from .aws_config import profile_settings
 from .backend import Entry, Status
 from .cancel import check_cancelled
-from .client import Answer, Fault, Missing, Refused, Unsupported, refuse_page
-from .connect import bucket_config, connect
-from .credentials import Credentials, Provider
+from .client import Answer, Fault, Missing, Refused, Unsupported, check_not_a_page
+from .connect import bucket_config, connect, is_anonymous
+from .credentials import AwsProfile, Credentials, Provider
 from .faults import classify
 from .locations import Url
 from .options import Options
@@ -25,21 +24,25 @@ PART_SIZE, _MAX_PARTS, _PARTS_IN_FLIGHT = 8 << 20, 10_000, 4
 
 
 class ObjectClient:
+    """One bucket. obstore's clients are made at the first request, and again when the credentials change."""
+
     def __init__(self, origin: Url, options: Options) -> None:
         self._origin, self._options = origin, options
         self._lock = threading.Lock()
         self._config: dict[str, Any] | None = None
-        self._source: Profile | Provider | None = None
+        self._source: AwsProfile | Provider | None = None
         self._stores: dict[bool, tuple[Credentials | None, Any]] = {}
         self._has_worked = False
 
     def get(self, path: str, span: tuple[int, int] | None) -> Answer:
+        async def fetch() -> tuple[Any, Any, memoryview]:
+            result = await obstore.get_async(store, path, options={"range": span} if span else {})
+            return result.meta, result.attributes, memoryview(await result.bytes_async())
+
         with self._store() as store:
-            result = wait(lambda: obstore.get_async(store, path, options={"range": span} if span else {}))
-            meta, attributes = result.meta, result.attributes
-            data = memoryview(wait(result.bytes_async))
+            meta, attributes, data = wait(fetch)
         if span is None:
-            refuse_page(path, data, attributes.get("Content-Type", ""))
+            check_not_a_page(path, data, attributes.get("Content-Type", ""))
         return Answer(
             data, meta["size"], meta["e_tag"], meta["version"], attributes.get("Content-Encoding", "")
         )
@@ -55,7 +58,8 @@ class ObjectClient:
 
         with self._store(uploads=True) as store:
             if size <= part_size:
-                wait(lambda: obstore.put_async(store, path, file.read(), use_multipart=False))
+                data = file.read()
+                wait(lambda: obstore.put_async(store, path, data, use_multipart=False))
             else:
                 obstore.put(store, path, parts(), chunk_size=part_size, max_concurrency=_PARTS_IN_FLIGHT)
 
@@ -129,8 +133,14 @@ class ObjectClient:
         if (provide := config.pop("credential_provider", None)) is not None:
             self._source = Provider(provide)
             config = getattr(provide, "config", {}) | config  # obstore's own providers know the region.
-        if self._origin.scheme == "s3":
-            if not self._source and wants_profile(config):
-                self._source = Profile(config.get("profile"))
-            config = profile_settings(config.pop("profile", None)) | config
+        name = config.pop("profile", None) if self._origin.scheme == "s3" else None
+        if self._origin.scheme == "s3" and AwsProfile.is_set_up(name):
+            profile = AwsProfile(name)
+            # As in the AWS command line: options come first, then variables, then the files.
+            has_keys = "access_key_id" in config or os.getenv("AWS_ACCESS_KEY_ID")
+            if not self._source and not is_anonymous(config, "AWS") and (name or not has_keys):
+                self._source = profile
+            if region := os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"):
+                config.setdefault("region", region)
+            config = profile.settings(needs_endpoint="endpoint" not in config) | config
         return config

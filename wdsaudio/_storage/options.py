@@ -9,6 +9,8 @@ from .._base.errors import SettingsError
 from .._base.wording import storage_option
 from .access import WITHHELD
 
+SCHEMES = ("s3", "gs", "az", "hf", "http", "https", "sftp", "ssh", "ftp", "smb", "hdfs", "oss", "webdav")
+
 
 def _seconds(name: str, value: Any) -> float:
     try:
@@ -36,6 +38,15 @@ def _texts(value: Any) -> Iterator[str]:
         yield value
 
 
+def for_scheme(options: Mapping[str, Any], scheme: str) -> dict[str, Any]:
+    """Options under a scheme's name, as in {"hf": {"token": ...}}, count for that kind of storage alone."""
+    scoped = {
+        name: inner for name, inner in options.items() if isinstance(inner, Mapping) and name in SCHEMES
+    }
+    common = {name: value for name, value in options.items() if name not in scoped}
+    return common | dict(scoped.get(scheme, {}))
+
+
 def without_web_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
     client_options = _mapping("client_options", options.get("client_options", {}))
     client_options.pop("default_headers", None)
@@ -43,6 +54,8 @@ def without_web_secrets(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Options:
+    """The options for one server: ours, which are checked here, and the `native` ones of its client."""
+
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.native = dict(options)
         """What is left for the bucket's client or the fsspec file system."""

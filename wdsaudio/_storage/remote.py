@@ -46,6 +46,8 @@ class Tally:
 
 
 class Remote:
+    """A `Backend` over a `Client`, whose single attempts it repeats and checks."""
+
     def __init__(self, origin: Url, client: Client, options: Options, retries: Tally) -> None:
         self._origin, self._client, self._retries = origin, client, retries
         self._deadline = options.retry_deadline

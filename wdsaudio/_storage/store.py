@@ -12,7 +12,7 @@ from .backend import Backend, Bytes, Entry, Status, Writer
 from .client import Client
 from .local import Descriptor, LocalDisk
 from .locations import WEB, Location, Url, is_url
-from .options import Options, without_web_secrets
+from .options import Options, for_scheme, without_web_secrets
 from .remote import Remote, Tally
 from .revisions import CannotSwapError, ConflictError, revision_of
 
@@ -38,9 +38,9 @@ def _client(origin: Url, options: Options) -> Client:
         from .objects import ObjectClient
 
         return ObjectClient(origin, options)
-    from .filesystems import FsspecClient
+    from .filesystems import FsspecClient, HubClient
 
-    return FsspecClient(origin, options)
+    return (HubClient if origin.scheme == "hf" else FsspecClient)(origin, options)
 
 
 class Store:
@@ -185,7 +185,7 @@ class Store:
         return route
 
     def _remote(self, url: Url) -> Backend:
-        origin, options, home = url._replace(path=""), self._options, self._folder
+        origin, options, home = url._replace(path=""), for_scheme(self._options, url.scheme), self._folder
         if isinstance(home, Url) and home.scheme in WEB:
             # An index on the web may name any host, and only its own gets the user's secrets.
             if (home.scheme, home.host) == (url.scheme, url.host):

@@ -8,23 +8,23 @@ import base64
 import logging
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any, NoReturn
 from urllib.parse import unquote, urljoin, urlsplit
-
-import urllib3
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
 from .backend import Entry
-from .client import Answer, Fault, Transient, refuse_page, status_fault
+from .client import Answer, Fault, Transient, asked_wait, check_not_a_page, status_fault
 from .compression import compression
 from .locations import WEB, Url
 from .options import Options
 from .web_pools import Pools
 
 _MAX_REDIRECTS = 10
+_MAX_TARGETS = 1 << 14
+_EXPIRED = (400, 401, 403, 404, 410)  # What servers answer once a signed URL has run out.
 _PIECE = 8 << 20
 # This many in a row are a habit of the server, and no accident.
 _UNRANGED_BEFORE_WARNING = 8
@@ -37,9 +37,12 @@ _log = logging.getLogger("wdsaudio")
 
 
 class WebClient:
-    def __init__(self, origin: Url, options: Options) -> None:
+    """Reads from one web server. `headers` are sent beside those of the options, and kept as private."""
+
+    def __init__(self, origin: Url, options: Options, headers: Mapping[str, str] | None = None) -> None:
         self._origin = origin._replace(login="", query=origin.query or options.query)
-        self._headers = _private_headers(origin, options)
+        self._headers = _private_headers(origin, options, headers or {})
+        self._targets: dict[str, str] = {}  # Where files were redirected to, by their paths.
         self._pools = Pools(options)
         self._unranged, self._warned = 0, False
 
@@ -54,7 +57,7 @@ class WebClient:
                 self._unranged = 0
                 return Answer(_body(response, 0, span[1] - span[0]), int(found[2]), etag, encoding=encoding)
             if response.status != 200:
-                raise status_fault(response.status, wait=_asked_wait(headers.get("Retry-After")))
+                raise status_fault(response.status, wait=asked_wait(response.status, headers))
             if span and compression(path, encoding):
                 return Answer(b"", 0, etag, encoding=encoding)
             if length is None and (span or not response.chunked):
@@ -79,25 +82,51 @@ class WebClient:
     def close(self) -> None:
         self._pools.close()
 
+    def forget_redirects(self) -> None:
+        self._targets.clear()
+
     @contextmanager
     def _response(self, path: str, span: tuple[int, int] | None) -> Iterator[Any]:
-        """Follows redirects. The user's headers go to the first origin alone, and no Referer goes at all."""
-        url = first = self._origin._replace(path=path).reveal()
+        """A range is asked for where its file was last redirected to, until that place stops serving it.
+
+        The Hub counts each redirect against its rate limit. A whole read asks afresh, as the file may be new.
+        """
+        first = self._origin._replace(path=path).reveal()
+        url = self._targets.get(path, first) if span else first
         public = {"Accept-Encoding": "identity"}
         if span:
             public["Range"] = f"bytes={span[0]}-{span[1] - 1}"
-        headers = self._headers | public
-        for _ in range(_MAX_REDIRECTS + 1):
-            with self._pools.request(url, headers) as response:
-                if not (target := response.get_redirect_location()):
-                    yield response
-                    return
-                _body(response, 0, 1 << 16)  # So that the connection can serve again.
-                url = urljoin(url, target)
-                if urlsplit(url).scheme not in WEB:
-                    raise Fault("the server redirects to a place that is not on the web. Check the URL.")
-                headers = self._headers | public if _may_see_secrets(url, first) else public
-        raise Fault(f"the server redirects more than {_MAX_REDIRECTS} times. Check the URL and the login.")
+        is_remembered = url != first
+        try:
+            for _ in range(_MAX_REDIRECTS + 1):
+                # The user's headers go to the first origin alone, and no Referer goes at all.
+                headers = self._headers | public if url == first or _may_see_secrets(url, first) else public
+                with self._pools.request(url, headers) as response:
+                    target = response.get_redirect_location()
+                    if is_remembered and response.status in _EXPIRED:
+                        target, is_remembered = first, False
+                    if not target:
+                        self._remember(path, url if span and url != first else None)
+                        yield response
+                        return
+                    _body(response, 0, 1 << 16)  # So that the connection can serve again.
+                    url = target if target == first else urljoin(url, target)
+                    if urlsplit(url).scheme not in WEB:
+                        raise Fault("the server redirects to a place that is not on the web. Check the URL.")
+            raise Fault(
+                f"the server redirects more than {_MAX_REDIRECTS} times. Check the URL and the login."
+            )
+        except Fault:  # The next attempt starts from the first URL.
+            self._remember(path, None)
+            raise
+
+    def _remember(self, path: str, target: str | None) -> None:
+        if len(self._targets) > _MAX_TARGETS:
+            self._targets.clear()
+        if target:
+            self._targets[path] = target
+        else:
+            self._targets.pop(path, None)
 
     def _count_unranged(self) -> None:
         self._unranged += 1
@@ -119,16 +148,10 @@ def _body(response: Any, start: int, stop: int, page_for: str | None = None) -> 
     pieces, position = [], 0
     while position < stop and (piece := response.read(min(_PIECE, max(stop - position, _PAGE_SIGN)))):
         if page_for and position == 0:
-            refuse_page(page_for, piece, response.headers.get("Content-Type", ""))
+            check_not_a_page(page_for, piece, response.headers.get("Content-Type", ""))
         pieces.append(piece[max(0, start - position) : stop - position])
         position += len(piece)
     return b"".join(pieces)
-
-
-def _asked_wait(retry_after: str | None) -> float:
-    with suppress(urllib3.exceptions.InvalidHeader, OverflowError, ValueError):
-        return urllib3.Retry().parse_retry_after(retry_after or "0")
-    return 0
 
 
 def _may_see_secrets(url: str, first: str) -> bool:
@@ -139,8 +162,8 @@ def _may_see_secrets(url: str, first: str) -> bool:
     return new == old or (old, new) == (("http", old[1], 80), ("https", old[1], 443))
 
 
-def _private_headers(origin: Url, options: Options) -> dict[str, str]:
-    given = {**options.client_options.get("default_headers", {}), **options.headers}
+def _private_headers(origin: Url, options: Options, further: Mapping[str, str]) -> dict[str, str]:
+    given = {**further, **options.client_options.get("default_headers", {}), **options.headers}
     headers = {name.title(): value for name, value in given.items()}
     if origin.login:
         user, _, password = origin.login.partition(":")

@@ -1,17 +1,15 @@
 """Connections to web servers: TLS, proxies, and waits that can be cancelled."""
 
 import http.client
-import io
 import logging
 import os
 import socket
 import ssl
 import threading
-import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -19,7 +17,7 @@ import urllib3
 from urllib3 import exceptions
 
 from .._base.errors import SettingsError
-from .cancel import POLL, check_cancelled
+from .cancel import check_cancelled, woken_by
 from .client import TLS_FAILED, Fault, Transient
 from .options import Options
 
@@ -42,51 +40,36 @@ for _name in ("urllib3.connectionpool", "urllib3.connection"):
     logging.getLogger(_name).addFilter(lambda _: not getattr(_own, "request", False))
 
 
-class _WatchfulReader(io.RawIOBase):
-    """Reads a socket in short waits, and between them looks whether the answer is still wanted."""
+class _Interruptible(http.client.HTTPConnection):
+    """Tells its thread's request which socket it waits on, so that a cancellation can end the wait."""
 
-    def __init__(self, sock: socket.socket) -> None:
-        self._socket, self._patience = sock, sock.gettimeout() or 0
-        self._hold = sock.makefile("rb", buffering=0)  # Keeps the socket open for the body.
-        sock.settimeout(POLL)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        deadline = time.monotonic() + self._patience
-        while True:
-            check_cancelled()
-            try:
-                return self._socket.recv_into(buffer)
-            except TimeoutError:
-                if time.monotonic() > deadline:
-                    raise
-
-    def close(self) -> None:
-        with suppress(OSError):  # After a proxy's answer, a TLS handshake follows on this socket.
-            self._socket.settimeout(self._patience)
-        self._hold.close()
-        super().close()
+    def getresponse(self) -> Any:
+        _own.sockets.append(self.sock)
+        check_cancelled()
+        return super().getresponse()
 
 
-class _Response(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
-        super().__init__(sock, *arguments, **options)
-        self.fp.close()
-        self.fp = io.BufferedReader(_WatchfulReader(sock))
+def _interruptible(pool: Any) -> Any:
+    class Connection(pool.ConnectionCls, _Interruptible):  # type: ignore[misc]
+        """urllib3's connection, whose `getresponse` calls that of `_Interruptible`."""
+
+    return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
 
 
-def _watchful(pool: Any) -> Any:
-    connection = type(pool.ConnectionCls.__name__, (pool.ConnectionCls,), {"response_class": _Response})
-    return type(pool.__name__, (pool,), {"ConnectionCls": connection})
+def _shut_down(sockets: list[Any]) -> None:
+    for sock in sockets:
+        with suppress(OSError, TypeError):  # Not TLS's own shutdown, which would upset the thread that reads.
+            socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
-_POOLS = {"http": _watchful(urllib3.HTTPConnectionPool), "https": _watchful(urllib3.HTTPSConnectionPool)}
+_POOLS = {
+    "http": _interruptible(urllib3.HTTPConnectionPool),
+    "https": _interruptible(urllib3.HTTPSConnectionPool),
+}
 
 
 class Pools:
-    """Takes those of obstore's `client_options` that decide whether a server can be reached."""
+    """Connections by host. It takes those of obstore's `client_options` that say how to reach a server."""
 
     def __init__(self, options: Options) -> None:
         self._settings = options.client_options
@@ -102,29 +85,30 @@ class Pools:
     @contextmanager
     def request(self, url: str, headers: Mapping[str, str]) -> Iterator[Any]:
         """The response to one GET, with its body unread. Failures, also the block's, become Faults."""
-        _own.request = True
+        _own.request, _own.sockets = True, []
         try:
-            response = self._manager(*urlsplit(url)[:2]).urlopen(
-                "GET",
-                url,
-                headers={**self._agent, **headers},
-                timeout=self._timeout,
-                retries=False,
-                redirect=False,
-                preload_content=False,
-                decode_content=False,
-            )
-            try:
-                yield response
-            finally:
-                response.close()  # A body that was read to its end has given its connection back already.
-                response.release_conn()
+            with woken_by(partial(_shut_down, _own.sockets)):
+                response = self._manager(*urlsplit(url)[:2]).urlopen(
+                    "GET",
+                    url,
+                    headers={**self._agent, **headers},
+                    timeout=self._timeout,
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+                try:
+                    yield response
+                finally:
+                    response.close()  # A body that was read to its end has given its connection back already.
+                    response.release_conn()
         except (exceptions.HTTPError, http.client.HTTPException, OSError, ValueError) as error:
             if isinstance(error, SettingsError):
                 raise
             raise _fault(error) from None
         finally:
-            _own.request = False
+            _own.request, _own.sockets = False, []
 
     def close(self) -> None:
         self._managers = {}  # urllib3 closes a pool's connections when no thread holds the pool.

@@ -52,13 +52,14 @@ def index(numbers, **options):
 def indexed(out, source):
     tars(out, source)
     index("0..2")(out, source)
+    wdsaudio.annotate(out, [{"key": key, "score": 1} for key in ("clips/50", "clips/51", "clips/52")])
 
 
 OPERATIONS = [
     Operation("pack", sources, pack()),
     Operation("part", sources, pack(part=(0, 2))),
     Operation("append", annotated, pack(append=True)),
-    Operation("overwrite by more shards", annotated, pack(overwrite=True)),
+    Operation("overwrite by more shards", old(3), pack(overwrite=True)),
     Operation("overwrite by fewer shards", old(1), pack(overwrite=True)),
     Operation("overwrite of parts", merged, pack(overwrite=True)),
     Operation("merge", parts, lambda out, source: wdsaudio.merge(out)),

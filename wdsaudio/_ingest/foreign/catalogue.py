@@ -15,6 +15,7 @@ from ..._format import Schema, Shard, SidecarWriter
 from ..._storage import Store
 from ..labels import LabelError
 from ..manifests import BadRow
+from .carrying import indexes_beside
 from .classes import Classes
 from .keys import Keys
 from .listing import Listing
@@ -41,10 +42,15 @@ class Catalogue:
         self.rejected.close()
 
     def read(
-        self, store: Store, manifests: Sequence[str], storage_options: Mapping[str, Any] | None, show: Show
+        self,
+        store: Store,
+        manifests: Sequence[str] | None,
+        storage_options: Mapping[str, Any] | None,
+        show: Show,
     ) -> None:
         members: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
         ignored: Counter[str] = Counter()
+        own: list[str] = []
         with (
             closing(Listing(store, self._tars, manifests, storage_options)) as listing,
             closing(scan(store, self._tars, listing, self._options, show)) as scanned,
@@ -56,11 +62,13 @@ class Catalogue:
                 members.update(sample.members for sample in tar.samples)
                 ignored.update(tar.ignored)
                 self._scanned.append(tar)
+                own += [self._tars[tar.number].address] * tar.own
             self._reject(listing.left_over())
         if not members:
             raise self._refusal("No clip is left to index.")
         self._keys.settle()
-        self._labels = self._classes.settle(self._tars[0].address, storage_options)
+        self.beside = indexes_beside(own, storage_options)
+        self._labels = self._classes.settle(self.beside)
         audio, arrays = members.most_common(1)[0][0]
         self.schema = Schema(audio, arrays, self._labels.kind, self._labels.names)
         earlier = len(self.rejected)

@@ -1,17 +1,18 @@
 """The labels of foreign samples: as for a manifest, unless the tars already give each class an id."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from ..._base.errors import Error, ManifestError
+from ..._base.errors import ManifestError
 from ..._base.wording import option
-from ..._format import Index, open_index
-from ..._storage import open_store, split
+from ..._format import Index
 from ..labels import MAX_INTEGER_LABEL, LabelError, Labels, LabelSurvey
 from .scan import Options, Scanned
 
 
 class Classes:
+    """Is shown every tar's samples, and then settles their kind of label and its ids."""
+
     def __init__(self, options: Options) -> None:
         self._survey = LabelSurvey(options.label_type, options.labels)
         self._chosen = bool(options.label_column or options.label_type or options.labels)
@@ -31,24 +32,19 @@ class Classes:
             if sample.class_id is not None:
                 self._pairs.add((sample.class_id, "" if isinstance(label, list) else str(label)))
 
-    def settle(self, first_tar: str, storage_options: Any) -> Labels:
+    def settle(self, beside: Sequence[Index]) -> Labels:
+        """Only the index beside our own tars knows the classes that they lack, and the ids in lists."""
         if self._chosen:
             return self._survey.settle()
-        if self._own and (packed := self._index_beside(first_tar, storage_options)):
+        whole = (index for index in beside if self._checksums <= {shard.checksum for shard in index.shards})
+        if self._own and (packed := next(whole, None)):
             kind = packed.schema.label_kind
-            return Labels(None if kind == "none" else kind, packed.schema.labels)
+            has_labels = any("label" in section.columns for section in packed.sections)  # As packed.
+            return Labels(kind, packed.schema.labels) if has_labels else Labels(None)
         if self._pairs and not self._lists:
             return Labels("class", self._names_by_id())
         # `pack` writes a .cls for a class, so its other single labels are numbers or text.
         return Labels(None) if self._own and not self._lists else self._survey.settle()
-
-    def _index_beside(self, tar: str, storage_options: Any) -> Index | None:
-        """Only the index knows the classes that these tars lack, and the ids of classes in lists."""
-        with suppress(Error):
-            index = open_index(open_store(split(tar)[0], storage_options))
-            if self._checksums <= {shard.checksum for shard in index.shards}:
-                return index
-        return None
 
     def _names_by_id(self) -> list[str]:
         digits = len(str(MAX_INTEGER_LABEL))

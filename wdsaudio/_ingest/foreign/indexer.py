@@ -10,14 +10,14 @@ from typing import Any
 from ..._base.errors import SettingsError
 from ..._base.progress import progress_bar
 from ..._base.threads import worker_count
-from ..._base.wording import command, option, option_name
-from ..._format import INDEX_NAME, Index, write_sections
+from ..._base.wording import option, option_name
+from ..._format import INDEX_NAME, Index
 from ..._storage import is_url, open_store
 from ..._storage.locations import Location, Url
 from ..packing.publishing import COLUMNS_FILE, Publisher, exclusive
 from ..packing.rejections import REJECTED_NAME, rejection_lines
-from ..packing.renaming import rename
 from ..packing.summary import Summary
+from .carrying import new_index, with_earlier_ids
 from .catalogue import Catalogue
 from .scan import Options
 from .sources import addresses, find_tars
@@ -28,6 +28,8 @@ _SIDECAR = re.compile(r"tar-[0-9]{6,}(\.new)?(\.[0-9a-f]{16})?\.clips")
 
 
 class IndexSummary(Summary):
+    """What `index` reports."""
+
     def __str__(self) -> str:
         return "Indexed into" + super().__str__().removeprefix("Packed")
 
@@ -57,15 +59,15 @@ def index(
             of these.
         out: The folder or URL for the index, which then opens as a dataset. It may be the tars' own folder.
         manifest: NeMo manifests or Lhotse cuts that describe the tars' members, named like `shards`. By
-            default they are looked for beside the tars, where their makers leave them.
+            default they are looked for beside the tars, where their makers leave them; "none" uses none.
         audio_column: The name of the main audio, if a sample has several audio members.
         label_column: The field, or the extension of a text member, that holds the label.
         label_type: "class", "classes", "number" or "text". By default it is inferred from the labels.
         labels: The class names in the order of their ids, as a list or separated by commas.
         on_error: "raise" stops at the first tar that has a fault. "skip" leaves out bad samples, rows and
             tars, and lists them in `rejected.jsonl`.
-        overwrite: Replace the index in `out`. No tar is removed. Annotations are not carried over, and
-            their Parquet files stay in the folder.
+        overwrite: Replace the index in `out`. No tar is removed. Annotations are carried over, and classes
+            keep their ids unless `labels` gives others.
         num_workers: The number of threads that decode. By default there is one for each core.
         storage_options: The endpoint, credentials and other settings for URLs.
 
@@ -80,7 +82,7 @@ def index(
         raise SettingsError(f"{option_name('on_error')} must be one of raise, skip; got {on_error!r}.")
     workers = worker_count(num_workers)
     options = Options(workers, audio_column, label_column, label_type, labels, skip=on_error == "skip")
-    manifests = [] if manifest is None else addresses(manifest)
+    manifests = None if manifest is None else [] if manifest == "none" else addresses(manifest)
     store = open_store(out, storage_options)
     with exclusive(store), progress_bar() as show:
         publisher = Publisher(store, insist=False)
@@ -89,14 +91,18 @@ def index(
                 f"{store.locate('')} already holds a dataset. Use {option('overwrite', True)} to replace its "
                 "index, or another folder."
             )
+        publisher.require_replaceable()
+        old = publisher.index
         tars = list(find_tars(store, shards))
         with closing(Catalogue(tars, options)) as catalogue:
             catalogue.read(store, manifests, storage_options, show)
             schema, skipped = catalogue.schema, len(catalogue.rejected)
+            schema = with_earlier_ids(schema, old) if old and labels is None else schema
+            publisher.require_unchanged()  # Or the names that look free may be those of a rival's sidecars.
             entries = catalogue.write_sidecars(
                 store,
                 lambda tar: _shard_name(store.locate(""), tar.location),
-                taken=publisher.index.files if publisher.index else (),
+                taken=old.files if old else (),
             )
             if skipped:
                 with store.writer(REJECTED_NAME) as file:
@@ -105,8 +111,7 @@ def index(
                 logger.warning(
                     f"Skipped {skipped:,} samples, rows or tars: see {store.locate(REJECTED_NAME)}."
                 )
-        sections = write_sections(store, schema, entries)
-        written = Index(store, INDEX_NAME, schema, tuple(entries), tuple(sections))
+        written = new_index(store, INDEX_NAME, schema, entries, catalogue.beside, old)
         _publish(publisher, written, skipped)
     names = {entry.name for entry in entries}
     if any(tar.location in names and is_url(tar.address) and _has_secret(tar.address) for tar in tars):
@@ -114,10 +119,17 @@ def index(
             "The login or signed query of the tars' URLs is not stored in the index. To load them, "
             "keep the index beside them or give the credentials as storage options."
         )
-    seconds = sum(section.seconds for section in sections)
+    seconds = sum(section.seconds for section in written.sections)
     rejected = store.locate(REJECTED_NAME) if skipped else None
     return IndexSummary(
-        store.locate(""), written.clips, seconds, len(entries), written.size, schema.labels, skipped, rejected
+        store.locate(""),
+        written.clips,
+        seconds,
+        len(entries),
+        written.size,
+        written.schema.labels,
+        skipped,
+        rejected,
     )
 
 
@@ -136,13 +148,7 @@ def _publish(publisher: Publisher, new: Index, skipped: int) -> None:
         obsolete |= {name for shard in old.shards for name in (shard.sidecar, shard.first_sidecar)}
         obsolete.update(filter(COLUMNS_FILE.fullmatch, names))
     publisher.publish(new, obsolete)
-    rename(publisher, [(shard.name, shard.sidecar.replace(".new.", ".")) for shard in new.shards])
-    annotations = [item for section in (old.sections if old else ()) for item in section.annotations.items()]
-    if annotations:
-        logger.warning(
-            f"The new index lacks the annotated fields {sorted(dict(annotations))}. To restore them, give "
-            f"these files to {command('annotate')}: {', '.join(file.name for _, file in annotations)}."
-        )
+    publisher.rename([(shard.name, shard.sidecar.replace(".new.", ".")) for shard in new.shards])
 
 
 def _shard_name(folder: str, tar: str) -> str:

@@ -4,7 +4,6 @@ Rows wait in a temporary SQLite file, since one manifest may describe a hundred 
 """
 
 import json
-import logging
 import posixpath
 import re
 import sqlite3
@@ -20,7 +19,6 @@ from ..manifests import BadRow, cut_fields, json_lines, nemo_fields
 from .samples import Sample, with_fields
 from .sources import Tar
 
-logger = logging.getLogger("wdsaudio")
 ROUNDING = 0.1  # Seconds by which a row's duration may fall short of its whole audio.
 _REPEAT = re.compile(r"-sub[0-9]+$")  # NeMo's name for a further row of one member.
 _SHARD_NUMBER = re.compile(r"([0-9]{1,18})\.[A-Za-z]+$")
@@ -38,13 +36,18 @@ class _Row(NamedTuple):
 
 
 class Listing:
-    """`given` are the user's manifests. Without any, each tar's is looked for where its maker leaves it."""
+    """`given` are the user's manifests. With None, each tar's is looked for where its maker leaves it."""
 
     def __init__(
-        self, store: Store, tars: Sequence[Tar], given: Sequence[str], options: Mapping[str, Any] | None
+        self,
+        store: Store,
+        tars: Sequence[Tar],
+        given: Sequence[str] | None,
+        options: Mapping[str, Any] | None,
     ) -> None:
         self._given = bool(given)
-        beside = [] if given else _beside(store, tars)
+        beside = _beside(store, tars) if given is None else []
+        given = given or []
         manifests = list(dict.fromkeys(given or filter(None, beside)))
         numbers = {manifest: number for number, manifest in enumerate(manifests)}
         paired = beside or (given if len(given) == len(tars) else [None] * len(tars))
@@ -138,10 +141,11 @@ def _beside(store: Store, tars: Sequence[Tar]) -> list[str | None]:
         try:
             return address if store.exists(address) else None
         except StorageError as error:  # A signed URL, or a bucket that may not be listed.
-            logger.warning(
-                f"Going on without a manifest; name it with {option('manifest')} if there is one. {error}"
-            )
-            return None
+            raise StorageError(
+                f"These tars are named as NeMo or Lhotse names them, and it cannot be told whether {name} "
+                f"lies beside them. Give {command('index')} the manifest with {option('manifest')}, or say "
+                f"that there is none, with {option('manifest', 'none')}. {error}"
+            ) from None
 
     def manifest(folder: str, name: str) -> str | None:
         if shar := _SHAR_TAR.fullmatch(name):

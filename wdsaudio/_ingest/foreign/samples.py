@@ -6,6 +6,7 @@ from ..._base.errors import DataError
 from ..._base.wording import option_name
 from ..._format import Member
 from ..manifests import plain_fields
+from ..packing.assembly import KEY_FIELD
 from ..packing.clips import MAX_LENGTH_GAP
 from .members import Described
 
@@ -72,6 +73,8 @@ def with_own_fields(sample: Sample, members: list[Described], label_column: str 
     class_id = texts.pop("cls").value if "cls" in texts and label_column != "cls" else None
     for name, member in [*documents.items(), *texts.items()]:
         _add(record, name, member.value)
+    if members[0].owner == OWN and isinstance(record.get(KEY_FIELD), str):
+        sample = sample._replace(key=record.pop(KEY_FIELD))
     if label_column or members[0].owner != OWN:
         path = {"path": record.pop("path")} if isinstance(record.get("path"), str) else {}
         record = path | plain_fields(record, label_column)

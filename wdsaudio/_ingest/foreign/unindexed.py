@@ -8,8 +8,9 @@ from typing import Any
 
 from ..._base.errors import SettingsError
 from ..._base.threads import worker_count
-from ..._format import Index, write_sections
+from ..._format import Index
 from ..._storage import Access, Store, redact, split
+from .carrying import new_index
 from .catalogue import Catalogue
 from .scan import Options
 from .sources import addresses, find_tars
@@ -18,7 +19,7 @@ MAX_UNINDEXED_BYTES = 500_000_000  # Every process that opens them decodes all o
 
 
 def open_unindexed(patterns: Sequence[str], options: Mapping[str, Any] | None) -> Index:
-    """Depends on the tars alone, so every rank gets the same."""
+    """Depends on the tars and the index beside them alone, so every rank gets the same."""
     first = addresses(patterns[0])[0]
     store = _MemoryStore(split(first)[0], options, {}, {})
     tars, size = [], 0
@@ -33,11 +34,9 @@ def open_unindexed(patterns: Sequence[str], options: Mapping[str, Any] | None) -
                 )
     store.addresses.update((tar.location, tar.address) for tar in tars)
     with closing(store), closing(Catalogue(tars, Options(worker_count(None)))) as catalogue:
-        catalogue.read(store, [], options, lambda *_: None)
+        catalogue.read(store, None, options, lambda *_: None)
         shards = catalogue.write_sidecars(store, lambda tar: tar.location)
-    sections = write_sections(store, catalogue.schema, shards)
-    name = split(patterns[0])[1]
-    return Index(store, name, catalogue.schema, tuple(shards), tuple(sections))
+    return new_index(store, split(patterns[0])[1], catalogue.schema, shards, catalogue.beside, None)
 
 
 class _MemoryStore(Store):

@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 from ..._base.errors import ManifestError
 from ..._format import Member, Schema
+from .keys import member_stem
 from .rejections import json_bytes
 from .tars import Clip, tar_entries
 
+KEY_FIELD = "wdsaudio_key"  # In the JSON of a clip whose key cannot be a file's name.
+
 
 class MemberFile(NamedTuple):
+    """An audio file or an array, with its description for the sidecar."""
+
     extension: str
     data: bytes
     member: Member
 
 
 class Assembler:
+    """Names a clip's files as WebDataset groups them, and adds its JSON and its class id."""
+
     def __init__(self, schema: Schema) -> None:
         further = [name for name in schema.members if name != "audio"]
         self._infixes = {"audio": "", **{name: "." + re.sub(r"[^\w-]", "_", name)[:32] for name in further}}
@@ -32,10 +39,11 @@ class Assembler:
         self, key: str, fields: Mapping[str, Any], files: Mapping[str, MemberFile], seconds: float
     ) -> Clip:
         """`fields` holds the label as it is stored."""
-        entries = [(self.file_name(key, name, file.extension), file.data) for name, file in files.items()]
-        entries.append((f"{key}.json", json_bytes(fields)))
+        stem = member_stem(key)
+        entries = [(self.file_name(stem, name, file.extension), file.data) for name, file in files.items()]
+        entries.append((f"{stem}.json", json_bytes(fields if stem == key else {**fields, KEY_FIELD: key})))
         if self._class_ids:
-            entries.append((f"{key}.cls", str(self._class_ids[fields["label"]]).encode()))
+            entries.append((f"{stem}.cls", str(self._class_ids[fields["label"]]).encode()))
         pieces, offsets = tar_entries(entries)
         members = {name: (offset, files[name].member) for name, offset in zip(files, offsets, strict=False)}
         return Clip(key, fields, members, pieces, sum(map(len, pieces)), seconds)

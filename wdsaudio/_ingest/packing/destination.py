@@ -4,19 +4,18 @@ New shards are numbered after all that are there, so nothing in use is touched b
 """
 
 import os
+import socket
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
 from ..._base.errors import SettingsError, StorageError
 from ..._base.wording import command, option
-from ..._format import INDEX_NAME, Index, Schema, open_index, write_sections
-from ..._storage import Store
+from ..._format import INDEX_NAME, Heritage, Index, Schema, open_index, write_sections
+from ..._storage import ConflictError, Store
 from .journal import JOURNAL_NAME, Journal, load_journal
 from .publishing import ANNOTATION_FILE, COLUMNS_FILE, OWN_TAR, PART_FOLDER, REJECTED_FILE, Publisher
-from .publishing import exclusive as exclusive
 from .rejections import REJECTED_NAME
-from .renaming import rename
 from .tars import SHARD_FILE, sidecar_name, tar_name, written_by_pack
 
 Mode = Literal["create", "overwrite", "append"]
@@ -29,8 +28,11 @@ def nothing_to_append_to(store: Store) -> SettingsError:
 
 
 class Destination:
-    def __init__(self, store: Store, mode: Mode) -> None:
+    """The folder of one pack. Make it under `exclusive`, which tells whether the folder `is_locked`."""
+
+    def __init__(self, store: Store, mode: Mode, is_locked: bool) -> None:
         self.store, self._mode = store, mode
+        self._host = socket.gethostname() if is_locked else ""
         self._publisher = Publisher(store, insist=False)
         self._journal_revision = store.revision(JOURNAL_NAME)  # Also of one that cannot be used.
         self._journal = load_journal(store)
@@ -39,6 +41,8 @@ class Destination:
             if self._publisher.occupied:
                 open_index(store)  # Raises what is wrong with it.
             raise nothing_to_append_to(store)
+        if mode == "overwrite":
+            self._publisher.require_replaceable()
         if self._journal is None:
             self._require_room()
 
@@ -51,6 +55,24 @@ class Destination:
     def overwritten(self) -> Index | None:
         """The dataset that is replaced."""
         return self._index if self._mode == "overwrite" else None
+
+    def require_no_added_columns(self) -> None:
+        """Annotated and computed columns are in no manifest, and may have taken days to make."""
+        old = self.overwritten
+        sections = old.sections if old else ()
+        names = sorted({name for section in sections for name in (*section.annotations, *section.arrays)})
+        if old and names:
+            files = " ".join(
+                self.store.locate(f.name) for section in sections for f in section.annotations.values()
+            )
+            back = f", and there give each of these files to {command('annotate')}: {files:.2000}" * bool(
+                files
+            )
+            raise SettingsError(
+                f"{self.store.locate('')} has the added columns {names}, which {option('overwrite', True)} "
+                f"would delete. To keep them, pack to another folder{back}. To do without them, delete "
+                f"{old.location} and run this again."
+            )
 
     def published(self, job: str, stamps: str) -> Journal | None:
         """If this very pack was stopped after it had written the index: finishes it and gives its journal."""
@@ -71,19 +93,25 @@ class Destination:
             self._require_room()
         base = self._index.content_id if self._index else ""
         found = self._journal
+        # Only a lock that both packs took on one machine proves that the other has ended. One that is
+        # complete would publish without saving again, so no claim could stop it.
+        may_be_running = bool(found and (found.complete or not self._host or found.host != self._host))
+        if found:
+            found.host = self._host
         if found and (found.job, found.stamps, found.base, found.schema) == (job, stamps, base, schema):
             self._resume(found)
             return found
         first, strays = 0, []
-        if found and self._index and not self.store.local:
-            # A bucket has no lock, so that pack may be running still. It stops when it next saves its
-            # journal; until then it writes under its own numbers, and could yet publish.
+        if found and self._index and may_be_running:
+            # It stops when it next saves its journal; until then it writes under its own numbers, and
+            # could yet publish.
             first = found.out_of_reach()
             strays = [*found.replaced, *map(tar_name, range(found.first, first))]
         elif found:
             self._discard(found, 0)
             self._require_room()
         journal = Journal(job, stamps, base, max(first, _next_number(self.store.names())), schema, strays)
+        journal.host = self._host
         journal.revision = found.revision if found else self._journal_revision
         self._claim(journal)
         return journal
@@ -95,14 +123,17 @@ class Destination:
     def rejected_name(self, journal: Journal) -> str:
         return f"rejected-{journal.first:06d}.jsonl" if self.earlier else REJECTED_NAME
 
-    def publish(self, journal: Journal) -> None:
+    def publish(self, journal: Journal, heritage: Heritage | None = None) -> None:
         store, earlier = self.store, self.earlier
+        if not journal.finished:  # The dataset had all the clips already.
+            self.abandon(journal)
+            return
         if (intact := journal.intact(store)) < len(journal.finished):
             raise StorageError(
                 f"{store.locate(journal.shards[intact].name)} was changed or removed during this pack, "
                 "perhaps by another one. Run this pack again."
             )
-        shards, sections = journal.shards, write_sections(store, journal.schema, journal.shards)
+        shards, sections = journal.shards, write_sections(store, journal.schema, journal.shards, heritage)
         if earlier:
             shards, sections = [*earlier.shards, *shards], [*earlier.sections, *sections]
         index = Index(store, INDEX_NAME, journal.schema, tuple(shards), tuple(sections))
@@ -132,6 +163,7 @@ class Destination:
 
     def _claim(self, journal: Journal) -> None:
         """Make sure that no other pack has taken the folder over, or has published under these numbers."""
+        self._publisher.require_unchanged()
         journal.save(self.store)
         self._publisher.require_unchanged()
 
@@ -146,8 +178,13 @@ class Destination:
     def _discard(self, journal: Journal, keep: int, known: Iterable[str] = ()) -> None:
         """Remove what a run wrote beyond its first `keep` shards."""
         journal.rewind(keep)
-        if not self.store.local:
-            self._claim(journal)  # On disk the lock does that, and there may be no space to save.
+        try:
+            self._claim(journal)
+        except StorageError as error:
+            # A full disk has no room for the journal until these files are gone.
+            if isinstance(error, ConflictError) or self.store.revision(JOURNAL_NAME) != journal.revision:
+                raise
+            self._publisher.require_unchanged()
         in_use, known = self._index.files if self._index else set(), set(known)
         for name in set(self.store.names()) - in_use:
             match = SHARD_FILE.fullmatch(name)
@@ -197,7 +234,7 @@ class Destination:
         # If the new numbers overlap the present ones, the way leads over numbers beyond both.
         for first in [start] if start + count <= end - count else [end, start]:
             tars = map(tar_name, range(first, first + count))
-            if not rename(self._publisher, [(tar, sidecar_name(tar)) for tar in tars]):
+            if not self._publisher.rename([(tar, sidecar_name(tar)) for tar in tars]):
                 return
 
     def _identity(self, name: str) -> tuple[int, int] | str:

@@ -18,6 +18,8 @@ _SMALLEST_SHARD = 2048
 
 
 class Finished(NamedTuple):
+    """A shard that is written in full."""
+
     shard: Shard
     seconds: float
     end: int  # Rows of the pack's order that are dealt with, up to this shard's end.
@@ -25,6 +27,8 @@ class Finished(NamedTuple):
 
 @dataclass
 class Journal:
+    """The state of one pack, from which the same call goes on."""
+
     job: str  # Hash of the rows and options: equal for all parts of one pack.
     stamps: str  # Hash of the source files' paths and times.
     base: str  # What the folder held at the start.
@@ -34,8 +38,10 @@ class Journal:
     finished: list[Finished] = field(default_factory=list)
     rejected: list[tuple[int, str]] = field(default_factory=list)  # Position in the order, and cause.
     skipped: int = 0
+    present: int = 0  # Clips that an append passed over.
     rejected_name: str | None = None
     complete: bool = False
+    host: str = ""  # The machine whose lock the pack holds, if it holds one.
     revision: str | None = None  # Of the stored journal, and no part of it.
 
     @property
@@ -82,6 +88,12 @@ class Journal:
         self.rejected = [entry for entry in self.rejected if entry[0] < self.position]
         self.complete = False
 
+    def finish(self, store: Store, rows: int) -> None:
+        """Every one of the pack's rows is now stored, rejected, or in the dataset from before."""
+        self.present = rows - len(self.rejected) - sum(shard.clips for shard in self.shards)
+        self.complete = True
+        self.save(store)
+
     def summary(self, store: Store) -> Summary:
         return Summary(
             location=store.locate(""),
@@ -91,6 +103,7 @@ class Journal:
             size=sum(shard.size for shard in self.shards),
             labels=self.schema.labels,
             skipped=self.skipped,
+            present=self.present,
             rejected_file=self.rejected_name and store.locate(self.rejected_name),
         )
 

@@ -21,20 +21,33 @@ MAX_STEM_BYTES = 180  # With suffixes, within the 255 bytes that `tar x` can giv
 _MAX_KEY_BYTES = MAX_STEM_BYTES + 30
 _NO_AUDIO = AudioSource("")
 _EXTENSION = re.compile(r"(?<=[^/\\])\.(?=[0-9]*[A-Za-z])[A-Za-z0-9]{1,5}$")
-_UNSAFE = re.compile("[.~:\x00-\x1f\x7f\ud800-\udfff]")
+_UNSAFE = re.compile("[.:\x00-\x1f\x7f\ud800-\udfff]")
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9][\w~@-]{0,99}(/[\w~@-]{1,99})?", re.ASCII)  # Most keys, told quickly.
 
 
 def stem(row: Row) -> str:
+    """The row's key, before any suffix."""
     name = row.name
-    if name == row.fields.get("path") and not row.is_key:
+    if row.is_key:
+        return name
+    if name == row.fields.get("path"):
         name = _EXTENSION.sub("", name)
         if row.audio and (span := row.audio["audio"].span):
             scale = 1 if span.in_frames else 1000
             name += f"@{span.start * scale:.0f}-{'end' if span.stop is None else f'{span.stop * scale:.0f}'}"
+    return _safe(name.replace("~", "_"), MAX_STEM_BYTES)
+
+
+def member_stem(key: str) -> str:
+    """How the names of a clip's files start: with the key, unless another program made an unsafe one."""
+    if _PLAIN_KEY.fullmatch(key) or (safe := _safe(key, _MAX_KEY_BYTES)) == key:
+        return key
+    return f"{_safe(safe, MAX_STEM_BYTES)}~{value_hash(key):016x}"
+
+
+def _safe(name: str, most_bytes: int) -> str:
     folders = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    pieces = "/".join(folders).split("~") if row.is_key else ["/".join(folders)]
-    safe = "~".join(_UNSAFE.sub("_", piece) for piece in pieces)
-    safe = safe.encode()[-(_MAX_KEY_BYTES if row.is_key else MAX_STEM_BYTES) :].decode(errors="ignore")
+    safe = _UNSAFE.sub("_", "/".join(folders)).encode()[-most_bytes:].decode(errors="ignore")
     # WebDataset passes over members under a folder like "__meta__".
     return re.sub("^__+", "_", safe.lstrip("/")) or "clip"
 
@@ -60,7 +73,6 @@ class Keys:
         self.copies = earlier_equals(stems ^ self._marks)
         firsts, counts = np.unique(stems[self.copies == 0], return_counts=True)
         self.contested = np.isin(stems, firsts[counts > 1])
-        self.taken = np.isin(stems, self._earlier)
         self.draws = np.array(self._identities, np.uint64) + self.copies  # One number a row, for shuffling.
 
     def key(self, number: int, row: Row) -> str:
@@ -69,15 +81,14 @@ class Keys:
             key += f"~{self._marks[number]:08x}"
         if self.copies[number]:
             key += f"~{self.copies[number] + 1}"
-        while self._is_earlier(key):
+        while len(self._earlier) and is_among(self._earlier, value_hash(key)):
             key += f"~v{self._version}"
         return key
 
-    def _is_earlier(self, key: str) -> bool:
-        if not len(self._earlier):
-            return False
-        wanted = np.uint64(value_hash(key))
-        return bool(self._earlier.take(self._earlier.searchsorted(wanted), mode="clip") == wanted)
+
+def is_among(ordered: NDArray[np.uint64], value: int) -> bool:
+    wanted = np.uint64(value)
+    return bool(len(ordered) and ordered.take(ordered.searchsorted(wanted), mode="clip") == wanted)
 
 
 def earlier_equals(values: NDArray[np.uint64]) -> NDArray[np.uint32]:

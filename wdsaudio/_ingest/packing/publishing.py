@@ -8,16 +8,19 @@ The obsolete files are listed in a note before the swap, since afterwards no ind
 command is stopped among its deletions, the next one finds the note and finishes them.
 """
 
-import fcntl
+import errno
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from ..._base.errors import DataError, NotFoundError, StorageError
 from ..._format import INDEX_NAME, Index, open_index
+from ..._format.index import FORMAT_VERSION
 from ..._storage import ConflictError, Store
+from ..._storage.local import locked
 from ..._storage.revisions import revision_of
 from .tars import written_by_pack
 
@@ -33,35 +36,40 @@ _OWN_FILE = re.compile(
     rf"{OWN_TAR.pattern}|{COLUMNS_FILE.pattern}|{ANNOTATION_FILE.pattern}"
     rf"|{_IN_PART}(?:[^/]+\.clips|pack-state\.json|{REJECTED_FILE.pattern})"
 )
+LOCK_NAME = ".wdsaudio-lock.tmp"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 _DRAFT = re.compile(r"\.wdsaudio-[0-9a-f]+\.tmp")
 
 
+class BusyError(ConflictError):
+    """Another command holds the folder's lock."""
+
+
 @contextmanager
-def exclusive(store: Store) -> Iterator[None]:
-    """Keep other writers out of a local folder. The lock ends with the process, however that ends."""
+def exclusive(store: Store) -> Iterator[bool]:
+    """Keep other writers out of a local folder, and say whether that worked. A kill ends the lock too."""
     with ExitStack() as stack:
         stack.callback(store.close)
+        is_locked = False
         if store.local:
-            path = store.locate("")
+            path, lock = store.locate(""), store.locate(LOCK_NAME)
             if not os.path.exists(path):
                 stack.callback(_remove_if_empty, path)
             try:
                 os.makedirs(path, exist_ok=True)
-                descriptor = os.open(path, os.O_RDONLY)
-            except OSError as error:
-                raise StorageError(
-                    f"Cannot use {path} as a folder: {error.strerror}. Choose another folder to write to."
-                ) from None
-            stack.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise StorageError(
+                stack.enter_context(locked(lock, 0))  # A file, since NFS locks a folder on one host only.
+                is_locked = True
+            except TimeoutError:
+                raise BusyError(
                     f"Another pack is writing to {path}, or another command is. Wait until it ends."
                 ) from None
-            except OSError:
-                pass  # Network file systems may have no locks for folders.
-        yield
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise StorageError(
+                        f"Cannot use {path} as a folder: {error.strerror}. Choose another folder to write to."
+                    ) from None
+            stack.callback(store.delete, LOCK_NAME)
+        yield is_locked
 
 
 def _remove_if_empty(path: str) -> None:
@@ -70,8 +78,9 @@ def _remove_if_empty(path: str) -> None:
 
 
 class Publisher:
-    """Make it under `exclusive`, before anything is read or written. It clears what a stopped run left.
+    """Replaces a folder's index, and deletes what that makes obsolete.
 
+    Make it under `exclusive`, before anything is read or written. It clears what a stopped run left.
     With `insist=False` it also publishes to storage that has no compare-and-swap: see `Store.swap`.
     """
 
@@ -93,6 +102,20 @@ class Publisher:
     def occupied(self) -> bool:
         return self._revision is not None
 
+    def require_replaceable(self) -> None:
+        """An index that does not open may be replaced if it is damaged, but not if it is unknown."""
+        if self.occupied and not self.index:
+            with suppress(ValueError, RecursionError):
+                document = json.loads(bytes(self.store.read(INDEX_NAME)))
+                is_ours = isinstance(document, dict) and "fingerprint" in document and "shards" in document
+                if not is_ours or (
+                    isinstance(version := document.get("version"), int) and version > FORMAT_VERSION
+                ):
+                    raise StorageError(
+                        f"{self.store.locate(INDEX_NAME)} is from another program or a newer wdsaudio, and "
+                        "overwriting would destroy it. Choose another folder, or delete that file."
+                    )
+
     def require_unchanged(self) -> None:
         if self.store.revision(INDEX_NAME) != self._revision:
             raise ConflictError.at(self.store.locate(INDEX_NAME))
@@ -106,6 +129,23 @@ class Publisher:
         self.index = index
         if names:
             self._delete(names)
+
+    def rename(self, names: Sequence[tuple[str, str]]) -> bool:
+        """Give each shard's tar and sidecar these names, of which none may be in use for another file.
+
+        Each file has both names while the index changes. That takes hard links: on storage without them
+        nothing changes, and the result is False.
+        """
+        index, shards = self.index, []
+        assert index
+        for shard, (name, sidecar) in zip(index.shards, names, strict=True):
+            for old, new in (shard.name, name), (shard.sidecar, sidecar):
+                if old != new and not self.store.link(old, new):
+                    return False
+            shards.append(shard._replace(name=name, sidecar=sidecar))
+        if tuple(shards) != index.shards:
+            self.publish(replace(index, shards=tuple(shards)), index.files)
+        return True
 
     def _noted(self) -> list[str]:
         """Nothing if the index that the note was written for never came."""

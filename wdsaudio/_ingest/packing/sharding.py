@@ -7,9 +7,10 @@ from ..._base.errors import ManifestError
 from ..._base.escaping import printable
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
-from ..._storage import Store
+from .appending import only_new
 from .clips import ClipMaker
 from .cuts import Cuts
+from .destination import Destination
 from .journal import Finished, Journal
 from .rejections import skip_hint
 from .settings import Settings
@@ -22,9 +23,14 @@ _TASK_ROWS = 32
 
 
 def write_shards(
-    store: Store, journal: Journal, settings: Settings, clips: Iterator[tuple[int, Clip]], total: int
+    destination: Destination,
+    journal: Journal,
+    settings: Settings,
+    clips: Iterator[tuple[int, Clip]],
+    total: int,
 ) -> None:
     """Each clip comes with its position among the `total` of the job, so that the journal can resume."""
+    store, clips = destination.store, only_new(clips, destination.earlier)
     position, waiting = next(clips, (total, None))
 
     def one_shard() -> Iterator[Clip]:
@@ -58,9 +64,9 @@ class Sharder:
         self._workers, self._show = workers, show
         self._position = journal.position
 
-    def write(self, store: Store) -> None:
+    def write(self, destination: Destination) -> None:
         with closing(Cuts(self._survey, self._settings)) as cuts, closing(self._clips(cuts)) as clips:
-            write_shards(store, self._journal, self._settings, clips, len(self._survey.order))
+            write_shards(destination, self._journal, self._settings, clips, len(self._survey.order))
 
     def _clips(self, cuts: Cuts) -> Generator[tuple[int, Clip], None, None]:
         order = self._survey.order

@@ -17,6 +17,7 @@ class Summary:
     labels: tuple[str, ...]
     skipped: int
     rejected_file: str | None
+    present: int = 0  # Clips that an append passed over, since the dataset had them already.
 
     def __str__(self) -> str:
         names = ", ".join(self.labels[:10]) + (", ..." if len(self.labels) > 10 else "")
@@ -26,6 +27,8 @@ class Summary:
             f"  hours    {self.seconds / 3600:,.2f} ({self.seconds:,.1f} s)",
             f"  shards   {self.shards:,} ({self.size / 1e6:,.1f} MB)",
             f"  labels   {len(self.labels):,}" + (f" ({names})" if names else ""),
-            f"  skipped  {self.skipped:,}" + (f" (listed in {self.rejected_file})" if self.skipped else ""),
+            f"  skipped  {self.skipped:,}"
+            + (f" (listed in {self.rejected_file})" if self.rejected_file else ""),
+            *[f"  present  {self.present:,} (in the dataset already)"] * bool(self.present),
         ]
         return "\n".join(map(printable, lines))

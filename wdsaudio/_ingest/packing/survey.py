@@ -202,7 +202,6 @@ class Survey:
         for found, what in (
             (repeated, "Duplicate rows, whose audio is listed more than once, are packed as further clips"),
             (namesakes, "Rows that would share a key get a suffix"),
-            (self.keys.taken, "Rows whose key is already in the dataset are added under a new key"),
         ):
             numbers = self.order[found[self.order]]
             if len(numbers):
