@@ -73,7 +73,7 @@ def test_the_text_of_a_whole_recording_is_renamed(tmp_path, caplog):
     load(dataset.windows(0.05), 2, columns=["speaker"])
     load(dataset.segments([{"key": "clip00", "start": 0, "end": 0.05, "text": "all"}]), 2)
     assert not caplog.text
-    batch = load(dataset.windows(0.05), 2)[0]
+    batch = next(iter(load(dataset.windows(0.05), 2)))
     assert "text" not in batch and batch["recording_text"][0] == "all that is said"
 
 
