@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 from tests.audio.files import BY_LIBSNDFILE, KINDS, Clip, by_ffmpeg, by_libsndfile, example, reference, sound
-from wdsaudio._audio import decode, decode_bytes, probe
+from wdsaudio._audio import decode, decode_bytes, decode_span, probe
+from wdsaudio._audio.layout import OGG_OPUS
+from wdsaudio._audio.samples import as_floats
 from wdsaudio._base.errors import DataError, StorageError
 
 FORMATS = Path(__file__).parents[3] / "shared/audio/formats"
@@ -31,13 +33,15 @@ def assert_spans_are_slices(data, count):
     frames = clip.layout.frames
     assert (whole.shape, whole.dtype, rate) == ((clip.layout.channels, frames), np.float32, clip.layout.rate)
     assert whole.flags.writeable and whole.flags.c_contiguous
+    expected = whole
+    if clip.layout.route == OGG_OPUS:  # Packing measures it with FFmpeg, and loading may use libopus.
+        expected = decode(clip.layout, clip.read)
+        assert np.std(expected - whole) <= 0.5 * np.std(whole) + 1e-4
     rng = random.Random(0)
     starts = [0, frames - 1, *(rng.randrange(frames) for _ in range(count))]
-    for start, stop in [(0, None), *((start, start + rng.randint(1, 6000)) for start in starts)]:
-        assert np.array_equal(decode(clip.layout, clip.read, start, stop), whole[:, start:stop]), (
-            start,
-            stop,
-        )
+    for start, stop in [(0, frames), *((at, min(frames, at + rng.randint(1, 6000))) for at in starts)]:
+        span = as_floats(decode_span(clip.layout, clip.read, start, stop, exact=True))
+        assert np.array_equal(span.T, expected[:, start:stop]), (start, stop)
     return whole
 
 

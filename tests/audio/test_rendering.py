@@ -8,7 +8,7 @@ import pytest
 import soxr
 
 from tests.audio.files import Clip, by_libsndfile, example, sound
-from wdsaudio._audio import decode, decode_span, render
+from wdsaudio._audio import decode, decode_span, render_reads
 from wdsaudio._audio.rendering import render_plainly
 from wdsaudio._audio.samples import as_floats
 from wdsaudio._base.frames import output_frames
@@ -30,9 +30,11 @@ def rendered(clip, length, start=0, channels=1, rates=None, repeat=False):
         channels,
         -7,
     )
-    samples = decode_span(clip.layout, clip.read, int(reads[0]["source_start"]), int(reads[0]["source_stop"]))
+    samples = decode_span(
+        clip.layout, clip.read, int(reads[0]["source_start"]), int(reads[0]["source_stop"]), True
+    )
     batch, plain = np.full((2, channels, length + 5), np.nan, np.float32)
-    render(reads[0], samples, batch, out_rate)
+    render_reads(reads, [samples], [batch], out_rate)
     render_plainly(reads[0], as_floats(samples), plain, out_rate)
     np.testing.assert_allclose(batch, plain, rtol=0, atol=0 if rate == out_rate else 5e-6)
     assert np.isnan(batch[:, length + 2 :]).all() and (batch[:, length : length + 2] == -7).all()

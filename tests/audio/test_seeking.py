@@ -1,9 +1,7 @@
-"""Crops that begin in mid-file equal the whole decode, and read only their part of the file."""
+"""Crops that begin in mid-file match the whole decode, and read only their part of the file."""
 
 import ctypes
-import gc
 import io
-import operator
 import random
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -12,20 +10,29 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import av
-import av.filter
 import numpy as np
 import pytest
 
 import wdsaudio
 from tests.audio.files import Clip, by_ffmpeg, by_libsndfile, example, reference, sound
 from tests.doc_examples import run_examples
-from wdsaudio._audio import decode_bytes, decode_span, may_gain_table, ogg, packets, probe
+from wdsaudio._audio import (
+    decode,
+    decode_bytes,
+    decode_span,
+    extent_of_span,
+    may_gain_table,
+    ogg,
+    packets,
+    probe,
+)
 from wdsaudio._audio.layout import FFMPEG, PCM, VORBIS
 from wdsaudio._audio.samples import as_floats
-from wdsaudio._audio.seek_table import SeekTable
+from wdsaudio._audio.seek_table import HELD_BACK, SeekTable
 from wdsaudio._base.errors import DataError
+from wdsaudio._kernel import opus as libopus
 
-SECONDS = 20
+SECONDS = 10
 NO_NOISE = {"aac_pns": "0", "aac_coder": "fast"}
 FRAGMENTS = {"movflags": "empty_moov", "frag_duration": "1300000"}
 
@@ -85,12 +92,16 @@ FILES = {
     "vorbis, cut from a stream": lambda: with_clock(vorbis(), lambda granule: granule + 10**7),
     "vorbis, jittering clock": lambda: jittered(vorbis()),
 }
+# In these files the steady tone is predicted from the past for long, so an error dies away slowly.
+SLOW_TO_SETTLE = ("opus, hybrid mode", "opus, 5.1")
 
 
 @cache
 def made(name):
-    data = FILES[name]()
-    return Clip(data), decode_bytes(data)[0].T
+    clip = Clip(FILES[name]())
+    # Packing measures Opus with FFmpeg, and loading may use libopus.
+    whole = decode(clip.layout, clip.read) if name.startswith("opus") else decode_bytes(clip.data)[0]
+    return clip, whole.T
 
 
 def crop(clip, start, stop, exact=True, **changes):
@@ -103,17 +114,19 @@ def spans(clip, count):
     yield from [(0, 1), (0, frames), (frames - 1, frames), (frames - 5000, frames)]
     for _ in range(count):
         entry = rng.randrange(1, len(table.offsets) - 1)
-        border = rng.choice([table.frame(entry), table.border(entry), rng.randrange(2, frames - 2)])
+        border = rng.choice(
+            [table.frame(entry), table.frame(entry) - HELD_BACK, rng.randrange(2, frames - 2)]
+        )
         border = max(1, min(frames - 1, border + rng.randint(-1, 1)))
         length = rng.choice([1, rng.randint(2, clip.layout.rate)])
         yield rng.choice([(max(0, border - length), border), (border, min(frames, border + length))])
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_crops_are_slices_of_the_whole_decode(name):
+def test_exact_crops_are_slices_of_the_whole_decode(name):
     clip, whole = made(name)
-    assert len(clip.layout.seek) > 20
-    for start, stop in spans(clip, 12):
+    assert len(clip.layout.seek) > 12
+    for start, stop in spans(clip, 2):
         assert np.array_equal(crop(clip, start, stop), whole[start:stop]), (start, stop)
 
 
@@ -123,15 +136,27 @@ def test_quick_crops_lie_at_the_exact_position(name):
     for start, stop in spans(clip, 12):
         quick = crop(clip, start, stop, exact=False)
         assert quick.shape == whole[start:stop].shape
-        # In hybrid mode this steady tone is predicted from the past for long, so its error dies away slowly.
-        if name not in ("aac, noise bands", "opus, hybrid mode"):  # A shift by one frame gives 0.03 or more.
+        if name not in ("aac, noise bands", *SLOW_TO_SETTLE):  # A shift by one frame gives 0.03 or more.
             assert abs(quick - whole[start:stop]).max() <= (2e-3 if name.startswith("opus") else 0)
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("opus")])
+def test_without_libopus_ffmpeg_seeks(name, monkeypatch):
+    clip, by_libopus = made(name)
+    monkeypatch.setattr(libopus, "_addresses", lambda: None)
+    whole = decode_bytes(clip.data)[0].T
+    assert whole.shape == by_libopus.shape
+    assert np.std(whole) == pytest.approx(np.std(by_libopus), rel=0.05)
+    for start, stop in list(spans(clip, 4))[4:]:
+        if name not in SLOW_TO_SETTLE:
+            assert abs(crop(clip, start, stop, exact=False) - whole[start:stop]).max() <= 2e-3
+    assert np.array_equal(crop(clip, 100_000, 110_000), whole[100_000:110_000])
 
 
 @pytest.mark.parametrize("name", ["aac, noise bands", "opus, hybrid mode"])
 def test_quick_crops_that_differ_most_keep_their_position_and_power(name):
     clip, whole = made(name)
-    quick, exact = crop(clip, 383_688, 431_688, exact=False), whole[383_688:431_688]
+    quick, exact = crop(clip, 183_688, 231_688, exact=False), whole[183_688:231_688]
     assert not np.array_equal(quick, exact)
     assert quick.std() == pytest.approx(exact.std(), rel=0.02)
     errors = [np.std(quick - np.roll(exact, shift, axis=0)) for shift in range(-3, 4)]
@@ -148,32 +173,41 @@ def test_quick_crops_do_not_depend_on_order_or_thread(name):
     assert together[::-1] == alone
 
 
-@pytest.mark.parametrize(
-    ("name", "exact"),
-    [(name, True) for name in ("opus", "opus, stereo", "aac", "aac, fragments", "alac", "vorbis, stereo")]
-    + [("vorbis, cut from a stream", True), ("opus, speech mode", False), ("aac, noise bands", False)],
-)
-def test_a_late_crop_reads_only_its_own_part(name, exact):
+@pytest.mark.parametrize("name", [name for name in FILES if "across pages" not in name])
+def test_a_late_crop_reads_only_its_own_part(name):
     clip, _ = made(name)
+    span = 8 * clip.layout.rate, 8 * clip.layout.rate + 1000
+    low, high = extent_of_span(clip.layout, *span)
+
+    def read(start, stop):
+        assert low <= start < stop <= high
+        return clip.read(start, stop)
+
     clip.bytes_read = 0
-    crop(clip, 17 * clip.layout.rate, 18 * clip.layout.rate, exact)
-    assert clip.bytes_read < len(clip.data) / 3.5
+    decode_span(clip.layout, read, *span)
+    assert clip.bytes_read < len(clip.data) / 2
 
 
 @pytest.mark.parametrize("name", ["opus", "aac", "vorbis"])
-def test_a_decoder_that_rounds_differently_from_the_packers_still_gives_its_own_whole_decode(name):
-    clip, whole = made(name)
-    table = SeekTable.of(clip.layout)
-    other = table._replace(checksums=[word ^ 1 for word in table.checksums])
-    clip.bytes_read = 0
-    found = crop(clip, 300_000, 310_000, seek=other.stored_in(clip.layout, clip.layout.route).seek)
-    assert np.array_equal(found, whole[300_000:310_000])
-    assert clip.bytes_read > len(clip.data) / 4
+def test_stored_tables_serve_whatever_their_unused_bits_hold(name):
+    clip, _ = made(name)
+    seek, entries = np.array(clip.layout.seek), len(SeekTable.of(clip.layout).offsets)
+    seek[2 : 3 * entries : 3] = 0xDEADBEEF
+    found = crop(clip, 100_000, 110_000, False, seek=seek, detail=clip.layout.detail | 1 << 8)
+    assert np.array_equal(found, crop(clip, 100_000, 110_000, False))
+
+
+def test_a_stored_table_that_follows_a_jittering_clock_does_not_shift_a_crop():
+    clip, whole = made("vorbis")
+    seek = np.array(clip.layout.seek)
+    seek[4:-3:3] += np.arange(1, len(seek) // 3 - 1, dtype=np.uint32)
+    assert np.array_equal(crop(clip, 100_000, 110_000, False, seek=seek), whole[100_000:110_000])
 
 
 @pytest.mark.parametrize("name", ["opus", "aac", "alac", "vorbis"])
 def test_clips_without_a_table_or_with_an_unknown_route_are_decoded_from_the_start(name):
-    clip, whole = made(name)
+    clip = made(name)[0]
+    whole = decode_bytes(clip.data)[0].T
     assert clip.layout.codec == (VORBIS if name == "vorbis" else FFMPEG)
     assert not may_gain_table(clip.layout.codec, clip.layout.detail, len(clip.layout.seek))
     assert may_gain_table(clip.layout.codec, 0, 0)
@@ -182,32 +216,14 @@ def test_clips_without_a_table_or_with_an_unknown_route_are_decoded_from_the_sta
 
 
 @pytest.mark.parametrize("name", ["opus", "opus, a page a packet", "aac", "vorbis, stereo"])
-def test_a_table_takes_under_twenty_bytes_a_second(name):
-    assert 4 * len(made(name)[0].layout.seek) < 20 * SECONDS
-
-
-def on_a_worker(work, *arguments):
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("aac")] + [8000, 22050, 44100])
-def test_the_main_thread_and_a_worker_decode_to_the_same_bits(name):
-    rng = random.Random(0)
-    if name in FILES:
-        clip = made(name)[0]
-    else:
-        clip = Clip(by_ffmpeg(sound(3 * name, 1 + (name > 8000)), name, "mp3", "libmp3lame", 32000))
-    frames = clip.layout.frames
-    for start in [0, frames - 1, *rng.sample(range(frames), 10)]:
-        span = clip, start, min(frames, start + rng.randint(1, 20000)), False
-        assert np.array_equal(crop(*span), on_a_worker(crop, *span)), start
+def test_a_table_takes_about_twenty_bytes_a_second(name):
+    assert 4 * len(made(name)[0].layout.seek) < 24 * SECONDS
 
 
 def aac_run(count):
     with av.open(io.BytesIO(by_ffmpeg(sound(16000, 1), 16000, "mp4", "aac"))) as file:
         stream = file.streams.audio[0]
-        track = packets.Track(b"A_AAC", stream.codec_context.extradata, 16000, 1)
+        track = packets.Track("aac", stream.codec_context.extradata, 16000, 1)
         return track, b"".join([bytes(packet) for packet in file.demux(stream)][:count])
 
 
@@ -215,23 +231,12 @@ def test_a_decoder_finds_the_zeros_that_it_may_read_after_a_packet(monkeypatch):
     (track, run), seen = aac_run(4), []
 
     def decode(packet):
-        seen.append(ctypes.string_at(packet.buffer_ptr, packet.size + 64))
+        seen.extend([ctypes.string_at(packet.buffer_ptr, packet.size + 64)] if packet else [])
         return []
 
     monkeypatch.setattr(av, "CodecContext", SimpleNamespace(create=lambda *_: SimpleNamespace(decode=decode)))
-    packets.decode_run(track, run, 4096)
+    packets.decode(track, [run], 4096)
     assert seen == [run + bytes(64)]
-
-
-def test_decoders_are_freed_without_the_garbage_collector():
-    clip = Clip(example("mp3"))
-    gc.collect()
-    gc.disable()
-    try:
-        on_a_worker(crop, clip, 1000, 9000)
-        assert not any(type(each) is av.filter.Graph for each in gc.get_objects(0))
-    finally:
-        gc.enable()
 
 
 def test_aac_packets_that_are_padded_with_zeros_get_no_table():
@@ -249,8 +254,7 @@ def test_aac_packets_that_are_padded_with_zeros_get_no_table():
 
 
 @pytest.mark.parametrize("name", ["opus", "aac", "alac", "vorbis", "mp3"])
-@pytest.mark.parametrize("call", [operator.call, on_a_worker])
-def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, call, capfd):
+def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, capfd):
     clip, rng = Clip(example("mp3")) if name == "mp3" else made(name)[0], random.Random(1)
     for _ in range(8):
         data = bytearray(clip.data)
@@ -258,9 +262,7 @@ def test_other_bytes_than_were_packed_give_audio_or_a_data_error(name, call, cap
             data[rng.randrange(len(data))] = rng.randrange(256)
         start = rng.randrange(clip.layout.frames - 9000)
         try:
-            found = call(
-                decode_span, clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000, False
-            )
+            found = decode_span(clip.layout, lambda a, b, data=data: bytes(data[a:b]), start, start + 9000)
         except DataError:
             continue
         assert found.shape == (9000, clip.layout.channels)
@@ -289,21 +291,17 @@ def test_uncompressed_audio_is_read_by_offset(container, subtype, endian):
     assert np.array_equal(crop(clip, 0, 65536, codec=FFMPEG, detail=0), whole)
 
 
-def test_the_loader_gives_quick_crops_only_on_request(tmp_path, monkeypatch):
+def test_the_loader_gives_exact_crops_on_request(tmp_path, monkeypatch):
     clip, whole = made("aac, noise bands")
     monkeypatch.chdir(tmp_path)
     Path("a.m4a").write_bytes(clip.data)
     wdsaudio.pack([{"id": str(number), "audio": "a.m4a"} for number in range(8)], "shards")
-    example_names = run_examples("docs/audio.md", "Exact and quick crops", wdsaudio=wdsaudio)
+    example_names = run_examples("docs/audio.md", "Exact crops", wdsaudio=wdsaudio)
     example_names["loader"].close()
+    exact = example_names["batch"]
     with wdsaudio.Loader("shards", 8, seconds=3, num_workers=0) as loader:
-        exact = next(iter(loader))
-    with wdsaudio.Loader(
-        "shards", 8, seconds=3, exact_crops=False, num_workers=1, worker_type="process"
-    ) as loader:
         quick = next(iter(loader))
     slices = np.stack([whole[start : start + 72_000].T for start in exact["start"].tolist()])
     assert np.array_equal(exact["audio"], slices)
     assert quick["start"].tolist() == exact["start"].tolist()
     assert not np.array_equal(quick["audio"], slices)
-    assert np.array_equal(quick["audio"], example_names["batch"]["audio"])

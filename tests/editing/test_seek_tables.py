@@ -7,7 +7,6 @@ import pytest
 
 import wdsaudio
 from tests.editing.data import files, make, run
-from tests.loading.data import assert_same
 from wdsaudio._audio import probe
 from wdsaudio._editing import seek_tables
 from wdsaudio._format import ClipReader, open_index
@@ -37,7 +36,10 @@ def test_an_old_dataset_gains_the_tables_of_a_new_pack(old, capsys):
     assert run("add-seek-tables", old) == 0
     assert lacking and f"for {lacking} audio files" in capsys.readouterr().out
     assert all(stored == fresh for stored, fresh in layouts(old))
-    np.testing.assert_equal(list(wdsaudio.Dataset(old)), clips)
+    for clip, earlier in zip(wdsaudio.Dataset(old), clips, strict=True):
+        # With its table, a clip of Opus goes to libopus, which rounds otherwise than FFmpeg.
+        np.testing.assert_allclose(clip.pop("audio"), earlier.pop("audio"), rtol=0, atol=1e-6)
+        np.testing.assert_equal(clip, earlier)
     after = files(old)
     assert [name for name in before if before[name] != after[name]] == ["index.json"]
     assert json.loads(after["index.json"])["version"] == 1 and run("verify", old) == 0
@@ -47,7 +49,7 @@ def test_an_old_dataset_gains_the_tables_of_a_new_pack(old, capsys):
 def test_states_and_cached_audio_outlive_it(old, tmp_path):
     def loader():
         options = {"cache_dir": tmp_path / "cache", "cache_size": "100MB", "num_workers": 0}
-        return wdsaudio.Loader(old, 1, seconds=0.05, sample_rate=16000, **options)
+        return wdsaudio.Loader(old, 1, seconds=0.05, sample_rate=48000, exact_crops=True, **options)
 
     with loader() as first:
         batches = iter(first)
@@ -58,7 +60,9 @@ def test_states_and_cached_audio_outlive_it(old, tmp_path):
         tar.unlink()
     with loader() as second:
         second.load_state_dict(state)
-        assert_same(second, rest)
+        for batch, earlier in zip(second, rest, strict=True):
+            assert batch["key"] == earlier["key"]
+            np.testing.assert_allclose(batch["audio"], earlier["audio"], rtol=0, atol=1e-5)
         assert second.stats.retries == 0
 
 

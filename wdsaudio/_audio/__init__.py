@@ -5,21 +5,22 @@ Bad audio raises DataError with the cause and the cure; callers add the file or 
 
 from .cutting import cut
 from .encoding import encode_array, transcode
-from .extents import extent_of_span
-from .layout import AUDIO_EXTENSIONS, Layout, Probe, Read, is_lossless, may_gain_table
+from .layout import Layout, Probe, Read, is_lossless, may_gain_table
+from .opus import choose_decoders
 from .probing import agrees_with_index, decode_bytes, probe
-from .rendering import render
-from .spans import decode, decode_span
+from .rendering import decode_read, render, render_reads
+from .spans import decode, decode_span, extent_of_span
 
 __all__ = [
-    "AUDIO_EXTENSIONS",
     "Layout",
     "Probe",
     "Read",
     "agrees_with_index",
+    "choose_decoders",
     "cut",
     "decode",
     "decode_bytes",
+    "decode_read",
     "decode_span",
     "encode_array",
     "extent_of_span",
@@ -27,5 +28,6 @@ __all__ = [
     "may_gain_table",
     "probe",
     "render",
+    "render_reads",
     "transcode",
 ]

@@ -10,7 +10,6 @@ import numpy as np
 import soundfile
 
 from .. import _kernel
-from .extents import extent_of_span
 from .layout import Layout, Read, damaged
 from .samples import Floats, Samples
 
@@ -21,8 +20,16 @@ _MARKER = b"fLaC\x80\x00\x00\x22"
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    """A file that soundfile reads straight on."""
+
     def seekable(self) -> bool:
         return False  # Else every read ends in a seek, which fails in a file that starts at a later frame.
+
+
+def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    block, offsets = layout.detail >> 8, layout.seek
+    end = -(-stop // block)
+    return offsets[start // block], offsets[end] if end < len(offsets) else layout.size
 
 
 def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:

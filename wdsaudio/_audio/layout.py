@@ -9,15 +9,8 @@ from .._base.errors import DataError
 FFMPEG, PCM, FLAC, MP3, VORBIS, PADDED_PCM, JOINED_MP3 = range(7)
 # In FFMPEG and VORBIS clips, the lowest byte of `detail` names a route to a crop. A release that does not
 # know the route decodes from the file's start, so routes can be added where a new codec would be refused.
-FROM_START, MU_LAW, A_LAW, SIGNED_BYTES, OGG_OPUS, OGG_VORBIS, MP4_AAC, MP4_ALAC, AFTER_LEAD_IN = range(9)
-CHAINED_OGG = 9
-
-# How the names of audio files end. Only listings go by these: a file's format is found from its content.
-AUDIO_EXTENSIONS = frozenset(
-    {"3gp", "aac", "ac3", "afc", "aif", "aifc", "aiff", "amr", "ape", "au", "caf", "eac3", "flac", "m4a"}
-    | {"m4b", "mka", "mkv", "mov", "mp2", "mp3", "mp4", "oga", "ogg", "opus", "rf64", "snd", "sph", "spx"}
-    | {"tta", "voc", "w64", "wav", "wave", "weba", "webm", "wma", "wv"}
-)
+FROM_START, MU_LAW, A_LAW, SIGNED_BYTES, OGG_OPUS, OGG_VORBIS, MP4_AAC, MP4_ALAC = range(8)
+AFTER_LEAD_IN, CHAINED_OGG = 8, 9
 
 MIN_RATE = 1_000
 MAX_RATE = 768_000

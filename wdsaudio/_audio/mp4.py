@@ -10,7 +10,7 @@ from .layout import MP4_AAC, MP4_ALAC, Layout, Read
 from .samples import Samples
 from .seek_table import ENTRY_SECONDS, SeekTable
 
-_ALAC_BOX_HEADER = 12
+_ALAC_BOX = b"\0\0\0\x24alac\0\0\0\0"  # What precedes the setup: its size, name and version.
 # Audio that is finely interleaved with video would need an entry for every packet.
 _MAX_GAPS_A_SECOND = 2
 
@@ -24,7 +24,7 @@ def draft(read: Read, size: int, rate: int) -> tuple[int, SeekTable] | None:
         if (context.name, context.profile) == ("aac", "LC"):
             route, packet_frames = MP4_AAC, context.frame_size
         elif context.name == "alac":
-            setup = setup[_ALAC_BOX_HEADER:]
+            setup = setup[len(_ALAC_BOX) :]
             route, packet_frames = MP4_ALAC, int.from_bytes(setup[:4])
         else:
             return None
@@ -34,6 +34,8 @@ def draft(read: Read, size: int, rate: int) -> tuple[int, SeekTable] | None:
                 continue
             if packet.pos is None or packet.pts is None:
                 return None
+            if packet.is_discard and 0 < packet.pts < (track.duration or 0):
+                return None  # An edit list cuts something out of the middle.
             # No AAC frame ends in a zero byte. This is padding, which would be taken for the next frame.
             if route == MP4_AAC and not read(packet.pos + packet.size - 1, packet.pos + packet.size)[0]:
                 return None
@@ -71,17 +73,19 @@ def decode_aac(
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     run = b"".join(_audio_between(table, read, first, end))
-    track = packets.Track(b"A_AAC", table.setup, layout.rate, layout.channels)
-    return _last(packets.decode_run(track, run, stop - table.frame(first)), stop - start)
+    track = packets.Track("aac", table.setup, layout.rate, layout.channels)
+    return _last(packets.decode(track, [run], stop - table.frame(first)), stop - start)
 
 
 def decode_alac(
     layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
-    blocks = b"".join(map(packets.block, _audio_between(table, read, first, end)))
-    track = packets.Track(b"A_ALAC", table.setup, layout.rate, layout.channels)
-    return _last(packets.decode(track, blocks, stop - table.frame(first)), stop - start)
+    track = packets.Track("alac", _ALAC_BOX + table.setup, layout.rate, layout.channels)
+    return _last(
+        packets.decode(track, _audio_between(table, read, first, end), stop - table.frame(first)),
+        stop - start,
+    )
 
 
 def _last(samples: Samples | None, frames: int) -> Samples | None:

@@ -9,6 +9,9 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .layout import Read, damaged
 from .seek_table import ENTRY_SECONDS
 
@@ -104,10 +107,11 @@ def entries(read: Read, size: int, header_packets: int, rate: int) -> tuple[list
     return ([*offsets, end], [*granules, granule]) if offsets else ([], [])
 
 
-def unpaged(data: bytes | memoryview) -> tuple[bytes, bytes]:
-    """The lacing values and the bodies of a run of pages."""
+def packets_in(data: bytes | memoryview) -> tuple[bytes, NDArray[np.int64]]:
+    """The packets of a run of pages end to end, and their borders."""
     found = list(_pages_in(data))
-    return b"".join(page.lacing for page in found), b"".join(data[page.body : page.end] for page in found)
+    lacing = np.frombuffer(b"".join([b"\0", *(page.lacing for page in found)]), np.uint8)
+    return b"".join(data[page.body : page.end] for page in found), lacing.cumsum(dtype=np.int64)[lacing < 255]
 
 
 def spliced(headers: bytes, data: bytes) -> bytes:

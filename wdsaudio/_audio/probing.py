@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,6 @@ from .._base.errors import DataError
 from . import flac_frames, mp3, seeking, uncompressed, wav
 from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size
 from .samples import MAX_MP4_PADDING, Floats, Samples, Stream, as_floats, channels_first, checked_peak
-from .seek_table import Checksums
 from .spans import stream_of_spans
 from .streams import open_stream
 
@@ -48,10 +48,10 @@ def decode_whole(data: bytes) -> tuple[Stream, Samples]:
 def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
     """Also find the quickest route to the file's crops that gives the samples which were measured."""
     if draft := seeking.draft(source, read, layout.size):
-        route, table = draft
-        checksums = Checksums(table)
-        found = _measure(source, layout, checksums)
-        return found._replace(layout=seeking.with_table(found.layout, read, route, checksums.table()))
+        blocks = iter(source.blocks)
+        first = list(islice(blocks, 1))
+        found = _measure(source._replace(blocks=chain(first, blocks)), layout)
+        return found._replace(layout=seeking.with_table(found.layout, read, *draft, head=first[0]))
     found = _measure(source, layout)
     if source.extension in uncompressed.EXTENSIONS and (located := uncompressed.locate(found.layout, read)):
         with suppress(DataError):
@@ -60,7 +60,7 @@ def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
     return found
 
 
-def _measure(source: Stream, layout: Layout, checksums: Checksums | None = None) -> Probe:
+def _measure(source: Stream, layout: Layout) -> Probe:
     """The digest covers an MP4's padding too, so that it stays what indexes already hold for the file."""
     digest = xxhash.xxh3_64(seed=source.rate << 16 | source.channels)
     peak = 0.0
@@ -69,10 +69,7 @@ def _measure(source: Stream, layout: Layout, checksums: Checksums | None = None)
         frames += len(block)
         check_length(frames, source.rate)
         peak = max(peak, checked_peak(block))
-        floats = as_floats(block)
-        digest.update(floats.data)
-        if checksums:
-            checksums.add(floats)
+        digest.update(as_floats(block).data)
     check_length(frames, source.rate)
     return Probe(layout._replace(frames=source.length(frames)), source.extension, peak, digest.intdigest())
 

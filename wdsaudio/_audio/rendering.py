@@ -1,42 +1,66 @@
-"""Carry out one row of a table of reads, from frames that are already decoded: mix, resample, repeat, pad."""
+"""Carry out rows of a table of reads: decode each in Python, then mix, resample, repeat and pad them all."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _kernel
-from .layout import PCM
+from . import opus
+from .layout import PCM, Layout, Read
 from .resampling import resample
 from .samples import Floats, Samples, as_floats
+from .spans import decode_span
 
 _FLOAT_32 = 16 | 4  # As a PCM layout's detail.
 
 
-def render(read: np.void, samples: Samples, output: Floats, out_rate: int) -> None:
-    """`samples` are the read's source frames, from `source_start` to `source_stop`."""
-    floats = as_floats(samples)
-    if not (_kernel.available() and _by_kernel(read, floats, output, out_rate)):
-        render_plainly(read, floats, output, out_rate)
+def decode_read(row: np.void, layout: Layout, read: Read, exact: bool) -> Samples:
+    """The source frames of a row of the table, from `source_start` to `source_stop`."""
+    if row["codec"] == _kernel.OPUS:
+        return opus.decode_row(row, layout, read)
+    start, stop = int(row["origin"] + row["source_start"]), int(row["origin"] + row["source_stop"])
+    return decode_span(layout, read, start, stop, exact)
 
 
-def _by_kernel(read: np.void, samples: Floats, output: Floats, out_rate: int) -> bool:
-    rate, frames, frame_size = int(read["rate"]), int(read["frames"]), 4 * samples.shape[1]
-    reads = _kernel.read_from_memory(
-        read,
-        offset=-int(read["source_start"]) * frame_size,
-        size=frames * frame_size,
-        codec=PCM,
-        detail=_FLOAT_32,
-        stored_frames=frames,
-        origin=0,
-        channels=samples.shape[1],
-        filter=_kernel.NO_FILTER if rate == out_rate else 0,
-        output=0,
+def render_reads(
+    reads: NDArray[np.void], decoded: Sequence[Samples], outputs: Sequence[Floats], out_rate: int
+) -> None:
+    """Write what `decode_read` gave. The kernel takes all reads in one call, so they share its lanes."""
+    floats = [as_floats(samples) for samples in decoded]
+    left = (
+        _by_kernel(reads, floats, outputs, out_rate)
+        if floats and _kernel.available()
+        else b"\1" * len(floats)
     )
-    filters = [] if rate == out_rate else [_kernel.resampling_filter(rate, out_rate) or b""]
-    left = bytearray(1)
-    _kernel.run("fill", reads, left, [output], [b""], [samples], filters)
-    return not left[0]
+    for read, samples, is_left in zip(reads, floats, left, strict=True):
+        if is_left:
+            render_plainly(read, samples, outputs[read["output"]], out_rate)
+
+
+def render(read: np.void, samples: Samples, output: Floats, out_rate: int) -> None:
+    """`render_reads` for one read."""
+    render_reads(np.array([read]), [samples], [output] * (1 + int(read["output"])), out_rate)
+
+
+def _by_kernel(
+    reads: NDArray[np.void], floats: list[Floats], outputs: Sequence[Floats], out_rate: int
+) -> bytes:
+    """Gives the kernel the decoded frames as PCM. Returns a byte for each read, which is 0 if it is done."""
+    table, channels = reads.copy(), np.array([samples.shape[1] for samples in floats])
+    rates = sorted(set(table["rate"].tolist()) - {out_rate})
+    table["descriptor"], table["hashes_at"] = _kernel.IN_MEMORY, _kernel.UNCHECKED
+    table["offset"], table["size"] = -4 * channels * table["source_start"], 4 * channels * table["frames"]
+    table["codec"], table["detail"], table["channels"] = PCM, _FLOAT_32, channels
+    table["origin"], table["stored_frames"] = 0, table["frames"]
+    table["filter"] = np.where(
+        table["rate"] == out_rate, _kernel.NO_FILTER, np.searchsorted(rates, table["rate"])
+    )
+    filters = [_kernel.resampling_filter(rate, out_rate) or b"" for rate in rates]
+    left = bytearray(len(table))
+    _kernel.run("fill", table, left, list(outputs), [b""] * len(table), floats, filters)
+    return bytes(left)
 
 
 def render_plainly(read: np.void, samples: Floats, output: Floats, out_rate: int) -> None:

@@ -63,13 +63,14 @@ _DECODERS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
     PADDED_PCM: wav.decode_padded_span,
     JOINED_MP3: mp3.decode_span,
 }
+_EXTENTS = {PCM: wav.extent_of_span, PADDED_PCM: wav.extent_of_span, FLAC: flac.extent_of_span}
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool = True) -> Samples:
+def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool = False) -> Samples:
     """Frames start to stop, where 0 <= start <= stop <= layout.frames.
 
-    They are that slice of the whole decode, bit for bit. Unless `exact`, Opus and AAC may differ from it
-    slightly, though in the same way at every call.
+    They are that slice of the whole decode, bit for bit. Only Opus and AAC may differ from it slightly,
+    though in the same way at every call. With `exact` they do not, and are decoded from the file's start.
     """
     if start == stop:
         return np.empty((0, layout.channels), np.float32)
@@ -91,6 +92,17 @@ def decode(layout: Layout, read: Read, start: int = 0, stop: int | None = None) 
     """The slice [:, start:stop] of the whole clip, as float32 [channels, frames] at its own rate."""
     start, stop, _ = slice(start, stop).indices(layout.frames)
     return channels_first(decode_span(layout, read, start, max(start, stop)))
+
+
+def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    """Which bytes of the file a span needs, for fetching them before they are decoded.
+
+    That is the whole file, for a codec whose decoder finds out only as it goes.
+    """
+    if layout.route in seeking.ROUTES:
+        return seeking.extent_of_span(layout, start, stop)
+    extent = _EXTENTS.get(layout.codec)
+    return extent(layout, start, stop) if extent else (0, layout.size)
 
 
 def stream_of_spans(layout: Layout, read: Read) -> Stream:

@@ -5,8 +5,11 @@ libsndfile's own seek is inexact, so a crop is decoded from a file made of the h
 """
 
 from collections.abc import Generator
+from itertools import pairwise
+from statistics import median_low
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import ogg
 from .file import File
@@ -15,6 +18,7 @@ from .samples import Samples, Stream
 from .seek_table import SeekTable
 
 _HEADER_PACKETS = 3
+_BLOCK_SIZES_AT = 56  # The byte of the first page that holds the short and the long one, as powers of two.
 _BLOCK_FRAMES = 1 << 13
 _READ_BYTES = 1 << 16
 # Vorbis puts the centre between left and right, and the subwoofer last. These give WAV's order.
@@ -34,14 +38,50 @@ def draft(read: Read, size: int, source: Stream) -> SeekTable | None:
     if len(offsets) < 3:
         return None
     # A stream that was cut from a longer one keeps its clock.
-    positions = [0, *(granule - granules[-1] + source.claimed for granule in granules[1:])]
+    stated = np.array(granules[1:-1]) - granules[-1] + source.claimed
+    # Some files' clocks jitter, so the packets are counted, and the clock only says where the count begins.
+    is_long = _long_blocks(read, offsets)
+    if is_long is None:
+        return None
+    blocks = np.where(np.concatenate(is_long), *_block_sizes(read(0, offsets[0]))[::-1])
+    frames = np.cumsum([0, *(blocks[:-1] + blocks[1:]) // 4])  # After each packet. The first gives none.
+    counted = frames[np.cumsum(list(map(len, is_long)))[:-1] - 1]
+    positions = [0, *(counted + median_low((stated - counted).tolist())).tolist(), source.claimed]
     return SeekTable(offsets, positions) if positions == sorted(positions) else None
+
+
+def _block_sizes(headers: bytes | memoryview) -> tuple[int, int]:
+    """The short and the long one. A packet lasts a quarter of its own block and of the one before."""
+    return 1 << (headers[_BLOCK_SIZES_AT] & 15), 1 << (headers[_BLOCK_SIZES_AT] >> 4)
+
+
+def _long_blocks(read: Read, offsets: list[int]) -> list[NDArray[np.bool_]] | None:
+    """For the packets between each two offsets, whether the mode that they name has a long block."""
+    # The headers end in a count of modes (6 bits), the modes (41 bits each) and a 1. What precedes has no
+    # stated length, so they are read backwards. A mode is the flag for a long block, 32 zeros, and a byte.
+    bits = int.from_bytes(ogg.packets_in(read(0, offsets[0]))[0][-400:], "little")
+    flags, modes = list[bool](), None
+    for at in range(bits.bit_length() - 42, 5, -41):
+        if bits >> at + 1 & 0xFFFFFFFF:
+            break
+        flags.insert(0, bool(bits >> at & 1))
+        if bits >> at - 6 & 63 == len(flags) - 1:
+            modes = np.array(flags)
+    if modes is None:
+        return None
+    mask, found = (1 << (len(modes) - 1).bit_length()) - 1, []
+    for low, high in pairwise(offsets):
+        body, borders = ogg.packets_in(read(low, high))
+        firsts = np.frombuffer(body, np.uint8)[borders[:-1][np.diff(borders) > 0]]
+        found.append(modes.take(firsts >> 1 & mask, mode="clip"))
+    return found
 
 
 def decode(
     layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
+    first = min(first, len(table.offsets) - 3)  # Padding is dropped only if a page precedes the last one.
     headers = bytes(read(0, table.offsets[0]))
     data = ogg.spliced(headers, bytes(read(table.offsets[first], table.offsets[end])))
     try:
@@ -52,6 +92,10 @@ def decode(
     frames = sum(map(len, blocks))
     # The first packet only primes the decoder, so in mid-stream frames are counted back from the end.
     begins = table.frame(end) - frames if first else 0
+    # A gap that is not the length of a packet shows a table that follows a jittering clock.
+    short, long = _block_sizes(headers)
+    if first and 4 * (begins - table.frame(first)) not in (2 * short, short + long, 2 * long):
+        return None
     if not begins <= start < stop <= begins + frames:
         return None
     return np.concatenate(blocks)[start - begins : stop - begins]

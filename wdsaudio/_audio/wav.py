@@ -8,7 +8,6 @@ import struct
 
 import numpy as np
 
-from .extents import extent_of_span
 from .layout import A_LAW, FFMPEG, MU_LAW, PADDED_PCM, PCM, Layout, Read, check_format, check_size, damaged
 from .samples import Samples, signed
 
@@ -116,6 +115,11 @@ def _data_length(claimed: int, present: int, finished: bool) -> int:
     if -claimed % 2**30 <= 2**16 or -claimed % 10**9 <= 128:
         return present
     raise damaged(f"the WAV file is truncated, with {present:,} of its {claimed:,} bytes of audio")
+
+
+def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    offset, frame_size = layout.detail >> 8, (layout.detail & 15) * layout.channels
+    return offset + start * frame_size, offset + stop * frame_size
 
 
 def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memoryview:
