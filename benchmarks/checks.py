@@ -8,7 +8,7 @@ import soxr
 import torch
 from numpy.typing import NDArray
 
-from .corpora import Corpus
+from .corpora import LOOP_SECONDS, Corpus
 from .jobs import BATCH_SIZE, Job
 
 COMPARED_ROWS = 7
@@ -29,6 +29,8 @@ def require(holds: bool, fault: str) -> None:
 
 def check_epoch(batches: Sequence[list[int]], job: Job, corpus: Corpus) -> None:
     order = [number for batch in batches for number in batch]
+    if corpus.is_long:  # An epoch is so many crops of its few files.
+        return require(len(order) == len(corpus), f"an epoch does not hold {len(corpus)} crops")
     require(sorted(order) == list(range(len(corpus))), "an epoch does not hold each clip exactly once")
     require(bool(np.mean(np.diff(order) == 1) < 0.5), "an epoch is not shuffled")
     if job.frames:
@@ -37,12 +39,13 @@ def check_epoch(batches: Sequence[list[int]], job: Job, corpus: Corpus) -> None:
 
 def check_audio(audio: torch.Tensor, numbers: list[int], job: Job, corpus: Corpus) -> None:
     """Compares rows with their files, decoded whole by soundfile, mixed to mono and resampled by soxr."""
-    shape = (len(numbers), 1, job.frames or max(corpus.frames[number] for number in numbers))
+    shape = (len(numbers), 1, job.frames or max(corpus.frames_at(number, job.rate) for number in numbers))
     require(audio.shape == shape, f"a batch has the shape {tuple(audio.shape)}, not {shape}")
     require(audio.dtype == torch.float32, f"a batch is {audio.dtype}")
     errors = []
     for row, number in zip(audio.numpy()[-COMPARED_ROWS:, 0], numbers[-COMPARED_ROWS:], strict=True):
-        channels, rate = soundfile.read(corpus.paths[number], always_2d=True)
+        frames = (LOOP_SECONDS + 4) * corpus.rate if corpus.is_long else -1
+        channels, rate = soundfile.read(corpus.paths[number], frames, always_2d=True)
         clip = soxr.resample(channels.mean(axis=1), rate, job.rate)
         if len(clip) < len(row):
             clip = (

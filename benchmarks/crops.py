@@ -24,12 +24,14 @@ import numpy as np
 import soundfile
 import soxr
 import torch
+from numpy.typing import NDArray
 
 import wdsaudio
 
 from . import corpora
-from .contenders.decoding import Samples
 from .tables import print_table
+
+Samples = NDArray[np.float32]
 
 RATE, SECONDS, BATCH_SIZE, TURNS = 16000, 3, 32, 9
 SHORT_SECONDS, SHORT_CLIPS = 10, 32

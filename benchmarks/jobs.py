@@ -17,6 +17,7 @@ class Job:
     clips: int
     seconds: float | None = 3  # None: whole clips, padded, BATCH_SECONDS a batch
     rate: int = 16000
+    library: str | None = None  # that the peers decode with; the race finds the quickest
 
     @property
     def frames(self) -> int | None:
@@ -31,4 +32,11 @@ JOBS = {
     "fsdd": Job("FSDD, resampled and repeated", "fsdd", 3072),
     "stereo": Job("44.1 kHz stereo FLAC crops", "stereo", 512),
     "mp3": Job("48 kHz MP3 crops", "mp3", 1024),
+    "mp3-whole": Job("Whole 24 kHz MP3", "mp3-24", 512, seconds=None),
+    "mp3-stereo": Job("44.1 kHz stereo MP3 crops", "mp3-stereo", 512),
+    "opus": Job("Opus speech crops", "opus", 512),
+    "opus-hour": Job("Opus speech crops of an hour", "opus-hour", 512),
+    "opus-whole": Job("Whole Opus speech", "opus", 512, seconds=None),
+    "opus-hybrid": Job("Opus crops, hybrid mode", "opus-hybrid", 512),
+    "opus-music": Job("Opus crops, music mode", "opus-music", 512),
 }

@@ -10,10 +10,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .contenders import CONTENDERS, FLOOR, OURS, fastest_peer
+from .contenders import CONTENDERS, FLOORS, OURS, fastest_peer
 from .corpora import CACHE, REPOSITORY
 
-COLOURS = {OURS: "#1f6feb", "processes": "#79b0ff", FLOOR: "#e3e6ea"}
+COLOURS = {OURS: "#1f6feb", "processes": "#79b0ff", **dict.fromkeys(FLOORS, "#e3e6ea")}
 PEER_COLOUR, INK, FAINT_INK = "#9aa4b0", "#1f2328", "#656d76"
 STYLE = {
     "font.size": 9.5,
@@ -23,7 +23,7 @@ STYLE = {
 
 
 def draw_job(axes: Axes, title: str, results: dict[str, dict[str, Any]]) -> None:
-    names = sorted(results, key=lambda name: (name == FLOOR, -results[name].get("median", 0)))
+    names = sorted(results, key=lambda name: (name in FLOORS, -results[name].get("median", 0)))
     peer = fastest_peer(results)
     widest = max((rate for result in results.values() for rate in result.get("repeats", ())), default=1)
     for row, name in enumerate(names):

@@ -2,7 +2,7 @@
 
     python -m benchmarks.race [--jobs flac wav] [--contenders wdsaudio litdata]
 
-The first run prepares about 12 GB under .bench/. Files are read from the page cache.
+The first run prepares about 14 GB under .bench/. Files are read from the page cache.
 """
 
 import argparse
@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from . import corpora, machine
-from .contenders import CONTENDERS, FLOOR, OURS, USUAL, fastest_peer, prepare
-from .isolation import own_process
+from .contenders import CONTENDERS, FLOORS, OURS, USUAL, fastest_peer, prepare
+from .isolation import in_own_process, own_process
 from .jobs import JOBS, Job
 from .standings import Standing, take_turns
 from .tables import print_table
@@ -37,6 +37,7 @@ def parse_options() -> argparse.Namespace:
     option("--repeats", type=int, default=3, help="timed repeats (default: 3)")
     option("--seconds", type=float, default=1, help="least length of a turn (default: 1)")
     option("--scale", type=float, default=1, help="multiplies the number of clips; raise it beyond 4 cores")
+    option("--workers", nargs="+", type=int, help="worker counts to try, in place of each contender's own")
     option("--prepare-only", action="store_true", help="write every contender's data and stop")
     option("--json", type=Path, default=corpora.CACHE / "race.json", help="default: .bench/race.json")
     options = parser.parse_args()
@@ -45,8 +46,15 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def race(job: Job, processes: Mapping[str, Executor], options: argparse.Namespace) -> Results:
-    corpus = corpora.prepare(job.kind, options.audio, job.clips)
+def library_costs(job: Job, corpus: corpora.Corpus) -> dict[str, float]:
+    from .contenders import decoding  # Only the peers need its libraries.
+
+    return decoding.library_costs(job, corpus)
+
+
+def race(
+    job: Job, corpus: corpora.Corpus, processes: Mapping[str, Executor], options: argparse.Namespace
+) -> Results:
     results: Results = {name: {} for name in processes}
 
     def ask(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -75,7 +83,9 @@ def race(job: Job, processes: Mapping[str, Executor], options: argparse.Namespac
     if options.prepare_only:
         return results
     os.sync()  # so that no one is timed while new files are written back
-    standings = {name: Standing(CONTENDERS[name].worker_counts(corpus)) for name in folders}
+    standings = {
+        name: Standing(options.workers or CONTENDERS[name].worker_counts(corpus)) for name in folders
+    }
     take_turns(standings, options.repeats, measure)
     for name, result in results.items():
         if "absent" not in result:
@@ -89,7 +99,7 @@ def print_results(jobs: Mapping[str, Mapping[str, Any]]) -> None:
     ours = [name for name in columns[0] if CONTENDERS[name].package == OURS]
     others = sorted(
         (name for name in columns[0] if name not in ours),
-        key=lambda name: (name == FLOOR, -columns[0][name].get("median", 0)),
+        key=lambda name: (name in FLOORS, -columns[0][name].get("median", 0)),
     )
 
     def rates(name: str) -> list[str]:
@@ -119,10 +129,21 @@ def main() -> None:
         processes = {name: stack.enter_context(own_process()) for name in dict.fromkeys(options.contenders)}
         for key in options.jobs:
             job = replace(JOBS[key], clips=512 * max(1, round(JOBS[key].clips * options.scale / 512)))
-            results = race(job, processes, options)
+            corpus, costs = corpora.prepare(job.kind, options.audio, job.clips), {}
+            if not options.prepare_only and any(CONTENDERS[name].package != OURS for name in processes):
+                costs = in_own_process(library_costs, job, corpus)
+                job = replace(job, library=min(costs, key=costs.__getitem__))
+                listed = ", ".join(f"{name} {cost:.2f}" for name, cost in costs.items())
+                print(f"{job.title}: peers use {job.library}. CPU ms a clip: {listed}", file=sys.stderr)
+            results = race(job, corpus, processes, options)
             failures += [f"{name} at {key}" for name, result in results.items() if "error" in result]
             if not options.prepare_only:
-                report["jobs"][key] = {"title": job.title, "clips": job.clips, "results": results}
+                report["jobs"][key] = {
+                    "title": job.title,
+                    "clips": job.clips,
+                    "libraries": costs,
+                    "results": results,
+                }
                 options.json.parent.mkdir(parents=True, exist_ok=True)
                 options.json.write_text(json.dumps(report, indent=1) + "\n")
     if report["jobs"]:

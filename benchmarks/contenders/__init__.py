@@ -21,15 +21,19 @@ Batch = tuple[Any, Any]
 Epochs = Generator[Iterable[Batch], None, None]
 
 OURS, USUAL, FLOOR = "wdsaudio", "usual", "floor"
+FLOORS = (FLOOR, "libopus")  # No loaders: they show the most that one could give with their decoders.
 
 
 @dataclass(frozen=True)
 class Contender:
+    """A loader in the race, and what it can take part in."""
+
     title: str
     module: str
     package: str
     fewest_workers: int = 0
     undecodable: tuple[str, ...] = ()
+    seeks: bool = False  # Whether it can read a part of a file. Otherwise a crop of an hour reads the hour.
 
     def load(self) -> ModuleType:
         return import_module(f".{self.module}", __name__)
@@ -37,10 +41,12 @@ class Contender:
     def obstacle(self, corpus: Corpus) -> str | None:
         if not (find_spec(self.package.partition(".")[0]) and find_spec(self.package)):
             return "not installed"
+        if corpus.is_long and not self.seeks:
+            return "reads whole files"
         return f"no {corpus.extension.upper()} decoder" if corpus.extension in self.undecodable else None
 
     def worker_counts(self, corpus: Corpus) -> list[int]:
-        if self.module == FLOOR:
+        if self.module in (FLOOR, "bare_libopus"):
             return [CORES]
         shards = len(corpus) // corpus.shard_clips
         counts = {min(CORES, shards), min(2 * CORES, shards)}
@@ -50,18 +56,23 @@ class Contender:
 
 
 CONTENDERS = {
-    OURS: Contender("wdsaudio", "ours", "wdsaudio"),
-    "processes": Contender("wdsaudio, processes", "ours_in_processes", "wdsaudio", fewest_workers=1),
+    OURS: Contender("wdsaudio", "ours", "wdsaudio", seeks=True),
+    "processes": Contender(
+        "wdsaudio, processes", "ours_in_processes", "wdsaudio", fewest_workers=1, seeks=True
+    ),
     USUAL: Contender("webdataset, usual", "usual_webdataset", "webdataset"),
     "webdataset": Contender("webdataset, expert", "expert_webdataset", "webdataset"),
-    "files": Contender("Dataset over files", "files", "torch"),
+    "files": Contender("Dataset over files", "files", "torch", seeks=True),
     "lhotse": Contender("Lhotse Shar", "lhotse_shar", "lhotse"),
     "litdata": Contender("LitData", "litdata_chunks", "litdata"),
     "dali": Contender("NVIDIA DALI (CPU)", "dali", "nvidia.dali", fewest_workers=1, undecodable=("mp3",)),
-    "spdl": Contender("SPDL", "spdl_threads", "spdl", fewest_workers=1),
-    "torchcodec": Contender("torchcodec", "torchcodec_files", "torchcodec"),
+    "spdl": Contender("SPDL", "spdl_threads", "spdl", fewest_workers=1, seeks=True),
+    "torchcodec": Contender("torchcodec", "torchcodec_files", "torchcodec", seeks=True),
     "mosaic": Contender("MosaicML Streaming", "mosaic_streaming", "streaming"),
-    FLOOR: Contender("the peers' decoders, no loader", "floor", "miniaudio"),
+    FLOOR: Contender("the peers' decoders, no loader", "floor", "miniaudio", seeks=True),
+    "libopus": Contender(
+        "libopus, no loader", "bare_libopus", "av", undecodable=("flac", "wav", "mp3"), seeks=True
+    ),
 }
 
 
@@ -74,6 +85,6 @@ def prepare(name: str, corpus: Corpus) -> Path:
 
 def fastest_peer(results: Mapping[str, Mapping[str, Any]]) -> str:
     """The name of the fastest loader other than wdsaudio, or "" if none ran."""
-    ran = [name for name, result in results.items() if "median" in result and name != FLOOR]
+    ran = [name for name, result in results.items() if "median" in result and name not in FLOORS]
     peers = [name for name in ran if CONTENDERS[name].package != OURS]
     return max(peers, key=lambda name: results[name]["median"], default="")

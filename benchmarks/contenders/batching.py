@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from ..corpora import Corpus
 from ..jobs import BATCH_SECONDS, BATCH_SIZE, SHUFFLE_BUFFER, Job
 from . import Batch, Epochs
-from .decoding import Decoder
+from .decoding import Decoder, batch_shape
 
 Clip = tuple[str | bytes, int]  # a path or the encoded bytes, and the clip's number
 
@@ -55,7 +55,7 @@ def shuffled_files(job: Job, corpus: Corpus) -> Iterator[list[Clip]]:
 
 def collate(decoder: Decoder, clips: list[Clip]) -> Batch:
     numbers = [number for _, number in clips]
-    shape = decoder.shape(numbers)
+    shape = batch_shape(decoder.job, decoder.corpus, numbers)
     if get_worker_info():  # born in shared memory, as default_collate's batches are, to save a copy
         storage = torch.UntypedStorage._new_shared(4 * math.prod(shape))
         audio = torch.empty(0).set_(storage).view(shape)

@@ -1,66 +1,24 @@
 """Window decoding for the peers that leave it to their user: the same tuned code for all of them.
 
-Only the crop is decoded, straight into the batch where it can be, by the quickest way found for each codec:
-dr_flac for FLAC, the bare samples for WAV, and soundfile for MP3. All of them release the GIL.
+Only the crop is decoded, straight into the batch where it can be, by the library that is quickest at the job.
 """
 
-import io
-import os
 import random
 import threading
-from collections.abc import Callable
+import time
+from contextlib import suppress
+from dataclasses import replace
 from math import gcd
-from typing import Any
 
 import numpy as np
-import soundfile
 import soxr
-from miniaudio import ffi, lib
-from numpy.typing import NDArray
 
 from ..corpora import Corpus
 from ..jobs import Job
+from .libraries import LIBRARIES, Samples, read_torchcodec
 
-Samples = NDArray[np.float32]
-# Fills [frames] or [frames, channels] from a path or bytes, starting at a frame.
-Reader = Callable[[Any, int, Samples], None]
-
-PCM_SCALE = np.float32(2**-15)
-WAV_HEADER = 44  # bytes, in every clip of the corpora
 SOXR_LAG = 2048  # more output frames than a stream holds back, at the rates of the jobs
-
-
-def read_pcm(source: str | bytes, start: int, out: Samples) -> None:
-    """Mono 16-bit WAV, for a user who knows the files so well that no header need be parsed."""
-    offset = WAV_HEADER + 2 * start
-    if isinstance(source, str):
-        file = os.open(source, os.O_RDONLY)
-        source, offset = os.pread(file, 2 * len(out), offset), 0
-        os.close(file)
-    np.multiply(np.frombuffer(source, "<i2", len(out), offset), PCM_SCALE, out=out)
-
-
-def read_soundfile(source: str | bytes, start: int, out: Samples) -> None:
-    with soundfile.SoundFile(source if isinstance(source, str) else io.BytesIO(source)) as file:
-        if start:
-            file.seek(start)
-        file.read(out=out, fill_value=0)
-
-
-def read_dr_flac(source: str | bytes, start: int, out: Samples) -> None:
-    """Through miniaudio's C bindings. Of a file, only what the seek and the crop touch is read."""
-    if isinstance(source, str):
-        flac = lib.ma_dr_flac_open_file(os.fsencode(source), ffi.NULL)
-    else:
-        flac = lib.ma_dr_flac_open_memory(source, len(source), ffi.NULL)
-    lib.ma_dr_flac_seek_to_pcm_frame(flac, start)
-    frames = lib.ma_dr_flac_read_pcm_frames_f32(flac, len(out), ffi.from_buffer("float[]", out))
-    lib.ma_dr_flac_close(flac)
-    if frames != len(out):
-        raise ValueError(f"dr_flac gave {frames} of {len(out)} frames")
-
-
-READERS: dict[str, Reader] = {"wav": read_pcm, "flac": read_dr_flac, "mp3": read_soundfile}
+TRIAL_CLIPS, TRIALS = 8, 3
 
 
 class Resampler(threading.local):
@@ -89,20 +47,24 @@ class Resampler(threading.local):
         self.owed += len(samples) * self.out_rate // self.rate - len(resampled)
 
 
+def batch_shape(job: Job, corpus: Corpus, numbers: list[int]) -> tuple[int, int, int]:
+    return len(numbers), 1, job.frames or max(corpus.frames_at(number, job.rate) for number in numbers)
+
+
 class Decoder:
     """Knows each clip's length beforehand, as a user with a good manifest does."""
 
-    def __init__(self, job: Job, corpus: Corpus, read: Reader | None = None) -> None:
-        self.read = read or READERS[corpus.extension]
-        self.job, self.corpus = job, corpus
-        self.resampler = Resampler(corpus.rate, job.rate) if corpus.rate != job.rate else None
+    def __init__(self, job: Job, corpus: Corpus) -> None:
+        known = {**LIBRARIES[corpus.extension], "torchcodec": read_torchcodec}
+        library = job.library or next(iter(known))
+        self.read, self.job, self.corpus = known[library], job, corpus
+        # Only libsndfile decodes Opus at the rate that it was encoded from.
+        self.rate = 48000 if corpus.extension == "opus" and library != "soundfile" else corpus.rate
+        self.resampler = Resampler(self.rate, job.rate) if self.rate != job.rate else None
         self.mean = np.full(corpus.channels, 1 / corpus.channels, np.float32)
 
-    def shape(self, numbers: list[int]) -> tuple[int, int, int]:
-        return len(numbers), 1, self.job.frames or max(self.corpus.frames[number] for number in numbers)
-
     def fill(self, row: Samples, source: str | bytes, number: int) -> None:
-        frames, rate = self.corpus.frames[number], self.corpus.rate
+        frames, rate = self.corpus.frames_at(number, self.rate), self.rate
         wanted = min(frames, len(row) * rate // self.job.rate)
         start = random.randint(0, frames - wanted)
         filled = wanted * self.job.rate // rate
@@ -126,3 +88,19 @@ class Decoder:
             channels = np.empty((len(out), self.corpus.channels), np.float32)
             self.read(source, start, channels)
             np.matmul(channels, self.mean, out=out)  # many times quicker than mean(axis=1)
+
+
+def library_costs(job: Job, corpus: Corpus) -> dict[str, float]:
+    """For each library that is installed, the milliseconds of CPU time that it takes for a row."""
+    costs: dict[str, float] = {}
+    for library in [*LIBRARIES[corpus.extension]] * TRIALS:
+        with suppress(ImportError, RuntimeError):  # torchcodec may lack its FFmpeg.
+            decoder = Decoder(replace(job, library=library), corpus)
+            random.seed(0)
+            began = time.process_time()
+            for number in range(TRIAL_CLIPS):
+                row = np.empty(batch_shape(job, corpus, [number])[2], np.float32)
+                decoder.fill(row, corpus.paths[number], number)
+            cost = (time.process_time() - began) * 1000 / TRIAL_CLIPS
+            costs[library] = min(cost, costs.get(library, cost))
+    return costs

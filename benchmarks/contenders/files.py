@@ -10,7 +10,7 @@ from ..corpora import Corpus
 from ..jobs import Job
 from . import Batch, Epochs
 from .batching import Clip, collate, repeat, shuffled_files, worker_options
-from .decoding import Decoder, Reader
+from .decoding import Decoder
 
 
 def prepare(corpus: Corpus) -> Path:
@@ -34,6 +34,6 @@ class Sampler:
         return shuffled_files(self.job, self.corpus)
 
 
-def epochs(job: Job, corpus: Corpus, folder: Path, workers: int, read: Reader | None = None) -> Epochs:
-    dataset, sampler = Files(Decoder(job, corpus, read)), Sampler(job, corpus)
+def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:
+    dataset, sampler = Files(Decoder(job, corpus)), Sampler(job, corpus)
     return repeat(DataLoader(dataset, batch_size=None, sampler=sampler, **worker_options(workers)))

@@ -5,7 +5,8 @@ Nothing is read, checked, or handed over. The libraries seek on their own, so an
 
 import math
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +16,27 @@ from ..corpora import Corpus
 from ..jobs import BATCH_SECONDS, Job
 from . import Batch, Epochs, files
 from .batching import shuffled_files
-from .decoding import Decoder, Samples
+from .decoding import Decoder, Samples, batch_shape
 
 prepare = files.prepare
 
 
 def epochs(job: Job, corpus: Corpus, folder: Path, workers: int) -> Epochs:
-    decoder = Decoder(job, corpus)
-    encoded = [corpus.read(number) for number in range(len(corpus))]
-    memory = np.empty(BATCH_SECONDS * job.rate, np.float32)
+    decoder, read = Decoder(job, corpus), cache(lambda path: Path(path).read_bytes())
+    encoded = list(map(read, corpus.paths))
+    return in_processes(job, corpus, workers, lambda row, number: decoder.fill(row, encoded[number], number))
+
+
+def in_processes(job: Job, corpus: Corpus, workers: int, fill: Callable[[Samples, int], None]) -> Epochs:
+    """`fill` writes the clip of a number into a row."""
+    memory = np.empty((BATCH_SECONDS + 1) * job.rate, np.float32)
     batches = [[number for _, number in clips] for clips in shuffled_files(job, corpus)]
 
     def decode(numbers: list[int]) -> Samples:
-        shape = decoder.shape(numbers)
+        shape = batch_shape(job, corpus, numbers)
         audio = memory[: math.prod(shape)].reshape(shape)
         for row, number in zip(audio[:, 0], numbers, strict=True):
-            decoder.fill(row, encoded[number], number)
+            fill(row, number)
         return audio
 
     def work(share: int) -> None:

@@ -12,7 +12,7 @@ from . import Epochs
 
 def prepare(corpus: Corpus) -> Path:
     def write(folder: Path) -> None:
-        rows = [{"audio": path, "label": number} for number, path in enumerate(corpus.paths)]
+        rows = [{"audio": path, "label": number} for number, path in enumerate(dict.fromkeys(corpus.paths))]
         wdsaudio.pack(rows, folder, shard_clips=corpus.shard_clips, shuffle=corpus.shuffled)
 
     return cached(corpus.folder / "wdsaudio", write)
@@ -23,6 +23,8 @@ def epochs(job: Job, corpus: Corpus, folder: Path, workers: int, **options: Any)
         options.update(batch_size=BATCH_SIZE, seconds=job.seconds)
     else:
         options.update(batch_seconds=BATCH_SECONDS)
+    if corpus.is_long:
+        options.update(num_samples=len(corpus))
     with wdsaudio.Loader(folder, sample_rate=job.rate, num_workers=workers, **options) as loader:
         while True:
             yield ((batch["audio"], batch["label"]) for batch in loader)
