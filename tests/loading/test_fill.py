@@ -24,8 +24,8 @@ def mixed(tmp_path):
 @pytest.fixture
 def in_python(monkeypatch):
     """The codec of each read that Python decodes."""
-    codecs, real = [], fill.decode_span
-    monkeypatch.setattr(fill, "decode_span", lambda *span: codecs.append(span[0].codec) or real(*span))
+    codecs, real = [], fill.decode_read
+    monkeypatch.setattr(fill, "decode_read", lambda *span: codecs.append(span[1].codec) or real(*span))
     return codecs
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from .._audio import AUDIO_EXTENSIONS, decode_span, probe, render
+from .._audio import AUDIO_EXTENSIONS, choose_decoders, decode_read, probe, render_reads
 from .._base.arguments import names, refuse
 from .._base.errors import DataError
 from .._base.frames import output_frames
@@ -130,17 +130,17 @@ class Decode:
             "start": int(crops.starts[0]),
             "source_lengths": int(totals[0]),
         }
-        for read, (name, layout) in zip(reads, layouts.items(), strict=True):
-            start, stop = int(read["source_start"]), int(read["source_stop"])
-            out = np.empty((fitting.channels, width), np.float32)
-            render(
-                read,
-                decode_span(layout, partial(_part, memoryview(audio[name])), start, stop),
-                out,
-                fitting.sample_rate,
-            )
-            fitted[name] = torch.from_numpy(out)
-        return fitted
+        for name in ("codec", "detail", "channels"):
+            reads[name] = [getattr(layout, name) for layout in layouts.values()]
+        reads["output"] = np.arange(len(reads))
+        choose_decoders(reads, fitting.sample_rate, exact=False)
+        decoded = [
+            decode_read(read, layout, partial(_part, memoryview(audio[name])), exact=False)
+            for read, (name, layout) in zip(reads, layouts.items(), strict=True)
+        ]
+        outputs = [np.empty((fitting.channels, width), np.float32) for _ in reads]
+        render_reads(reads, decoded, outputs, fitting.sample_rate)
+        return fitted | dict(zip(layouts, map(torch.from_numpy, outputs), strict=True))
 
     @staticmethod
     def _fields(members: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._audio import decode_span, render
+from .._audio import decode_read, render_reads
+from .._audio.samples import Samples
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._format import view_array
@@ -79,31 +80,27 @@ class Filler:
         def role_of(read: np.void) -> int:
             return group.read_roles[read["output"]]
 
-        def carry_out(read: np.void) -> DataError | None:
+        def decoded(read: np.void) -> Samples | DataError:
             clips, at = group.clips[role_of(read)], int(read["clip"])
-            start, stop = (int(read["origin"] + read[name]) for name in ("source_start", "source_stop"))
+            if not read["size"]:
+                return np.zeros((0, 1), np.float32)
             try:
-                if read["size"]:
-                    member = self._locator.member(clips, at, int(read["member"]))
-                    stored, fetch = self._locator.reader(clips, at).audio(*member)
-                    samples = decode_span(stored, fetch, start, stop, self._exact)
-                else:
-                    samples = np.zeros((0, 1), np.float32)
+                member = self._locator.member(clips, at, int(read["member"]))
+                samples = decode_read(read, *self._locator.reader(clips, at).audio(*member), self._exact)
             except DataError as error:
                 return self._blamed(group, role_of(read), at, error)
-            if (
-                group.channels is not None
-                and (channel := group.channels[at * len(outputs) + read["output"]]) >= 0
-            ):
-                samples = np.ascontiguousarray(samples[:, channel : channel + 1])
-            render(read, samples, outputs[read["output"]], self._layout.fitting.sample_rate)
-            return None
+            channel = -1 if group.channels is None else group.channels[at * len(outputs) + read["output"]]
+            return samples if channel < 0 else samples[:, channel : channel + 1]
 
         is_held = [bool(group.clips[role_of(read)].held[read["clip"]]) for read in reads]
         here, away = reads[is_held], reads[np.logical_not(is_held)]
-        for read, error in zip([*here, *away], [*map(carry_out, here), *each(carry_out, away)], strict=True):
-            if error:
-                damage.setdefault(int(read["clip"]) - job.rows.start, error)
+        reads, sound = np.concatenate([here, away]), {}
+        for number, result in enumerate([*map(decoded, here), *each(decoded, away)]):
+            if isinstance(result, DataError):
+                damage.setdefault(int(reads[number]["clip"]) - job.rows.start, result)
+            else:
+                sound[number] = result
+        render_reads(reads[list(sound)], list(sound.values()), outputs, self._layout.fitting.sample_rate)
 
     def _copied(self, copies: Copies) -> NDArray[Any] | None:
         """None if the kernel leaves any array, for damage or for another dtype."""

@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from .. import _kernel
+from .._audio import choose_decoders
 from .._audio.layout import PCM
 from .._base.errors import DataError, Error
 from .._base.frames import round_up, sped_rates
@@ -81,8 +82,11 @@ def clips_of(batches: Sequence[PlannedBatch]) -> Ints:
 class Resolver:
     """Makes a loader's jobs. With `as_lists`, numbers stay Python's own, since users' code will see them."""
 
-    def __init__(self, layout: Layout, locator: Locator, sort: str | None, as_lists: bool) -> None:
+    def __init__(
+        self, layout: Layout, locator: Locator, sort: str | None, as_lists: bool, exact_crops: bool
+    ) -> None:
         self.layout, self.locator, self.sort, self.as_lists = layout, locator, sort, as_lists
+        self.exact_crops = exact_crops
         self.forms: dict[str, Form | None] = {}  # By column, as learnt from its first array.
 
     def addresses(self, batches: Sequence[PlannedBatch]) -> Addresses:
@@ -297,6 +301,7 @@ class Group:
         parts = zip(*((reads, clips.tables, sources) for reads, clips, sources in self._audio), strict=True)
         table, pages, sources = map(_interleaved, parts)
         out_rate, rates = self._layout.fitting.sample_rate, table["rate"]
+        choose_decoders(table, out_rate, self._resolver.exact_crops)  # It may lower the rates.
         table["filter"] = _kernel.NO_FILTER
         for rate in np.unique(rates[rates != out_rate]).tolist() if _kernel.available() else ():
             known = _kernel.resampling_filter(rate, out_rate)

@@ -64,7 +64,7 @@ def build_pipeline(
     collate: Step = layout.joining.join if joining else partial(collated_by, processing.collate_fn)
     runs_users_code = bool(stages) or steps.runs_users_code or joining is None
     builder = Builder(
-        Resolver(layout, locator, processing.sort, as_lists=runs_users_code),
+        Resolver(layout, locator, processing.sort, runs_users_code, processing.exact_crops),
         Filler(layout, locator, processing.exact_crops),
         Buffers(workers.depth + 2, pin and not workers.in_processes),
         stages,
