@@ -33,11 +33,11 @@ def labelled_one_by_one(manifest, folder):
 
 def test_two_ranks_label_the_clips_and_the_sure_ones_load(manifest, tiny_whisper, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    wdsaudio.pack(manifest, "shards", num_workers=1)
+    wdsaudio.pack(manifest, "shards", num_workers=1, shard_clips=4)
     tars = {path: path.read_bytes() for path in tmp_path.glob("shards/*.tar")}
     texts = list(wdsaudio.Dataset("shards").column("text"))
 
-    (recipe,) = code_blocks(PAGE, "Transcribe and annotate")
+    (recipe,) = code_blocks(PAGE, "Transcribe")
     (tmp_path / "label.py").write_text(recipe.replace('"openai/whisper-tiny"', repr(str(tiny_whisper))))
     torchrun(2, "label.py", cwd=tmp_path)
 

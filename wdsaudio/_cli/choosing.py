@@ -51,10 +51,11 @@ def _meeting(dataset: "Dataset", condition: str) -> "Dataset":
     name, sign, text = match.groups()
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
-    if name not in dataset.columns:
-        name = dataset._columns.output_name(dataset._stored_name(name))
+    columns = dataset.columns
+    if name not in columns and (stored := dataset._stored_name(name)) in dataset._columns.kinds:
+        name = dataset._columns.output_name(stored)
     is_class = dataset._columns.is_class(name)
-    kind = str if is_class else dataset.columns[name]
+    kind = str if is_class else columns.get(name, int)  # The facts of the audio are whole numbers.
     if kind in (int, float):
         number, compare = (
             _number(text, condition),

@@ -6,7 +6,8 @@ import typer
 
 from .._base.errors import SettingsError
 from .._base.progress import progress_bar
-from .info import Sources
+from .choosing import Where, chosen
+from .info import By, Sources
 from .options import StorageOptions, parse_storage_options
 from .terminal import say
 
@@ -16,10 +17,11 @@ def report(
     out: Annotated[
         str, typer.Option("--out", "-o", metavar="FILE", help="The .html file or URL to write.")
     ] = "report.html",
+    where: Where = None,
+    by: By = None,
     storage_options: StorageOptions = None,
 ) -> None:
     """Write one self-contained HTML page: plots, suspect clips, and samples to listen to."""
-    from .._dataset.sources import open_indexes
     from .._inspection import write_report
     from .._storage import open_store, split
 
@@ -29,5 +31,5 @@ def report(
         raise SettingsError(f"--out must name an .html file; got {name!r}.")
     store = open_store(folder, options)
     with progress_bar() as show:
-        write_report(open_indexes(sources, options), store, name, progress=show)
+        write_report(chosen(sources, where, options), store, name, by=by, progress=show)
     say(f"Wrote {store.locate(name)}")

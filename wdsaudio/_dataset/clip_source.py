@@ -163,7 +163,10 @@ class IndexedClips(ClipSource):
         return self._numbers("tail", numbers) > 0
 
     def lookup(self, name: str) -> Lookup:
-        return read_column(self.index, name).take
+        # Lengths and rates are kept, since `compute` makes a loader for each shard, which asks for them.
+        return (
+            self._stored_column(name) if name in ("frames", "rate") else read_column(self.index, name)
+        ).take
 
     def column(self, name: str, numbers: Ints | None) -> NDArray[Any]:
         return read_column(self.index, name) if numbers is None else self.lookup(name)(numbers)

@@ -55,6 +55,11 @@ class Columns:
             name: common_shape(shapes.get(name) for _, shapes in summaries)
             for name in [*self.arrays, *self.kinds]
         }
+        for name in self.arrays:
+            own = [each for each in selections if name in each.schema.arrays]
+            shape = common_shape(shapes.get(name) for each in own for _, shapes in each.summaries())
+            if shape and len(own) < len(selections):  # The other datasets' clips have length 0.
+                self.shapes[name] = [None, *shape[1:]]
         self._label_kinds = {schema.label_kind for schema in schemas}
         if self.multi_hot:
             self.shapes["label"] = [len(self.label_ids)]

@@ -312,6 +312,49 @@ class Dataset:
         self._require_recordings("segments")
         return self._with(with_segments(self._selections, table, storage_options))
 
+    def joined(self, max_seconds: float, max_gap: float = 0) -> "Dataset":
+        """Of segments: a dataset in which neighbouring segments of a recording are one clip.
+
+        A clip has the events "segments", each with its "start", "end" and other columns. If the segments
+        have "text", it has their joined "text", and as "previous_text" that of the clip before it. No segment
+        is cut, so a long one, or some that overlap, may make a clip that is longer than `max_seconds`. No
+        clip reaches across a segment that a filter removed.
+
+        Args:
+            max_seconds: Segments are joined as long as the clip stays within this length.
+            max_gap: The longest pause within a clip, in seconds.
+        """
+        from .joining import joined  # Needs pyarrow, which is slow to import.
+
+        limits = (
+            positive("max_seconds", max_seconds, _LONGEST_WINDOW),
+            max_gap and positive("max_gap", max_gap),
+        )
+        return self._with([joined(selection, *limits) for selection in self._selections])
+
+    def save(
+        self, out: Location, *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> "Dataset":
+        """Write these clips as a dataset of their own: an index alone, over the same tars.
+
+        It opens by its path, and can be annotated, computed on and split as any dataset can, also if its
+        clips are windows or segments. It has the columns as they are now, and needs the source's tars to
+        stay where they are.
+
+        Args:
+            out: A folder or URL that holds no dataset.
+            overwrite: Replaces an earlier save there, unless columns were added to that.
+            storage_options: Settings for remote storage. They must also reach the source's tars.
+
+        Returns:
+            The saved dataset.
+        """
+        from .saving import save  # Needs the writers, which are slow to import.
+
+        return self._of(
+            [Selection.of(save(self._selections, self._columns, out, overwrite, storage_options))]
+        )
+
     def _keep(self, mask: Mask) -> "Dataset":
         masks = np.split(mask, np.cumsum([len(selection) for selection in self._selections[:-1]], dtype=int))
         return self._with(
@@ -455,7 +498,7 @@ class Dataset:
     def _require_recordings(self, method: str) -> None:
         self._require_audio(f"Dataset.{method}")
         refuse(
-            any(selection.excerpts for selection in self._selections),
+            any(selection.source.is_cut for selection in self._selections),
             f"These clips are already windows or segments. Call {method} on the dataset of their recordings.",
         )
 

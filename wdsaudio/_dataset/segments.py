@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._base.errors import ManifestError
 from .._base.hashing import Ints
-from .._format import Page, Schema, arrow, read_column
+from .._format import Page, Schema, Timing, arrow, read_column
 from .._format.arrow import Values
 from .._ingest.labels import Labels
 from .clip_source import Mask, Rows, positions_in
@@ -30,9 +30,17 @@ class Segments(Excerpts):
     `spans` has a row for each, in order: its stored clip, first frame, count of frames, and channel or -1.
     """
 
-    def __init__(self, recordings: Selection, spans: Ints, fields: dict[str, Values], schema: Schema) -> None:
+    def __init__(
+        self,
+        recordings: Selection,
+        spans: Ints,
+        fields: dict[str, Values],
+        schema: Schema,
+        timings: Mapping[str, Timing] | None = None,
+    ) -> None:
         super().__init__(recordings)
-        self._spans, self._fields, self.schema = spans, fields, schema
+        self._spans, self.fields, self.schema = spans, fields, schema
+        self._timings = dict(timings or {})
         self.id = f"segments {xxhash.xxh3_64_hexdigest(spans[:, :3].astype('<i8').tobytes())}"
         self.kinds |= {name: sorted(arrow.kinds_in(values)) for name, values in fields.items()}
         self.shapes |= {name: arrow.shape_in(values) for name, values in fields.items()}
@@ -44,10 +52,15 @@ class Segments(Excerpts):
         self._copies = np.empty(len(spans), np.int64)
         self._copies[order] = np.arange(len(spans)) - np.flatnonzero(starts_run)[np.cumsum(starts_run) - 1]
 
+    @property
+    def timings(self) -> dict[str, Timing]:
+        inherited = {name: timing for name, timing in super().timings.items() if name not in self.fields}
+        return inherited | self._timings
+
     def of(self, recordings: Selection) -> "Segments":
         kept = np.flatnonzero(np.isin(self._spans[:, 0], recordings.numbers()))
-        fields = {name: values.take(kept) for name, values in self._fields.items()}
-        return Segments(recordings, self._spans[kept], fields, self.schema)
+        fields = {name: values.take(kept) for name, values in self.fields.items()}
+        return Segments(recordings, self._spans[kept], fields, self.schema, self._timings)
 
     def _counts(self) -> Ints:
         return np.bincount(self._spans[:, 0], minlength=self.recordings.index.clips)
@@ -62,18 +75,16 @@ class Segments(Excerpts):
 
     def _own_values(self, field: str, numbers: Ints) -> Values:
         return (
-            self._fields[field].take(numbers)
-            if field in self._fields
-            else super()._own_values(field, numbers)
+            self.fields[field].take(numbers) if field in self.fields else super()._own_values(field, numbers)
         )
 
     def channels(self, numbers: Ints) -> Ints:
         return self._spans[numbers, 3]
 
     def labels(self, numbers: Ints) -> tuple[NDArray[Any] | None, NDArray[Any], Ints]:
-        if "label" not in self._fields:
+        if "label" not in self.fields:
             return super().labels(numbers)
-        names = self._fields["label"]
+        names = self.fields["label"]
         counts = arrow.lengths(names) if self.schema.label_kind == "classes" else None
         return counts, arrow.label_ids(names, self.schema.labels), numbers
 
@@ -84,7 +95,7 @@ class Segments(Excerpts):
     def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
         keys, fields = super().rows(numbers, places)
         return Rows(
-            keys, fields | {name: arrow.to_python(self._own_values(name, numbers)) for name in self._fields}
+            keys, fields | {name: arrow.to_python(self._own_values(name, numbers)) for name in self.fields}
         )
 
 

@@ -28,6 +28,7 @@ from .._format.values import read_values
 from .._ingest.manifests import RowError
 from .._ingest.manifests.values import json_value
 from .._storage.locations import Location
+from .array_columns import ArrayCells
 from .committing import commit, editable_index
 from .labels import labels_in
 
@@ -64,7 +65,7 @@ def annotate(
     Clips that `rows` does not name keep their values. So does an empty cell, NaN, or a column that a dict
     leaves out. None in Python, or null in JSON, removes a value. A corrected label may be a new class, and
     existing classes keep their ids. The change is atomic, and is seen by each `Dataset` or `Loader` opened
-    after it.
+    after it. NumPy arrays and tensors are stored as arrays, and load as packed ones do.
 
     Args:
         dataset: The dataset's folder, `index.json` or URL, or a `Dataset` opened from there.
@@ -82,11 +83,14 @@ def annotate(
     """
     index = editable_index(dataset, storage_options)
     columns = Columns([Selection.of(index)])
+    cells = ArrayCells(columns.by_name(columns.kinds))
     texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
     if is_rttm(rows):
         table = record_table("the RTTM file", rttm_turns(rows, storage_options))
     else:
-        table = read_table(rows, storage_options, [*texts, *map(columns.output_name, texts)])
+        table = read_table(
+            cells.taken_from(rows), storage_options, [*texts, *map(columns.output_name, texts)]
+        )
     if not table.columns:
         raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
     changed: list[str] = []
@@ -94,7 +98,7 @@ def annotate(
     def change(current: Index) -> Index:
         changed.clear()
         return _annotated(
-            current, _with_stored_names(table, current, isinstance(rows, str | os.PathLike)), changed
+            current, _with_stored_names(table, current, isinstance(rows, str | os.PathLike)), cells, changed
         )
 
     commit(index, change)
@@ -107,7 +111,7 @@ def _with_stored_names(table: Table, index: Index, in_any_case: bool) -> Table:
     known = {name.lower(): field for name, field in known.items() if in_any_case} | known
     stored = {name: known.get(name, name) for name in table.columns}
     for name, field in stored.items():
-        if field in ("audio", *index.members):
+        if field in ("audio", *index.schema.members):
             raise ManifestError(
                 f"{table.name}: {name!r} is audio or an array, which lies in the tars. Rename the column, or "
                 "leave it out."
@@ -121,7 +125,7 @@ def _with_stored_names(table: Table, index: Index, in_any_case: bool) -> Table:
     )
 
 
-def _annotated(index: Index, table: Table, changed: list[str]) -> Index:
+def _annotated(index: Index, table: Table, cells: ArrayCells, changed: list[str]) -> Index:
     """Write the annotations, and return the index that uses them. `changed` gets the changed columns."""
     clips, columns = _clips_named(table, index), Columns([Selection.of(index)])
     if _repeats_durations(table, index, clips, columns):
@@ -136,7 +140,10 @@ def _annotated(index: Index, table: Table, changed: list[str]) -> Index:
         if not whole and types in ((pa.int64(), pa.float64()), (arrow.INTS, arrow.FLOATS)):
             _require_small_integers(index, name)
     for name, values in table.columns.items():
-        annotated = with_values(index, name, clips[rows[name]], values.take(rows[name]))
+        if name in cells.names or name in index.added_shards:
+            annotated = cells.store(index, table, name, clips)
+        else:
+            annotated = with_values(index, name, clips[rows[name]], values.take(rows[name]))
         changed += [columns.output_name(name)] if annotated is not index else []
         index = annotated
     return index

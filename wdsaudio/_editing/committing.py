@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._base.arguments import refuse
-from .._base.errors import StorageError
 from .._base.wording import command
 from .._dataset.dataset import Dataset
 from .._dataset.sources import names_tars
@@ -28,7 +27,9 @@ def editable_index(dataset: Location | Dataset, options: Mapping[str, Any] | Non
     refuse(names_tars(first.index.name), cure)
     refuse(others, "This names several datasets. Change them one at a time.")
     refuse(
-        first.source.inherits, "Windows and segments are not stored. Name the dataset of their recordings."
+        first.source.inherits,
+        "Windows and segments are not stored. Store them with Dataset.save and name that folder, or name the "
+        "dataset of their recordings.",
     )
     refuse(
         first.index.name != INDEX_NAME,
@@ -48,8 +49,7 @@ def commit(index: Index, change: Callable[[Index], Index]) -> None:
                 if (changed := change(current)) != current:
                     publisher.publish(changed)
                 return
-        except StorageError as error:
-            rival = isinstance(error, ConflictError) or isinstance(error.__context__, BlockingIOError)
-            if not rival or (waited := time.monotonic() - started) > _PATIENCE:
+        except ConflictError:
+            if (waited := time.monotonic() - started) > _PATIENCE:
                 raise
         time.sleep(random.SystemRandom().uniform(0, min(2, 0.05 + waited / 2)))

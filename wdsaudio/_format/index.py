@@ -25,6 +25,7 @@ FORMAT_VERSION = 3
 MAX_INDEX_BYTES = 1 << 29
 MAX_PAGE_BYTES = 1 << 28
 MAX_CLIPS = 1 << 32
+_DEFAULTS = {"saved_from": []}
 _LATER_KEYS = (
     "annotations",
     "arrays",
@@ -146,15 +147,18 @@ class Index:
 
     def encoded(self) -> bytes:
         """The content of `index.json`."""
+        schema = self.schema._asdict()
+        # Readers of every version pass over unknown keys at the top, and refuse them within the schema.
+        optional = {"saved_from": list(self.saved_from)}
         document = {
             "format": "wdsaudio",
             "version": self._lowest_version(),
             "writer": version("wdsaudio"),
-            "schema": self.schema._asdict(),
+            "schema": schema,
             "segments": list(map(_section_entry, self.sections)),
             "shards": [shard._asdict() for shard in self.shards],
             "fingerprint": _fingerprint(self.schema, self.shards, self.sections),
-            **({"saved_from": self.saved_from} if self.saved_from else {}),
+            **{key: value for key, value in optional.items() if value != _DEFAULTS[key]},
         }
         return json.dumps(document, ensure_ascii=False).encode() + b"\n"
 
@@ -201,7 +205,7 @@ def _section(entry: dict[str, Any]) -> Section:
 def _upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """An index of any version in the present form. Later versions have only added keys."""
     sections = [{key: {} for key in _LATER_KEYS} | entry for entry in document["segments"]]
-    return {"saved_from": [], **document, "segments": sections}
+    return {**_DEFAULTS, **document, "segments": sections}
 
 
 def open_index(store: Store, name: str = INDEX_NAME) -> Index:
@@ -239,7 +243,12 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
         )
     document = _upgraded(document)
     stored = Schema(**document["schema"])
-    schema = Schema(tuple(stored.audio), tuple(stored.arrays), stored.label_kind, tuple(stored.labels))
+    schema = Schema(
+        tuple(stored.audio),
+        tuple(stored.arrays),
+        stored.label_kind,
+        tuple(stored.labels),
+    )
     shards = tuple(Shard(**entry) for entry in document["shards"])
     sections = tuple(map(_section, document["segments"]))
     if document["fingerprint"] != _fingerprint(schema, shards, sections):
@@ -259,7 +268,7 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
 
 def _fingerprint(schema: Schema, shards: Sequence[Shard], sections: Sequence[Section]) -> str:
     # The shards' file names are left out, so that users can edit them after moving the tars.
-    content = [schema, [shard[2:] for shard in shards], list(map(_fingerprinted, sections))]
+    content = [schema[:4], [shard[2:] for shard in shards], list(map(_fingerprinted, sections))]
     return xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())
 
 

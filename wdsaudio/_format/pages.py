@@ -114,9 +114,12 @@ class SidecarWriter:
         self._entries.append(_Entry(key, fields, members, excerpt))
 
     def write(
-        self, store: Store, sidecar: str, *, name: str, size: int, checksum: str, page_clips: int = 0
+        self, store: Store, sidecar: str | None, *, name: str, size: int, checksum: str, page_clips: int = 0
     ) -> Shard:
-        """Write the sidecar of the tar that has this name, size and checksum."""
+        """Write the sidecar of the tar that has this name, size and checksum.
+
+        A sidecar without a name is named after its content.
+        """
         clips = len(self._entries)
         page_clips = page_clips or -(-clips // max(1, round(size / BLOCK_BYTES)))
         bodies = [self._body(self._entries[at : at + page_clips]) for at in range(0, clips, page_clips)]
@@ -129,6 +132,7 @@ class SidecarWriter:
         content = xxhash.xxh3_64()
         for body in bodies:
             content.update(body)
+        sidecar = sidecar or f"saved-{content.hexdigest()}.clips"
         with store.writer(sidecar) as file:
             for number, body in enumerate(bodies):
                 padded = body.ljust(longest, b"\0")

@@ -195,7 +195,11 @@ class ClipReader:
         ]
 
     def _lend(self, name: str) -> Lent:
-        return None if self.cached else self._store.lend(name)
+        try:
+            return None if self.cached else self._store.lend(name)
+        except NotFoundError:
+            check_not_replaced(self.index)
+            raise
 
     @contextmanager
     def _unless_replaced(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """Telling a dataset that was replaced under its reader from one that is damaged."""
 
-from .._base.errors import Error, StorageError
+from .._base.errors import Error, NotFoundError, StorageError
 from .index import Index, open_index
 
 
@@ -11,6 +11,7 @@ def check_not_replaced(index: Index) -> None:
     """
     if not index.name.endswith(".json"):
         return  # Bare tars, whose index is in memory.
+    _check_sources(index)
     try:
         current = open_index(index.store, index.name)
     except Error:
@@ -20,4 +21,22 @@ def check_not_replaced(index: Index) -> None:
         raise StorageError(
             f"The dataset in {index.store.locate('')} was replaced after it had been opened. Open it again. "
             "To keep a running job going, write a new version of its data to another folder."
+        ) from None
+
+
+def _check_sources(index: Index) -> None:
+    """A saved choice of clips has no tars of its own."""
+    sources = [source for source in index.saved_from if source.endswith(".json")]
+    owned, gone = set(), []
+    for source in sources:
+        try:
+            owned |= {shard.checksum for shard in open_index(index.store, source).shards}
+        except NotFoundError:
+            gone.append(source)
+        except Error:
+            return
+    if sources and any(shard.checksum not in owned for shard in index.shards):
+        raise StorageError(
+            f"{index.store.locate('')} was saved from {' and '.join(gone or sources)}, whose tars it reads. "
+            f"That dataset {'is gone' if gone else 'has been replaced'}. Put it back, or save the clips anew."
         ) from None

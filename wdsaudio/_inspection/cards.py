@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._audio import decode
 from .._base.errors import DataError
 from . import media, units
 from .clips import Clips
@@ -15,6 +14,8 @@ PREVIEW_SECONDS = 10
 
 
 class Card(NamedTuple):
+    """What the page shows of a clip. `sound` and `picture` are data URLs."""
+
     key: str
     labels: list[Any]
     text: Any
@@ -38,17 +39,18 @@ def make_card(clips: Clips, entry: Any, original: Any = None) -> Card:
             [f"{name} {shapes[row]}" for name, shapes in page.shapes.items()],
             "",
         )
-    layout, read = reader.audio(page, row, 0)
+    layout = reader.audio(page, row, 0)[0]
+    frames = page.excerpts[row][1] if page.excerpts else layout.frames
     peak = float(entry["peak"])
     facts = [
-        units.span(layout.frames / layout.rate),
+        units.span(frames / layout.rate),
         units.kilohertz(layout.rate),
         units.channel_name(layout.channels),
         f"peak {20 * math.log10(peak):z.1f} dB" if peak else "all zeros",
     ]
     card = Card(page.keys[row], labels, text, facts, "")
     try:
-        audio = decode(layout, read, 0, min(layout.frames, PREVIEW_SECONDS * layout.rate))
+        audio = clips.at(entry).audio(0, 0, PREVIEW_SECONDS * layout.rate)[0]
     except DataError as error:
         return card._replace(note=f"Cannot be read: {error}")
     notes = []

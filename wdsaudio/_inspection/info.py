@@ -3,32 +3,35 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from .._base.arguments import refuse
 from .._base.escaping import printable
-from .._dataset.columns import Columns
+from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
 from .._format import Index
 from . import units
-from .census import Census, parts
+from .census import Census, by_section
 
 _MOST_LISTED = 20
 
 
-def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str, Any]:
+def describe(dataset: Dataset, by: str | None = None, census: Census | None = None) -> dict[str, Any]:
     """The document that `info --json` prints."""
-    census = census or Census(list(parts(indexes)))
-    columns = Columns(list(map(Selection.of, indexes)))
-    clips = sum(index.clips for index in indexes)
-    seconds = sum(section.seconds for index in indexes for section in index.sections)
+    selections, columns = dataset._selections, dataset._columns
+    refuse(not len(dataset), "No clip is chosen. Loosen the conditions.")
+    census = census or Census(by_section(selections))
+    indexes, seconds = [selection.index for selection in selections], sum(map(_seconds, selections))
     return {
         "sources": [index.location for index in indexes],
-        "clips": clips,
+        "clips": len(dataset),
         "hours": seconds / 3600,
         "shards": sum(len(index.shards) for index in indexes),
         "bytes": sum(index.size for index in indexes),
         "seconds": {
             "min": census.duration_at(0),
             "median": census.duration_at(0.5),
-            "mean": round(seconds / (sum(index.clips for index in indexes if index.schema.audio) or 1), 3),
+            "mean": round(seconds / (sum(len(each) for each in selections if each.schema.audio) or 1), 3),
             "max": census.duration_at(1),
         },
         "sample_rates": dict(census.rates.most_common()),
@@ -42,12 +45,31 @@ def describe(indexes: Sequence[Index], census: Census | None = None) -> dict[str
         "annotations": {
             columns.output_name(name): files for name, files in _annotation_files(indexes).items()
         },
+        **({} if by is None else {"by": {"column": by, "values": _groups(dataset, by)}}),
     }
+
+
+def _seconds(selection: Selection) -> float:
+    if selection.clips is None:
+        return sum(section.seconds for section in selection.index.sections)
+    return sum(float(part.durations().sum()) for part in by_section([selection]))
+
+
+def _groups(dataset: Dataset, column: str) -> list[dict[str, Any]]:
+    """The clips and hours of each value, the largest first."""
+    hashes = np.concatenate([each.value_hashes(dataset._stored_name(column)) for each in dataset._selections])
+    _, firsts, groups, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    values = dataset.table(column)[column].take(firsts).to_pylist()
+    hours = np.bincount(groups, dataset.durations) / 3600
+    return [
+        {"value": values[at], "clips": int(counts[at]), "hours": float(hours[at])}
+        for at in np.lexsort((firsts, -counts, -hours)).tolist()
+    ]
 
 
 def _annotation_files(indexes: Sequence[Index]) -> dict[str, list[str]]:
     files: dict[str, list[str]] = {}
-    for part in parts(indexes):
+    for part in (part for index in indexes for part in index.parts):
         for name, annotation in part.sections[0].annotations.items():
             files.setdefault(name, []).append(part.store.locate(annotation.name))
     return files
@@ -72,10 +94,22 @@ def info_text(info: dict[str, Any]) -> str:
     lines = [f"{name:<11}{value}" for name, value in rows.items() if value]
     if labels:
         lines.append(f"{'id':>13}{'clips':>12}  name")
-        lines += [f"{x['id']:>13}{x['clips']:>12,}  {printable(x['name'])}" for x in labels[:_MOST_LISTED]]
-    if len(labels) > _MOST_LISTED:
-        lines.append(f"{'':11}and {len(labels) - _MOST_LISTED:,} more; --json lists all")
+        lines += _first([f"{x['id']:>13}{x['clips']:>12,}  {printable(x['name'])}" for x in labels])
+    if by := info.get("by"):
+        lines.append(f"{'By':<11}{printable(by['column'])}: {units.counted(len(by['values']), 'value')}")
+        lines.append(f"{'length':>13}{'clips':>12}  value")
+        lines += _first(
+            [
+                f"{units.span(x['hours'] * 3600):>13}{x['clips']:>12,}  {printable(units.value(x['value']))}"
+                for x in by["values"]
+            ]
+        )
     return "\n".join(lines)
+
+
+def _first(rows: list[str]) -> list[str]:
+    rest = len(rows) - _MOST_LISTED
+    return rows[:_MOST_LISTED] + ([f"{'':11}and {rest:,} more; --json lists all"] if rest > 0 else [])
 
 
 def _listed(items: Iterable[str]) -> str:

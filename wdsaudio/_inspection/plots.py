@@ -1,9 +1,10 @@
 """The geometry of the report's plots, in percent of their frames."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import units
 from .census import Census
@@ -13,6 +14,8 @@ _LOG_FROM_RATIO = 12  # Of the longest clip to the median: past it, a linear axi
 
 
 class Histogram(NamedTuple):
+    """The bars and the axis of one plot."""
+
     bars: list[tuple[float, str]]  # Height and caption.
     ticks: list[tuple[float, str]]  # Position and caption.
     tallest: int
@@ -33,9 +36,20 @@ def duration_histogram(census: Census) -> Histogram:
         marks = step * np.arange(math.floor(longest / step + 1e-9) + 2)
         edges = np.linspace(0, marks[-1], (len(marks) - 1) * (5 if len(marks) > 6 else 10) + 1).round(9)
     counts = np.histogram(seconds, edges, weights=census.duration_counts)[0]
+    return _histogram(counts, edges, marks, " s", logarithmic)
+
+
+def score_histogram(values: NDArray[np.float64]) -> Histogram:
+    counts, edges = np.histogram(values, _BINS)
+    return _histogram(counts, edges, [float(f"{edge:.3g}") for edge in edges[:: _BINS // 4]], "", False)
+
+
+def _histogram(
+    counts: NDArray[Any], edges: NDArray[Any], marks: Any, unit: str, logarithmic: bool
+) -> Histogram:
     bars = [
-        (100 * count / counts.max(), f"{low:.3g} to {high:.3g} s: {units.counted(int(count), 'clip')}")
+        (100 * count / counts.max(), f"{low:.3g} to {high:.3g}{unit}: {units.counted(int(count), 'clip')}")
         for count, low, high in zip(counts, edges, edges[1:], strict=False)
     ]
-    ticks = [(100 * number / (len(marks) - 1), f"{mark:g} s") for number, mark in enumerate(marks)]
+    ticks = [(100 * number / (len(marks) - 1), f"{mark:g}{unit}") for number, mark in enumerate(marks)]
     return Histogram(bars, ticks, int(counts.max()), logarithmic)

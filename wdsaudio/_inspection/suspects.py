@@ -14,6 +14,8 @@ _USUAL_RATES = (8, 11.025, 12, 16, 22.05, 24, 32, 44.1, 48, 88.2, 96, 176.4, 192
 
 
 class Suspects(NamedTuple):
+    """The clips that meet one rule."""
+
     title: str
     rule: str
     clips: Table  # The most telling first.

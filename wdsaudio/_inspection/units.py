@@ -22,3 +22,7 @@ def size(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"
+
+
+def value(stored: object) -> str:
+    return "(none)" if stored is None else str(stored)

@@ -1,0 +1,1 @@
+from tests.editing.conftest import dataset, folder, original  # noqa: F401
