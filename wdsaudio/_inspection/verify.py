@@ -9,11 +9,18 @@ import xxhash
 from .._audio import agrees_with_index, is_lossless, probe
 from .._base.errors import DataError, Error, StorageError
 from .._base.progress import Show
-from .._format import BLOCK_BYTES, ClipReader, Held, Index, Page, load_array, read_pages
-from .._format.checks import read_checked
-from .._format.columns import read_stream
-from .census import parts
-from .threads import in_order
+from .._base.threads import map_reads
+from .._format import (
+    BLOCK_BYTES,
+    ClipReader,
+    Held,
+    Index,
+    Page,
+    load_array,
+    read_checked,
+    read_pages,
+    read_stream,
+)
 
 _OPUS_RATE = 48000
 # Formats that cut by seconds were cut rightly, and their rows keep one of these columns. Lhotse's keep none.
@@ -22,12 +29,18 @@ _TIME_COLUMNS = {"end", "offset", "duration"}
 
 def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> Iterator[str]:
     """One line for each damaged column, annotation, page, clip and tar."""
-    for part in parts(indexes):
+    for part in (part for index in indexes for part in index.parts):
         yield from _damaged_columns(part)
     for index in indexes:
         yield from _miscut_opus(index)
-    shards = [_ShardCheck(index, number, decode) for index in indexes for number in range(len(index.shards))]
-    for done, lines in enumerate(in_order(_ShardCheck.run, shards), 1):
+    shards = [
+        _TarCheck(index, number, array, decode)
+        for index in indexes
+        for array, tars in {None: index.shards, **index.added_shards}.items()
+        for number, tar in enumerate(tars)
+        if tar
+    ]
+    for done, lines in enumerate(map_reads(_TarCheck.run, shards), 1):
         yield from lines
         progress("Verifying shards", done, len(shards))
 
@@ -51,14 +64,17 @@ def _damaged_columns(part: Index) -> Iterator[str]:
             yield str(error)
 
 
-class _ShardCheck:
+class _TarCheck:
     """Reads a sound tar once: the bytes that check the clips also feed the checksum of the whole."""
 
-    def __init__(self, index: Index, number: int, decode: bool) -> None:
+    def __init__(self, index: Index, number: int, array: str | None, decode: bool) -> None:
+        """The shard of this number, or its tar of an added array."""
         self._index = index
         self._number = number
         self._decode = decode
-        self._shard = index.shards[number]
+        self._arrays = [array] if array else []
+        self._members = [index.members.index(array)] if array else range(len(index.schema.members))
+        self._shard = (array and index.added_shards[array][number]) or index.shards[number]
         self._location = index.store.locate(self._shard.name)
 
     def run(self) -> list[str]:
@@ -73,7 +89,7 @@ class _ShardCheck:
     def _findings(self) -> Iterator[str]:
         shard = self._shard
         size = self._index.store.size(shard.name)
-        reader = ClipReader(self._index, page_bytes=1 << 20, fields=())
+        reader = ClipReader(self._index, page_bytes=1 << 20, fields=(), arrays=self._arrays)
         whole, hashed, explained = xxhash.xxh3_64(), 0, size != shard.size
         if explained:
             yield f"{self._location} has {size:,} bytes where the index says {shard.size:,}. Restore it."
@@ -83,7 +99,7 @@ class _ShardCheck:
             except DataError as error:
                 yield str(error)
                 continue
-            low, high = page.span()
+            low, high = page.span(page.file_of(self._members[0]) if self._arrays else 0)
             held = Held(
                 low,
                 self._index.store.read(shard.name, low, min(high, size)) if low < min(high, size) else b"",
@@ -92,6 +108,13 @@ class _ShardCheck:
             whole.update(memoryview(held.data)[max(hashed - low, 0) :])
             hashed = max(hashed, high)
             for row in range(len(page.keys)):
+                if (
+                    page.excerpts
+                    and row
+                    and page.record(row, 0)[0] == page.record(row - 1, 0)[0]
+                    and not self._arrays
+                ):
+                    continue  # Another excerpt of the recording that was just checked.
                 try:
                     self._check_clip(reader, page, row, held)
                 except Error as error:
@@ -105,7 +128,7 @@ class _ShardCheck:
                 yield str(error)
 
     def _check_clip(self, reader: ClipReader, page: Page, row: int, held: Held) -> None:
-        for member in range(page.width):
+        for member in self._members:
             record = page.table[row * page.width + member]
             if int(record["offset"]) + int(record["size"]) > held.offset + len(held.data):
                 raise DataError("the shard ends before this clip does. Restore the shard.")
