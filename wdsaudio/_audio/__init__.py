@@ -3,17 +3,15 @@
 Bad audio raises DataError with the cause and the cure; callers add the file or key.
 """
 
-from .._base.extensions import AUDIO_EXTENSIONS
 from .cutting import cut
 from .encoding import encode_array, transcode
 from .layout import Layout, Probe, Read, is_lossless, may_gain_table
 from .opus import choose_decoders
 from .probing import agrees_with_index, decode_bytes, probe
-from .rendering import decode_read, render, render_reads
+from .rendering import decode_read, render_reads
 from .spans import decode, decode_span, extent_of_span
 
 __all__ = [
-    "AUDIO_EXTENSIONS",
     "Layout",
     "Probe",
     "Read",
@@ -29,7 +27,6 @@ __all__ = [
     "is_lossless",
     "may_gain_table",
     "probe",
-    "render",
     "render_reads",
     "transcode",
 ]

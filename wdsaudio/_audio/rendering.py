@@ -39,11 +39,6 @@ def render_reads(
             render_plainly(read, samples, outputs[read["output"]], out_rate)
 
 
-def render(read: np.void, samples: Samples, output: Floats, out_rate: int) -> None:
-    """`render_reads` for one read."""
-    render_reads(np.array([read]), [samples], [output] * (1 + int(read["output"])), out_rate)
-
-
 def _by_kernel(
     reads: NDArray[np.void], floats: list[Floats], outputs: Sequence[Floats], out_rate: int
 ) -> bytes:
