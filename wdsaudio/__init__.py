@@ -20,13 +20,14 @@ if TYPE_CHECKING:
     from ._batch.decode_step import Decode
     from ._batch.fields import Field
     from ._batch.views import Views
+    from ._computing.compute import compute
+    from ._computing.gathering import gather
     from ._dataset.dataset import Dataset
     from ._editing.annotating import annotate
     from ._editing.exporting import export
     from ._editing.packer import pack
     from ._ingest.foreign import index
     from ._ingest.packing.parts import merge
-    from ._loader.gathering import gather
     from ._loader.loader import Loader
     from ._plan.rows import Groups, Packed, Partner
 
@@ -51,6 +52,7 @@ __all__ = [
     "Views",
     "WorkerError",
     "annotate",
+    "compute",
     "export",
     "gather",
     "index",
@@ -71,8 +73,9 @@ _HOMES = {
     "Partner": "._plan.rows",
     "Views": "._batch.views",
     "annotate": "._editing.annotating",
+    "compute": "._computing.compute",
     "export": "._editing.exporting",
-    "gather": "._loader.gathering",
+    "gather": "._computing.gathering",
     "index": "._ingest.foreign",
     "merge": "._ingest.packing.parts",
     "pack": "._editing.packer",
