@@ -64,3 +64,21 @@ def by_flac_program(samples, depth, folder, *flags):
 def decoded(data):
     """Floats [channels, frames], as soundfile reads them."""
     return soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)[0].T
+
+
+def by_lame(samples, rate, **options):
+    """An MP3 file of 16-bit samples."""
+    file, layout = io.BytesIO(), ("mono", "stereo")[len(samples) - 1]
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.int16), "s16p", layout)
+    frame.sample_rate = rate
+    with av.open(file, "w", "mp3") as container:
+        options = {name: str(value) for name, value in options.items()}
+        stream = container.add_stream("libmp3lame", rate, options, layout=layout, format="s16p")
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
+def decoded_by_ffmpeg(data):
+    """Floats [channels, frames] of an MP3 file."""
+    with av.open(io.BytesIO(data), format="mp3") as container:
+        return np.hstack([frame.to_ndarray() for frame in container.decode(audio=0)])

@@ -7,7 +7,7 @@ import pytest
 import xxhash
 
 from wdsaudio import _kernel
-from wdsaudio._audio import flac_frames, wav
+from wdsaudio._audio import flac_frames, mp3, wav
 from wdsaudio._base.frames import output_frames
 
 CHUNK = 16384
@@ -19,7 +19,7 @@ needs_kernel = pytest.mark.skipif(not _kernel.available(), reason=_kernel.descri
 
 
 def layout_of(data):
-    return flac_frames.parse(data) or wav.parse(lambda start, stop: data[start:stop], len(data))
+    return flac_frames.parse(data) or wav.parse(lambda start, stop: data[start:stop], len(data)) or mp3.parse(data)
 
 
 def flipped(data, bit):
@@ -59,6 +59,7 @@ class Read:
             "codec": layout.codec,
             "detail": layout.detail,
             "stored_frames": layout.frames,
+            "stored_rate": layout.rate,
             "channels": layout.channels,
             "seek_at": len(hashes),
             "seek_words": len(seek),

@@ -15,6 +15,7 @@ from mmap import mmap
 
 import numpy as np
 
+from .. import _kernel
 from . import packets
 from .id3 import skip_tags
 from .layout import JOINED_MP3, MP3, Layout, Read, damaged
@@ -82,6 +83,9 @@ def parse(data: bytes | mmap) -> Layout | None:
         codec, end = JOINED_MP3, part_end
     if len(data) - end < max(sizes.values()):
         _check_count(claimed, len(offsets))
+    if codec == MP3 and not claimed and _is_partial_frame(data, end, sizes, mono):
+        offsets.append(end)
+        end = len(data)
     if not _TRAILER.match(data, end) or (codec == MP3 and delay and claimed != len(offsets)):
         return None
     frames = len(offsets) * _frame_length(rate) - delay - padding
@@ -113,6 +117,12 @@ def _run_of_frames(
         offsets.append(offset)
         offset += size
     return offsets, offset
+
+
+def _is_partial_frame(data: bytes | mmap, offset: int, sizes: dict[bytes, int], mono: bool) -> bool:
+    """Whether the file ends within a frame that begins here, as recordings of a broadcast do."""
+    is_short = 4 <= len(data) - offset < sizes.get(data[offset : offset + 3], 0)
+    return is_short and (data[offset + 3] >= 0xC0) == mono and data[-128:-125] != b"TAG"
 
 
 def _take_tag_frame(
@@ -152,28 +162,50 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
         return np.concatenate(
             [decode_span(layout, read, at, min(at + _MAX_FRAMES_AT_ONCE, stop)) for at in starts]
         )
-    codec, _, frames, rate, channels, detail, offsets = layout
-    delay = detail & 0xFFFF
-    start, stop = start + delay, stop + delay
-    step = _STRIDE * _frame_length(rate)
+    low, high = extent_of_span(layout, start, stop)
+    data = read(low, high)
+    if (samples := _kernel.decode_span(layout, data, low, start, stop)) is not None:
+        return samples
+    samples = _by_ffmpeg(layout, data, start, stop)
+    # The kernel takes no partial last frame. It still gives all before that, so that crops there equal the whole.
+    last = layout.frames - _frame_length(layout.rate)
+    if start < last < stop and (head := _kernel.decode_span(layout, data, low, start, last)) is not None:
+        return np.concatenate([head, samples[last - start :]])
+    return samples
+
+
+def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    """The bytes that these frames are decoded from."""
+    first, end = _entries(layout, start, stop)
+    return int(layout.seek[first]), int(layout.seek[end]) if end < len(layout.seek) else layout.detail >> 16
+
+
+def _entries(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+    """The entries of the seek table between which those bytes lie. `seek` in mp3.c finds the same."""
+    _, _, _, rate, channels, detail, offsets = layout
+    delay, step = detail & 0xFFFF, _STRIDE * _frame_length(rate)
     # A sample depends on the two granules before its own, through the overlap and the filter bank. Their
     # bits may in turn lie in up to 511 bytes of earlier frames' payload (the bit reservoir).
-    first = max(0, start - 2 * _GRANULE) // step
+    first = max(0, start + delay - 2 * _GRANULE) // step
     overhead = _STRIDE * (6 + _side_info_size(rate, channels))
     reservoir = 511 if rate >= 32000 else 255
     while first and reservoir > 0:
         first -= 1
         reservoir -= int(offsets[first + 1]) - int(offsets[first]) - overhead
-    end = -(-stop // step)
-    data = read(int(offsets[first]), int(offsets[end]) if end < len(offsets) else detail >> 16)
+    return first, -(-(stop + delay) // step)
+
+
+def _by_ffmpeg(layout: Layout, data: bytes | memoryview, start: int, stop: int) -> Samples:
+    codec, _, frames, rate, channels, detail, _ = layout
     if codec == JOINED_MP3:
         data = _without_joints(bytes(data), rate, channels)
+    step = _STRIDE * _frame_length(rate)
+    origin, end = (entry * step - (detail & 0xFFFF) for entry in _entries(layout, start, stop))
     # All that was read is asked for, since FFmpeg leaves out a frame that it cannot decode.
-    count = min(end * step, delay + frames) - first * step
-    samples = packets.decode_run(packets.Track(b"A_MPEG/L3", b"", rate, channels), data, count)
+    samples = packets.decode_run(packets.Track(b"A_MPEG/L3", b"", rate, channels), data, min(end, frames) - origin)
     if samples is None:
         raise damaged("an MP3 frame cannot be decoded")
-    return samples[start - first * step : stop - first * step]
+    return samples[start - origin : stop - origin]
 
 
 def _without_joints(data: bytes, rate: int, channels: int) -> bytes:

@@ -6,7 +6,7 @@ from .fft import fft_plan
 from .filters import resampling_filter
 from .mel import mel_plan
 from .opus import MAX_OPUS_CHANNELS, OPUS, decodes_opus
-from .tables import BY_PATH, COPY, IN_MEMORY, NO_FILTER, READ, UNCHECKED, read_from_memory
+from .tables import BY_PATH, COPY, IN_MEMORY, NO_FILTER, READ, UNCHECKED, decode_span, read_from_memory
 
 __all__ = [
     "BY_PATH",
@@ -19,6 +19,7 @@ __all__ = [
     "UNCHECKED",
     "available",
     "convolution_plan",
+    "decode_span",
     "decodes_opus",
     "describe",
     "fft_plan",

@@ -1,6 +1,7 @@
 #include "fill.h"
 
 #include "flac.h"
+#include "mp3.h"
 #include "opus.h"
 #include "pcm.h"
 #include "resample.h"
@@ -19,8 +20,10 @@ typedef struct {
     size_t count;
     uint8_t *room;
     FlacQueue *flac;
+    Mp3Decoder *mp3;
     OpusDecoder *opus;
     Resampler *resampler;
+    const Filter *filter;  // That of the reads whose turn it is, or NULL.
     float *waiting;
     Piece *pieces;
     int64_t waiting_frames, waiting_pieces, bytes_read;
@@ -53,16 +56,25 @@ static Target target_of(const Job *job, const Read *read) {
     };
 }
 
-// Frames `start` to `stop` of the clip.
-static bool decode(Job *job, size_t at, Member *member, int64_t start, int64_t stop, Target target) {
+// The subbands of MP3 that reach into what the filter passes. Each reaches half way into the one below.
+static Bandwidth bandwidth_of(const Filter *filter) {
+    if (!filter) return (Bandwidth){SUBBANDS, 1};
+    int64_t subbands = (int64_t)(PASSED_SHARE * SUBBANDS * (double)filter->out_rate / (double)filter->rate + 1.5);
+    return (Bandwidth){(int)MIN(subbands, SUBBANDS / filter->step), (int)filter->step};
+}
+
+// Writes `count` frames of the clip from frame `start`. They are as far apart as the filter's step.
+static bool decode(Job *job, size_t at, Member *member, int64_t start, int64_t count, Target target) {
     const Read *read = &job->reads[at];
-    if (start >= stop) return true;
-    int64_t first = read->origin + start, count = stop - start;
+    int64_t first = read->origin + start;
+    if (!count) return true;
     switch (read->codec) {
     case PCM:
         return decode_pcm(read, member, first, count, target);
     case FLAC:
         return queue_flac(job->flac, read, member, first, count, target, &job->statuses[at]);
+    case MP3:
+        return decode_mp3(job->mp3, read, member, first, count, bandwidth_of(job->filter), target);
     case OPUS:
         return decode_opus(job->opus, read, member, first, count, target);
     default:
@@ -70,17 +82,17 @@ static bool decode(Job *job, size_t at, Member *member, int64_t start, int64_t s
     }
 }
 
-static void flush(Job *job, const Filter *filter) {
+static void flush(Job *job) {
     flush_flac(job->flac);
-    if (job->waiting_pieces) resample(job->resampler, filter, job->pieces, (size_t)job->waiting_pieces);
+    if (job->waiting_pieces) resample(job->resampler, job->filter, job->pieces, (size_t)job->waiting_pieces);
     job->waiting_frames = job->waiting_pieces = 0;
 }
 
 static bool queue_piece(Job *job, size_t at, Member *member, Piece piece, Target target) {
     const Read *read = &job->reads[at];
-    int64_t size = piece.source_stop - piece.source_start;
-    int64_t start = MIN(MAX(read->source_start, piece.source_start), piece.source_stop);
-    int64_t stop = MAX(MIN(read->source_stop, piece.source_stop), start);
+    int64_t size = piece.source_stop - piece.source_start, step = job->filter->step;
+    int64_t start = CLAMP((read->source_start + step - 1) / step, piece.source_start, piece.source_stop);
+    int64_t stop = CLAMP((read->source_stop + step - 1) / step, start, piece.source_stop);
     Target decoded = {job->waiting + job->waiting_frames, size, target.channels, false};
     job->waiting_frames += size * target.channels;
     piece.streamed = target.streamed;
@@ -92,37 +104,50 @@ static bool queue_piece(Job *job, size_t at, Member *member, Piece piece, Target
         piece.out = target.samples + channel * target.stride + (piece.start - read->start);
         job->pieces[job->waiting_pieces++] = piece;
     }
-    return decode(job, at, member, start, stop, advanced(decoded, start - piece.source_start));
+    return decode(job, at, member, start * step, stop - start, advanced(decoded, start - piece.source_start));
 }
 
-static bool queue_resampled(Job *job, size_t at, Member *member, const Filter *filter) {
-    const Read *read = &job->reads[at];
-    Target target = target_of(job, read);
-    // soxr finds a clip's length in floating point, so at exactly half a frame it may end one early, in a zero.
-    int64_t end = (int64_t)((double)read->frames / ((double)filter->rate / (double)filter->out_rate) + 0.5);
-    int64_t stop = MAX(read->start, MIN(end, read->start + read->count));
-    int64_t given = stop - read->start;
-    for (int64_t channel = 0; channel < target.channels; channel++)
-        set_floats(target.samples + channel * target.stride + given, 0, read->count - given, false);
-    for (int64_t start = read->start; start < stop;) {
-        Piece piece = first_piece(filter, start, stop, WAITING_FRAMES / target.channels);
+// Output frames `start` to `stop`.
+static bool queue_pieces(Job *job, size_t at, Member *member, int64_t start, int64_t stop) {
+    Target target = target_of(job, &job->reads[at]);
+    while (start < stop) {
+        Piece piece = first_piece(job->filter, start, stop, WAITING_FRAMES / target.channels);
         if (piece.stop == start) return false;
         if (job->waiting_frames + (piece.source_stop - piece.source_start) * target.channels > WAITING_FRAMES ||
             job->waiting_pieces + target.channels > WAITING_PIECES)
-            flush(job, filter);
+            flush(job);
         if (!queue_piece(job, at, member, piece, target)) return false;
         start = piece.stop;
     }
     return true;
 }
 
-static bool queue_read(Job *job, size_t at, const Filter *filter) {
+static bool queue_resampled(Job *job, size_t at, Member *member) {
     const Read *read = &job->reads[at];
-    if (!is_possible(job, read) || (!filter && read->source_stop - read->source_start != read->count)) return false;
+    const Filter *filter = job->filter;
+    // soxr finds a clip's length in floating point, so at exactly half a frame it may end one early, in a zero.
+    int64_t end = (int64_t)((double)read->frames / ((double)filter->rate / (double)filter->out_rate) + 0.5);
+    int64_t stop = CLAMP(end, read->start, read->start + read->count), low = stop, high = stop;
+    // MP3 is decoded at half its rate where that is enough. It is not within the filter's reach of the clip's ends.
+    if (read->codec == MP3 && (filter->halved || filter->step == 2)) {
+        low = CLAMP(filter->reach + 1, read->start, stop);
+        high = CLAMP(end - filter->reach - 1, low, stop);
+    }
+    if (filter->step == 2) return queue_pieces(job, at, member, low, high);
+    Target target = target_of(job, read);
+    int64_t given = stop - read->start;
+    for (int64_t channel = 0; channel < target.channels; channel++)
+        set_floats(target.samples + channel * target.stride + given, 0, read->count - given, false);
+    return queue_pieces(job, at, member, read->start, low) && queue_pieces(job, at, member, high, stop);
+}
+
+static bool queue_read(Job *job, size_t at) {
+    const Read *read = &job->reads[at];
+    if (!is_possible(job, read) || (!job->filter && read->source_stop - read->source_start != read->count)) return false;
     Member member;
     bool queued = open_member(&member, read->place, job->pages.buffers[at], job->sources.buffers[at], job->room) &&
-                  (filter ? queue_resampled(job, at, &member, filter)
-                          : decode(job, at, &member, read->source_start, read->source_stop, target_of(job, read)));
+                  (job->filter ? queue_resampled(job, at, &member)
+                               : decode(job, at, &member, read->source_start, read->count, target_of(job, read)));
     close_member(&member);
     job->bytes_read += member.bytes_read;
     return queued;
@@ -130,12 +155,15 @@ static bool queue_read(Job *job, size_t at, const Filter *filter) {
 
 // Lanes can share only a filter, so the reads take turns by theirs.
 static void decode_all(Job *job, int64_t number, const Filter *filter) {
+    bool is_halved = filter && filter->step == 2;
+    job->filter = filter;
     for (size_t at = 0; at < job->count; at++) {
-        if (job->reads[at].filter != number) continue;
-        job->statuses[at] = DONE;
-        if (!queue_read(job, at, filter)) job->statuses[at] = LEFT_TO_PYTHON;
+        if (job->reads[at].filter != number || (is_halved && job->reads[at].codec != MP3)) continue;
+        if (!is_halved) job->statuses[at] = DONE;
+        if (!queue_read(job, at)) job->statuses[at] = LEFT_TO_PYTHON;
     }
-    flush(job, filter);
+    flush(job);
+    if (filter && filter->halved) decode_all(job, number, filter->halved);
 }
 
 // After the frames that were read come zeros up to the period, repeats up to the length, and padding up to the width.
@@ -162,17 +190,19 @@ int64_t fill(const Argument *arguments, Scratch scratch) {
     job.reads = (const Read *)reads.data;
     job.room = take_scratch(&scratch, FETCH_ROOM);
     job.flac = new_flac_queue(&scratch);
+    job.mp3 = new_mp3_decoder(&scratch);
     job.opus = new_opus_decoder(&scratch);
     job.resampler = new_resampler(&scratch);
     job.waiting = take_scratch(&scratch, WAITING_FRAMES * sizeof(float));
     job.pieces = take_scratch(&scratch, WAITING_PIECES * sizeof(Piece));
-    if (!job.room || !job.flac || !job.opus || !job.resampler || !job.waiting || !job.pieces) return BAD_ARGUMENTS;
+    if (!job.room || !job.flac || !job.mp3 || !job.opus || !job.resampler || !job.waiting || !job.pieces)
+        return BAD_ARGUMENTS;
 
     for (size_t at = 0; at < job.count; at++) job.statuses[at] = LEFT_TO_PYTHON;
     decode_all(&job, NO_FILTER, NULL);
     for (size_t number = 0; number < filters.count; number++) {
-        Filter filter;
-        if (open_filter(&filter, filters.buffers[number])) decode_all(&job, (int64_t)number, &filter);
+        Filter filter, halved;
+        if (open_filter(&filter, &halved, filters.buffers[number])) decode_all(&job, (int64_t)number, &filter);
     }
     for (size_t at = 0; at < job.count; at++)
         if (job.statuses[at] == DONE) complete(&job, &job.reads[at]);

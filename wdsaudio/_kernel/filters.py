@@ -19,6 +19,7 @@ _IMPULSES = 32  # Measured at a time.
 _NEGLIGIBLE = 4e-7
 _MAX_BLOCK_FRAMES = 16_384
 _MAX_RATIO = 12
+_HALVED_RATIO = 0.48  # Up to this ratio of the rates, only the lower half of MP3's subbands matters.
 _USEFUL_SHARE = 0.78  # Of a block. Larger blocks would overlap less, but leave more unused on short clips.
 _LEAST_SHARE = 0.4
 
@@ -28,18 +29,25 @@ def resampling_filter(rate: int, out_rate: int) -> bytes | None:
     """None for a pair of rates that is left to soxr."""
     if not clocks_agree(rate, out_rate) or max(rate, out_rate) > _MAX_RATIO * min(rate, out_rate):
         return None
-    common = gcd(rate, out_rate)
-    period, out_period = rate // common, out_rate // common
+    whole = _filter(rate, out_rate, 1)
+    halved = _filter(rate, out_rate, 2) if whole and out_rate <= _HALVED_RATIO * rate else None
+    return whole and whole + (halved or b"")
+
+
+def _filter(rate: int, out_rate: int, step: int) -> bytes | None:
+    """With a step of 2 it takes every second frame of audio that is silent above a quarter of its rate."""
+    common = gcd(rate, step * out_rate)
+    period, out_period = rate // common, step * out_rate // common
     reach = -(-_REACH * out_rate // min(rate, out_rate))
     periods, hop = _block(period, out_period, reach)
     size, out_size = periods * period, periods * out_period
     if hop <= _LEAST_SHARE * out_size or not (plan := fft_plan(size)) or not (out_plan := fft_plan(out_size)):
         return None
-    head = _head(rate, out_rate, period, out_period)
+    # The kernel takes every frame near a clip's start.
+    head = _head(rate, out_rate, period, out_period) if step == 1 else np.zeros((0, 0), np.float32)
     header = np.array([rate, out_rate, period, out_period, reach, hop, *head.shape], np.int32)
-    return b"".join(
-        [header.data, plan, out_plan, _gains(rate, out_rate, size, out_size).data, head.tobytes()]
-    )
+    gains = step * _gains(rate, out_rate, step * size, out_size)
+    return b"".join([header.data, plan, out_plan, gains.data, head.tobytes()])
 
 
 def _block(period: int, out_period: int, reach: int) -> tuple[int, int]:

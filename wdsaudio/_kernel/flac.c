@@ -107,10 +107,7 @@ static bool add_frame(FlacQueue *queue, Frame frame, int64_t number, const uint8
 }
 
 static int64_t frame_offset(const Read *read, const Member *member, int64_t number) {
-    if (number == read->seek_words) return read->place.size;
-    uint32_t offset;
-    memcpy(&offset, member->page.data + read->seek_at + 4 * number, 4);
-    return offset;
+    return number == read->seek_words ? read->place.size : seek_word(read, member, number);
 }
 
 bool queue_flac(FlacQueue *queue, const Read *read, Member *member, int64_t first, int64_t count, Target target,
@@ -119,8 +116,7 @@ bool queue_flac(FlacQueue *queue, const Read *read, Member *member, int64_t firs
     if (!within(block, 1, MAX_BLOCK) || !within(depth, 4, MAX_DEPTH) || read->channels > MAX_FLAC_CHANNELS)
         return false;
     int64_t stop = first + count, end = (stop + block - 1) / block;
-    if (!within(read->seek_words, end, MAX_COUNT) || !holds(member->page, read->seek_at, 4 * read->seek_words))
-        return false;
+    if (!has_seek_words(read, member, end)) return false;
     for (int64_t number = first / block; number < end;) {
         int64_t low = frame_offset(read, member, number), fetched_end = number + 1;
         while (fetched_end < end && frame_offset(read, member, fetched_end + 1) - low <= USUAL_FETCH) fetched_end++;

@@ -1,6 +1,6 @@
 // Vectors of 32-bit lanes. This is the only file that knows an instruction set.
 //
-// The kernel gives each lane a job of its own, such as a FLAC frame or a block to transform. No operation
+// The kernel gives each lane a job of its own, such as a FLAC frame or a block to transform. No arithmetic
 // mixes lanes, so a result depends neither on its neighbours nor on the number of lanes.
 #pragma once
 
@@ -37,8 +37,10 @@
 #else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+#define NOT_UNROLL _Pragma("GCC unroll 1")
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, least, most) MIN(MAX(value, least), most)
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
@@ -197,6 +199,69 @@ INLINE unsigned top_bits(Words words) {
     Words bits = words >> 31 << (Words){0, 1, 2, 3};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
+}
+
+// `yes` in the lanes where all bits of `mask` are set, and `no` in those where none is.
+INLINE Words choose(Words mask, Words yes, Words no) {
+#if defined(__AVX2__)
+    return (Words)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)mask);
+#else
+    return (yes & mask) | (no & ~mask);
+#endif
+}
+
+// The word that begins `scale` times each lane's index into the bytes. AVX2 has an instruction for this, but many
+// processors take several times as long for it as for eight loads.
+INLINE Words gather(const void *bytes, Words indexes, size_t scale) {
+    uint32_t places[LANES], words[LANES];
+    memcpy(places, &indexes, sizeof places);
+#if defined(__AVX2__)
+    __asm__("" : "+m"(places));  // Loads fetch the indexes faster than extractions would.
+#endif
+    UNROLL for (int lane = 0; lane < LANES; lane++) memcpy(&words[lane], (const uint8_t *)bytes + scale * places[lane], 4);
+#if defined(__AVX2__)
+#define PAIR(lane) _mm256_blend_epi32(_mm256_set1_epi32((int)words[lane]), _mm256_set1_epi32((int)words[lane + 1]), 0xAA)
+    return (Words)_mm256_blend_epi32(_mm256_blend_epi32(PAIR(0), PAIR(2), 0xCC), _mm256_blend_epi32(PAIR(4), PAIR(6), 0xCC), 0xF0);
+#undef PAIR
+#else
+    return (Words){words[0], words[1], words[2], words[3]};
+#endif
+}
+
+// By the lowest four bits of each index.
+INLINE Floats look_up(const float table[16], Words indexes) {
+#if defined(__AVX2__)
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load_floats(table), (__m256i)indexes),
+                            _mm256_permutevar8x32_ps(load_floats(table + 8), (__m256i)indexes), (__m256)(indexes << 28));
+#else
+    return (Floats)gather(table, indexes & 15, 4);
+#endif
+}
+
+INLINE Words swap_bytes(Words words) {
+#if defined(__AVX2__)
+    Words order = 0x00010203 + 0x04040404 * (Words){0, 1, 2, 3, 0, 1, 2, 3};
+    return (Words)_mm256_shuffle_epi8((__m256i)words, (__m256i)order);
+#elif defined(__aarch64__)
+    return (Words)vrev32q_u8((uint8x16_t)words);
+#else
+    words = words << 16 | words >> 16;
+    return (words & 0x00FF00FF) << 8 | (words >> 8 & 0x00FF00FF);
+#endif
+}
+
+// For jobs that follow each other in time: each lane gets the value of the one below, and the lowest gets `*carry`,
+// which then keeps the highest for the next vector.
+INLINE Floats delayed(Floats values, float *carry) {
+#if defined(__AVX2__)
+    Floats turned = _mm256_permutevar8x32_ps(values, _mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6));
+    Floats result = _mm256_blend_ps(turned, _mm256_broadcast_ss(carry), 1);
+#else
+    Floats turned = (Floats)SHUFFLE((Words)values, (Words)values, 3, 0, 1, 2), result = turned;
+    result[0] = *carry;
+#endif
+    *carry = turned[0];
+    return result;
 }
 
 // The full products of the low 32 bits of each 64.

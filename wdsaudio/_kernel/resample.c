@@ -14,19 +14,26 @@ struct Resampler {
     float *rows;
 };
 
-bool open_filter(Filter *filter, Buffer buffer) {
-    const int32_t *header = take_words(&buffer, 8);
+static bool take_filter(Filter *filter, Buffer *buffer, int64_t step) {
+    const int32_t *header = take_words(buffer, 8);
     if (!header) return false;
     for (int at = 0; at < 8; at++)
         if (!within(header[at], at < 6, MAX_RATE)) return false;
     *filter = (Filter){header[0], header[1], header[2], header[3], header[4], header[5], header[6], header[7]};
-    if (!take_fft(&filter->source_fft, &buffer) || !take_fft(&filter->out_fft, &buffer)) return false;
+    filter->step = step;
+    if (!take_fft(&filter->source_fft, buffer) || !take_fft(&filter->out_fft, buffer)) return false;
     int64_t size = filter->source_fft.size, out_size = filter->out_fft.size;
-    filter->gains = take_words(&buffer, MIN(size, out_size) / 2);
-    filter->head = take_words(&buffer, filter->head_outputs * filter->head_inputs);
+    filter->gains = take_words(buffer, MIN(size, out_size) / 2);
+    filter->head = take_words(buffer, filter->head_outputs * filter->head_inputs);
     return filter->gains && filter->head && MAX(size, out_size) <= MAX_BLOCK_FRAMES && size % 4 == 0 &&
            size * filter->out_period == out_size * filter->period && filter->hop % filter->out_period == 0 &&
            filter->reach + filter->hop + 4 <= out_size;
+}
+
+bool open_filter(Filter *filter, Filter *halved, Buffer buffer) {
+    if (!take_filter(filter, &buffer, 1)) return false;
+    if (buffer.size) filter->halved = halved;
+    return !buffer.size || take_filter(halved, &buffer, 2);
 }
 
 Resampler *new_resampler(Scratch *scratch) {

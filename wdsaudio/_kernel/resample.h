@@ -9,8 +9,9 @@
 #include "target.h"
 
 #define MAX_BLOCK_FRAMES 16384
+#define PASSED_SHARE 0.98  // Of the lower rate's frequencies. The filter takes more than 30 dB off those above.
 
-typedef struct {
+typedef struct Filter {
     int64_t rate, out_rate;
     int64_t period, out_period;  // After this many frames the two clocks tick together again.
     int64_t reach, hop;          // In output frames: what is lost at a block's start, and what is kept after that.
@@ -18,6 +19,8 @@ typedef struct {
     const float *gains;  // For each bin from 0 up to the lower rate's limit.
     const float *head;   // [head_outputs, head_inputs]: what soxr adds to a clip's first outputs.
     Fft source_fft, out_fft;
+    int64_t step;                 // 2 if it takes only every second frame of the source, and counts only those.
+    const struct Filter *halved;  // The same filter with a step of 2, or NULL if that would lose what it passes.
 } Filter;
 
 // Output frames `start` to `stop` of one channel, and the blocks that give them.
@@ -32,7 +35,8 @@ typedef struct {
 
 typedef struct Resampler Resampler;
 
-bool open_filter(Filter *filter, Buffer buffer);
+// `halved` is room for `filter->halved`.
+bool open_filter(Filter *filter, Filter *halved, Buffer buffer);
 
 // The first part of `start` to `stop` whose source takes at most `room` frames; empty if there is none.
 // Pieces that follow each other have the very blocks that one piece would have.

@@ -1,7 +1,13 @@
 """The table of reads, laid out as the kernel takes it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
+
+from .binding import available, run
+
+_Layout = tuple[int, int, int, int, int, int, Sequence[int]]  # That of _audio/layout.py.
 
 IN_MEMORY, BY_PATH = -1, -2
 UNCHECKED = -1
@@ -65,3 +71,35 @@ def read_from_memory(like: np.void | None = None, **fields: int) -> NDArray[np.v
     }.items():
         reads[name] = value
     return reads
+
+
+def decode_span(
+    layout: _Layout, data: bytes | memoryview, offset: int, start: int, stop: int
+) -> NDArray[np.float32] | None:
+    """Frames `start` to `stop` of a file, as [frames, channels], from its bytes that begin at `offset`.
+
+    None if there is no kernel, or it leaves them to Python.
+    """
+    if not available():
+        return None
+    codec, size, frames, rate, channels, detail, seek = layout
+    planes = np.empty((channels, stop - start), np.float32)
+    reads = read_from_memory(
+        None,
+        offset=-offset,
+        size=size,
+        codec=codec,
+        detail=detail,
+        stored_frames=frames,
+        stored_rate=rate,
+        channels=channels,
+        seek_words=len(seek),
+        frames=frames,
+        source_start=start,
+        source_stop=stop,
+        out_channels=channels,
+        **dict.fromkeys(("count", "period", "length", "width", "out_stride"), stop - start),
+    )
+    left = bytearray(1)
+    run("fill", reads, left, [planes], [np.asarray(seek, np.uint32)], [data], [])
+    return None if left[0] else planes.T
