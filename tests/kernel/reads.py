@@ -19,7 +19,11 @@ needs_kernel = pytest.mark.skipif(not _kernel.available(), reason=_kernel.descri
 
 
 def layout_of(data):
-    return flac_frames.parse(data) or wav.parse(lambda start, stop: data[start:stop], len(data)) or mp3.parse(data)
+    return (
+        flac_frames.parse(data)
+        or wav.parse(lambda start, stop: data[start:stop], len(data))
+        or mp3.parse(data)
+    )
 
 
 def flipped(data, bit):

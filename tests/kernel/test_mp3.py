@@ -88,9 +88,13 @@ def test_resampled_mixed_and_cut_in_one_batch():
         if not _kernel.resampling_filter(*rates):
             continue
         # Every second read is of a segment, whose ends lie in the midst of the sound.
-        origin, stop = sorted(random.integers(audio.shape[1], size=2)) if len(reads) % 4 else (0, audio.shape[1])
+        origin, stop = (
+            sorted(random.integers(audio.shape[1], size=2)) if len(reads) % 4 else (0, audio.shape[1])
+        )
         channels = int(random.integers(1, len(audio) + 1))
-        source = audio[:, origin:stop] if channels == len(audio) else audio[:, origin:stop].mean(0, keepdims=True)
+        source = (
+            audio[:, origin:stop] if channels == len(audio) else audio[:, origin:stop].mean(0, keepdims=True)
+        )
         whole = soxr.resample(source.T, *rates).T if rates[0] != out_rate else source
         if not whole.size:
             continue
@@ -117,7 +121,9 @@ def test_a_span_needs_only_the_bytes_of_its_extent():
         crop, layout = random_span(data, random), layout_of(data)
         start, stop = crop.start, crop.start + crop.count
         low, high = mp3.extent_of_span(layout, start, stop)
-        assert_close(_kernel.decode_span(layout, data[low:high], low, start, stop).T, expected[:, start:stop], 1e-5)
+        assert_close(
+            _kernel.decode_span(layout, data[low:high], low, start, stop).T, expected[:, start:stop], 1e-5
+        )
 
 
 @pytest.mark.parametrize("rate", [44100, 24000])
@@ -166,6 +172,9 @@ def test_a_failed_checksum_or_a_wrong_index_leaves_the_read():
     data = encoded()[1][0]
     wrong = [{"stored_rate": 48000}, {"stored_rate": 0}, {"channels": 1}, {"seek_words": 0}, {"detail": 1105}]
     reads = [Read(data, fields=fields) for fields in wrong]
-    reads += [Read(data, source=flipped(data, 8 * len(data) - 99)), Read(data, source=data[:-9], checked=False)]
+    reads += [
+        Read(data, source=flipped(data, 8 * len(data) - 99)),
+        Read(data, source=data[:-9], checked=False),
+    ]
     assert attempt(reads) == [None] * len(reads)
     assert fill([Read(data)])

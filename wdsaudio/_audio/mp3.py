@@ -202,7 +202,9 @@ def _by_ffmpeg(layout: Layout, data: bytes | memoryview, start: int, stop: int) 
     step = _STRIDE * _frame_length(rate)
     origin, end = (entry * step - (detail & 0xFFFF) for entry in _entries(layout, start, stop))
     # All that was read is asked for, since FFmpeg leaves out a frame that it cannot decode.
-    samples = packets.decode_run(packets.Track(b"A_MPEG/L3", b"", rate, channels), data, min(end, frames) - origin)
+    samples = packets.decode_run(
+        packets.Track(b"A_MPEG/L3", b"", rate, channels), data, min(end, frames) - origin
+    )
     if samples is None:
         raise damaged("an MP3 frame cannot be decoded")
     return samples[start - origin : stop - origin]
