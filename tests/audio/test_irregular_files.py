@@ -90,7 +90,9 @@ def test_joined_mp3_files_give_every_part(header, joint, tmp_path):
     alone = [decode_bytes(part)[0] for part in parts]
     assert whole.shape[1] == 2 * 37 * 576 + alone[2].shape[1]
     for number, part in enumerate(alone):
-        np.testing.assert_array_equal(whole[:, number * 37 * 576 :][:, 1200:19000], part[:, 1200:19000])
+        np.testing.assert_allclose(
+            whole[:, number * 37 * 576 :][:, 1200:19000], part[:, 1200:19000], atol=1e-5
+        )
     np.testing.assert_allclose(cut_from(tmp_path, data, 15000, 50000), whole[:, 15000:50000], atol=1e-6)
 
 

@@ -1,4 +1,4 @@
-"""MP3 files with random side information, which reach what no encoder writes: mixed blocks, intensity, every table.
+"""MP3 files with random side information. They reach what encoders do not write, such as mixed blocks.
 
 Their main data is random too. That is valid, since any bits are a sequence of Huffman codes.
 """

@@ -82,7 +82,7 @@ def test_samples_beyond_the_depth_are_refused(depth):
 def test_impossible_numbers_in_the_table_are_refused(format, rates):
     read = Read(by_libsndfile(signal("tones", 16, 1, 500, np.random.default_rng(0)), 16, format), rates=rates)
     fill([read])
-    unused = {"descriptor", "rate", "pad", "clip", "member"}
+    unused = {"descriptor", "stored_rate", "rate", "pad", "clip", "member"}
     unused |= {"seek_at", "seek_words"} if format == "WAV" else set()
     for name in set(_kernel.READ.names) - unused:
         for value in -(2**63), -3, 2**62, 2**63 - 1:

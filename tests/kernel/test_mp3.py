@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soxr
 
-from wdsaudio import DataError, _kernel
+from wdsaudio import DataError, Loader, _kernel, pack
 from wdsaudio._audio import decode, mp3, probe
 
 from .clips import by_lame, decoded_by_ffmpeg, signal
@@ -178,3 +178,26 @@ def test_a_failed_checksum_or_a_wrong_index_leaves_the_read():
     ]
     assert attempt(reads) == [None] * len(reads)
     assert fill([Read(data)])
+
+
+@pytest.mark.parametrize("sample_rate", [16000, 44100])
+def test_a_loader_gives_the_same_bits_where_python_fetches_the_bytes(tmp_path, monkeypatch, sample_rate):
+    pack([{"id": str(at), "audio": data} for at, (data, _) in enumerate(encoded()[:12])], tmp_path)
+
+    def audio():
+        (batch,) = Loader(tmp_path, 12, seconds=0.2, sample_rate=sample_rate, num_workers=0)
+        return batch["audio"].numpy()
+
+    def with_no_bytes(name, reads, *arguments):
+        if name == "fill" and len(reads) == 12:
+            reads = reads.copy()
+            reads["offset"] = -1
+        return run(name, reads, *arguments)
+
+    run, fill_row, asked = _kernel.run, mp3.fill_row, []
+    monkeypatch.setattr(mp3, "fill_row", lambda *arguments: asked.append(1) or fill_row(*arguments))
+    expected = audio()
+    assert not asked
+    monkeypatch.setattr(_kernel, "run", with_no_bytes)
+    assert_same_bits(audio(), expected)
+    assert len(asked) == 12

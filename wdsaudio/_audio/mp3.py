@@ -2,10 +2,11 @@
 
 `Layout.detail` is the end of the last frame << 16 | samples to drop at the start (the encoder's delay).
 `Layout.seek` has the offset of every fourth frame. Only a file that is an unbroken run of like frames gets a
-table. The samples, and the gapless trimming, are those of FFmpeg reading the file from its start.
+table. Its last frame may be partial. The gapless trimming is that of FFmpeg reading the file from its start.
+The kernel decodes it, and FFmpeg decodes what the kernel leaves. Their samples are within 1e-5.
 
 JOINED_MP3 is several such files end to end, with an ID3v2 tag at each joint. Its table counts only frames of
-audio. The first part's delay and the last part's padding are dropped.
+audio. The first part's delay and the last part's padding are dropped. FFmpeg decodes all of it.
 """
 
 import re
@@ -19,7 +20,7 @@ from .. import _kernel
 from . import packets
 from .id3 import skip_tags
 from .layout import JOINED_MP3, MP3, Layout, Read, damaged
-from .samples import Samples
+from .samples import Floats, Samples
 
 _STRIDE = 4
 _MAX_FRAMES_AT_ONCE = 1 << 22
@@ -167,11 +168,30 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     if (samples := _kernel.decode_span(layout, data, low, start, stop)) is not None:
         return samples
     samples = _by_ffmpeg(layout, data, start, stop)
-    # The kernel takes no partial last frame. It still gives all before that, so that crops there equal the whole.
+    # The kernel takes no partial last frame. It gives all before that, so crops there equal the whole.
     last = layout.frames - _frame_length(layout.rate)
     if start < last < stop and (head := _kernel.decode_span(layout, data, low, start, last)) is not None:
         return np.concatenate([head, samples[last - start :]])
     return samples
+
+
+def fill_row(row: np.void, layout: Layout, read: Read, output: Floats, out_rate: int) -> bool:
+    """Have the kernel carry out a row of a table of reads whose bytes it lacked. False if it leaves it.
+
+    The kernel mixes and resamples MP3 as it decodes, which rounds differently from doing one after the other.
+    This gives the row the same bits wherever its bytes came from.
+    """
+    start, stop = (int(row["origin"] + row[name]) for name in ("source_start", "source_stop"))
+    if layout.codec != MP3 or start == stop or not _kernel.available():
+        return False
+    rate, (low, high) = int(row["rate"]), extent_of_span(layout, start, stop)
+    filters = [] if rate == out_rate else [_kernel.resampling_filter(rate, out_rate) or b""]
+    reads = _kernel.read_from_memory(
+        row, offset=-low, seek_at=0, output=0, filter=0 if filters else _kernel.NO_FILTER
+    )
+    left, seek = bytearray(1), np.asarray(layout.seek, np.uint32)
+    _kernel.run("fill", reads, left, [output], [seek], [read(low, high)], filters)
+    return not left[0]
 
 
 def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
@@ -202,8 +222,8 @@ def _by_ffmpeg(layout: Layout, data: bytes | memoryview, start: int, stop: int) 
     step = _STRIDE * _frame_length(rate)
     origin, end = (entry * step - (detail & 0xFFFF) for entry in _entries(layout, start, stop))
     # All that was read is asked for, since FFmpeg leaves out a frame that it cannot decode.
-    samples = packets.decode_run(
-        packets.Track(b"A_MPEG/L3", b"", rate, channels), data, min(end, frames) - origin
+    samples = packets.decode(
+        packets.Track("mp3float", b"", rate, channels), [data], min(end, frames) - origin
     )
     if samples is None:
         raise damaged("an MP3 frame cannot be decoded")
