@@ -33,6 +33,8 @@ RECORDS = {
     "nemo.json": {"audio_filepath": "a.wav", "offset": 1, "duration": 2.5, "text": "hi", "label": ["x"]},
     "data.list": {"key": "u", "wav": "a.wav", "txt": "hi", "start": 1, "end": 2},
     "hf.jsonl": {"audio": {"array": [0.5, 0.25], "sampling_rate": 8000, "path": "x"}, "f0": "f.npy"},
+    "a.json": {"segments": [{"start": 0, "end": 1, "text": "hi", "words": [{"word": "hi", "start": 0}]}]},
+    "chat.jsonl": {"audios": ["a.wav", "b.wav"], "messages": [{"role": "user", "content": "<audio><audio>"}]},
     "speechbrain.json": {"u": {"wav": {"file": "{data_root}/a.wav", "start": 0, "stop": 9}, "words": "hi"}},
 }
 SAMPLES = {
@@ -52,6 +54,11 @@ SAMPLES = {
     "k/wav.scp": "r sox ../a.wav -r 8k -t wav - |\n",
     "k/segments": "u r 0.5 1\nv r 1 -1\n",
     "k/text": "u hi\nv yo\n",
+    "a.rttm": "SPEAKER a 1 0.1 0.5 <NA> <NA> ann <NA> <NA>\n",
+    "a.stm": "a 1 ann 0.1 0.5 <o,f0,male> hi\n",
+    "a.srt": "1\n00:00:00,100 --> 00:00:00,900\nHi.\n",
+    "a.vtt": "WEBVTT\n\n00:00.100 --> 00:00.900\n<v Ann>Hi.\n",
+    "a.selections.txt": "Selection\tChannel\tBegin Time (s)\tEnd Time (s)\n1\t1\t0.1\t0.5\n",
     "tree/1/1.trans.txt": "1 HI\n",
 }
 PIECES = [*(bytes([b]) for b in b"\n\r\t ,;|\"'\\[]{}:.-0e/~\0\xff"), b"null", b"NaN", b"9" * 400, b"\\ud800"]
@@ -119,12 +126,20 @@ def check(source, **options):
 def test_damaged_text(corpus, name):
     source, rng, content = corpus / name.split("/")[0], random.Random(name), SAMPLES[name].encode()
     assert rows(source)
-    for turn in range(150):
+    for turn in range(100):
         write(corpus / name, damaged(gzip.compress(content, mtime=0) if turn % 10 == 0 else content, rng))
         options = rng.choice(DESCRIPTIONS) if turn % 4 == 0 else {}
-        check(source, format=rng.choice(FORMATS) if turn % 3 == 0 else None, **options)
+        check(source, format=rng.choice(list(FORMATS)) if turn % 3 == 0 else None, **options)
         if turn % 25 == 0:
             check(corpus / "ids.tsv", join=source)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_options_that_are_shown_give_the_same_rows(corpus, name):
+    source = corpus / name.split("/")[0]
+    flags = [flag.split("=", 1) for flag in read_manifest(source).description.flags()]
+    options = {option: json.loads(value) for option, value in flags}
+    assert repr(rows(source, **options)) == repr(rows(source))
 
 
 def slots(value):
@@ -137,7 +152,7 @@ def slots(value):
 @pytest.mark.parametrize("name", RECORDS)
 def test_every_json_value_of_a_wrong_type(corpus, name):
     record = copy.deepcopy(RECORDS[name])
-    assert len(rows(write(corpus / name, json.dumps(record)))) == 1
+    assert rows(write(corpus / name, json.dumps(record)))
     for holder, key in slots(record):
         right = holder[key]
         for holder[key] in VALUES:

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, touch, write
 from wdsaudio import ManifestError, SettingsError
-from wdsaudio._ingest.manifests import Span, files, json_records, plain_records
+from wdsaudio._ingest.manifests import Span, files, json_files, plain_records
+from wdsaudio._storage import Folder
 
 
 @pytest.mark.parametrize("above", ["", "path|speaker|language|text\n", "Title\nFile|Spk|Lang|Sentence\n"])
@@ -63,7 +64,7 @@ def test_stars_find_files_at_any_depth_in_one_walk(manifest, data, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"audio_path": p} for p in ("a.wav", "{id", "{}", "{id!r}", "{id:999999}", "*/{id}", "**/**/{id}")),
+        *({"audio_path": p} for p in ("", "{id", "{}", "{id!r}", "{id:999999}", "*/{id}", "**/**/{id}")),
         {"header": "path,path"},
         {"header": "path,,text"},
         {"separator": "::"},
@@ -121,7 +122,7 @@ def test_nested_records_inherit_columns(manifest, indent):
 
 
 def test_a_document_may_be_larger_than_the_limit_for_a_value(manifest, monkeypatch):
-    monkeypatch.setattr(json_records, "MAX_VALUE", 200_000)
+    monkeypatch.setattr(json_files, "MAX_VALUE", 200_000)
     path = manifest(json.dumps({"data": [{"path": "a.wav", "x": "y" * 1000}] * 600}))
     assert len(rows(path, records="data")) == 600
     with pytest.raises(ManifestError, match=r"past the limit.*records="):
@@ -136,7 +137,7 @@ def test_a_document_reads_alike_in_pieces_of_any_size(manifest, monkeypatch):
     @given(st.lists(values, max_size=4), st.integers(1, 9), st.sampled_from([None, 1]))
     def check(items, size, indent):
         monkeypatch.setattr(files, "_CHUNK", size)
-        document = json_records.Document(files.File(str(manifest(json.dumps(items, indent=indent)))))
+        document = json_files.Document(files.File(Folder(), str(manifest(json.dumps(items, indent=indent)))))
         assert list(document.items()) == items
         document.end()
 
@@ -248,17 +249,20 @@ def test_times_still_cut_when_an_option_replaces_a_toolkit_s_column(manifest, re
     assert rows(manifest(json.dumps(record)), **options)[0].audio["audio"].span == Span(1, 3)
 
 
-def test_nemo_durations_without_offsets_cut_only_in_parquet(data):
+def test_nemo_durations_without_offsets_cut_nothing_in_any_container(data):
     records = [{"audio_filepath": "a.wav", "duration": 2.5}]
     contents = json.dumps(records), as_csv(records), as_parquet(records)
     spans = [rows(write(data / "list", content))[0].audio["audio"].span for content in contents]
-    assert spans == [None, None, Span(0, 2.5)]
+    spans += [rows(given, root=data)[0].audio["audio"].span for given in (records, iter(records))]
+    assert spans == [None] * 5
 
 
 @pytest.mark.parametrize(("start", "stop"), [(12, 14), (0.5, 2.5)])
 def test_times_in_the_unit_of_the_duration_are_not_speechbrain_s(manifest, start, stop):
     record = {"ID": "u", "wav": "a.wav", "duration": 2, "start": start, "stop": stop}
-    assert rows(manifest(json.dumps(record)))[0].audio["audio"].span is None
+    with pytest.raises(ManifestError, match='format="whole"'):
+        rows(path := manifest(json.dumps(record)))
+    assert rows(path, format="whole")[0].audio["audio"].span is None
 
 
 @pytest.mark.parametrize("speakers", [("007", "12"), ("anna", "bob"), ("Anna van der Berg", "Bob de la Rue")])

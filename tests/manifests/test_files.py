@@ -32,7 +32,10 @@ def test_an_encoding_that_is_named_is_read(manifest, data, encoding):
 
 def test_rows_survive_every_chunk_boundary(manifest):
     labels = [f"狗{number}" for number in range(15_000)]
-    assert column(manifest("".join(f"a.wav|{label}\r\n" for label in labels)), "label") == labels
+    assert (
+        column(manifest("".join(f"a.wav|{label}\r\n" for label in labels)), "label", header="path,label")
+        == labels
+    )
 
 
 def test_a_gzip_cut_short_is_an_error_not_fewer_rows(manifest):

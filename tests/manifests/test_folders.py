@@ -28,7 +28,7 @@ def test_a_folder_a_class(tmp_path):
 @pytest.mark.parametrize("names", [["s1/v1/1.wav"], ["dog/1.wav", "2.wav"], ["train/1.wav", "test/1.wav"]])
 def test_other_trees_need_a_format(tmp_path, names):
     touch(tmp_path, *names)
-    with pytest.raises(ManifestError, match=r'format="classes".*format="files"'):
+    with pytest.raises(ManifestError, match=r'(?s)format="classes".*format="files"'):
         rows(tmp_path)
     assert fields(tmp_path, format="files") == [
         {"path": n} for n in sorted(names, key=lambda n: ("/" in n, n))
@@ -57,7 +57,7 @@ def test_one_list_of_transcripts_gives_only_the_clips_that_it_names(tmp_path):
     write(listed := tmp_path / "1-2.trans.txt", "1-2-0 HELLO THERE\n1-2-1 AGAIN\n")
     assert column(listed, "text") == ["HELLO THERE", "AGAIN"]
     (tmp_path / "1-2-0.flac").unlink()
-    assert "no audio file for '1-2-0'" in faults(listed)[0]
+    assert "no such file: '1-2-0'" in faults(listed)[0]
 
 
 def test_a_manifest_further_down_is_not_passed_over(tmp_path):
@@ -112,14 +112,16 @@ def test_a_folders_table_is_found_in_any_letter_case(tmp_path):
         ("metadata.csv.gz", "file_name,label\n{},cat\n"),
     ],
 )
-@pytest.mark.parametrize(("clip", "by_layout"), [("1.wav", {}), ("dog/1.wav", {"label": "dog"})])
-def test_a_list_that_is_not_read_is_named_with_the_cure(tmp_path, caplog, name, content, clip, by_layout):
+@pytest.mark.parametrize("clip", ["1.wav", "dog/1.wav"])
+def test_a_folders_list_is_read_in_any_form(tmp_path, name, content, clip):
     touch(tmp_path, clip)
     data = content.replace("{}", clip).encode()
     listed = write(tmp_path / name, gzip.compress(data) if name.endswith(".gz") else data)
-    assert fields(tmp_path) == [{"path": clip} | by_layout]
-    assert f"{listed} is not read" in caplog.text
-    caplog.clear()
-    assert fields(listed) == [{"path": clip, "label": "cat"}]
+    assert fields(tmp_path) == fields(listed) == [{"path": clip, "label": "cat"}]
     assert fields(tmp_path, format="files") == [{"path": clip}]
-    assert not caplog.text
+
+
+def test_notes_on_a_corpus_are_not_its_list(tmp_path):
+    touch(tmp_path, "dog/1.wav")
+    write(tmp_path / "metadata.json", '{"license": "CC0"}')
+    assert column(tmp_path, "label") == ["dog"]

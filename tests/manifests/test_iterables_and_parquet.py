@@ -67,7 +67,7 @@ def test_segments_share_one_span(data):
 @pytest.mark.parametrize(
     ("record", "cause"),
     [
-        ("a.wav", "Give a dict"),
+        (7, "Give a dict"),
         ({"audio": TONE}, "sample_rate"),
         ({"audio": (TONE, 0.5)}, "sample_rate"),
         ({"audio": None}, "not audio"),

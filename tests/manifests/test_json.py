@@ -87,7 +87,7 @@ def test_a_bad_line_spoils_only_itself(manifest, line, cause):
 
 
 def test_a_column_that_no_row_has_is_one_error(manifest):
-    with pytest.raises(ManifestError, match="line 1: no column 'kind'"):
+    with pytest.raises(ManifestError, match="no column 'kind' among 'path'"):
         rows(manifest(lines({"path": "a.wav"}) * 500), label_column="kind")
 
 

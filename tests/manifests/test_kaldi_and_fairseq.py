@@ -91,9 +91,9 @@ def test_kaldi_files_that_disagree(manifest, data, caplog):
     manifest("u1 a.wav\nu2 b.wav\n", "wav.scp")
     manifest("u1 hi\nu3 bye\n", "text")
     assert [fault.split(": ")[1].split(". ")[0] for fault in faults(data)] == [
-        f"'u2' is not in {data}/text",
+        f"'u2' is not in the column 'id' of {data}/text",
     ]
-    assert f"passed over, as in Kaldi: 1 of 2, such as 'u3' ({data}/text, line 2)" in caplog.text
+    assert f"passed over: 1 of 2, such as 'u3' ({data}/text, line 2)" in caplog.text
     manifest("u1 hi\nu1 bye\n", "text")
     with pytest.raises(ManifestError, match="text, line 2: the id 'u1' comes twice"):
         rows(data)

@@ -49,9 +49,9 @@ def test_odd_names_are_paths(data, name):
     assert paths(write(data / f"list {name.replace('/', '')}.txt", f"{name}|x\n")) == [str(data / name)]
 
 
-def test_audio_must_be_local_and_secrets_stay_out_of_messages(manifest):
+def test_a_row_reaches_no_server_but_the_root_s_and_secrets_stay_out_of_messages(manifest):
     (fault,) = faults(manifest("https://me:pw@example.invalid/a.wav?token=secret|x\n"))
-    assert "audio must be local" in fault
+    assert "a URL outside the root" in fault
     assert "secret" not in fault
     assert "pw@" not in fault
 
@@ -86,8 +86,8 @@ def test_an_id_that_two_files_fit_is_a_bad_row(manifest, data):
     assert paths(manifest("x,dog\n"), audio_path="audio/{id}.mp3") == [str(data / "audio/x.mp3")]
 
 
-def test_accents_that_are_encoded_differently_are_named(manifest, data):
+def test_accents_that_are_encoded_differently_are_found(manifest, data):
     touch(data, "caf\u00e9.wav")
     if (data / "cafe\u0301.wav").exists():
         pytest.skip("this file system takes both spellings")
-    assert "Unicode NFC" in faults(manifest("cafe\u0301.wav|x\n"))[0]
+    assert paths(manifest("cafe\u0301.wav|x\n")) == [str(data / "caf\u00e9.wav")]

@@ -17,7 +17,6 @@ SAVED = {
     "trailing separator": CLEAN.replace("\n", "|\n"),
     "header": "path|label\n" + CLEAN,
     "header in capitals": "File Name | LABEL\n" + CLEAN,
-    "header with another name": "wav|animal\n" + CLEAN,
     "title and header": "My clips\n\npath|label\n" + CLEAN,
     "header twice": "path|label\n" + CLEAN.replace("b.wav", "path|label\nb.wav"),
     "tabs": CLEAN.replace("|", "\t"),

@@ -73,7 +73,7 @@ def test_a_stopped_pack_goes_on_only_with_the_same_grouping(tmp_path, out, monke
     [
         ("path,Category", "category", "label", {}),
         ("path,sentence", "Sentence", "text", {}),
-        ("path|speaker", "speaker", "label", {}),
+        ("path|speaker", "speaker", "label", {"header": "path,label"}),
         ("path,who", "who", "speaker", {"rename": "who=speaker"}),
         ("path,who", "who", "label", {"rename": "who=class"}),
         ("filename,take", "filename", "path", {}),

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -21,7 +22,7 @@ def packed(out, given, **options):
         (["ZH", "EN"], {"labels": ["TW", "ZH", "EN"]}, ["TW", "ZH", "EN"], [1, 2]),
         (["3", "01", 1], {}, ["0", "1", "2", "3"], [3, 1, 1]),
         ([7, 5], {"labels": [7, 5]}, ["7", "5"], [0, 1]),
-        (["-1", "1"], {}, ["-1", "1"], [0, 1]),
+        (["-1", "1"], {"label_type": "class"}, ["-1", "1"], [0, 1]),
         (["2", "x"], {}, ["2", "x"], [0, 1]),
         (["²", "1"], {}, ["1", "²"], [1, 0]),
         ([10**7, 5], {"label_type": "class"}, ["10000000", "5"], [0, 1]),
@@ -63,21 +64,28 @@ def test_refusals(out, given, options, message):
 
 
 @pytest.mark.parametrize(
-    ("given", "options", "warning"),
+    ("given", "options", "doubt"),
     [
         *((["dog", "cat", twin], {}, "look alike") for twin in ("Dog", " dog", "dog.", "ｄｏｇ")),
-        (["caf\u00e9", "cafe\u0301"], {}, r"'cafe\u0301' and 'caf\xe9'"),
+        (["caf\u00e9", "cafe\u0301"], {}, r"'caf\xe9' and 'cafe\u0301'"),
         *((["0", "1", odd], {}, f"but {odd!r} is not") for odd in ("n/a", "#DIV/0!", "1,200", "２", "-1")),
-        (["0,5", "1,25"], {}, "look like numbers"),
+        (["0,5", "1,25"], {}, "look like class ids"),
+        *((["dog", "rain", both], {}, "several classes") for both in ("dog,rain", "dog, rain", "dog;rain")),
+        (["dog,rain", "dog,wind"], {}, "several classes"),
         (["a", "A"], {"labels": "a,A"}, None),
         (["0", "1", "other"], {"label_type": "class"}, None),
         (["0", "7"], {}, None),
         (["1", "dog", "cat"], {}, None),
+        (["Inside, small room", "Inside, large room", "Dog", "Dog"], {}, None),
     ],
 )
-def test_a_slip_that_makes_a_class_or_shifts_ids_is_reported(out, caplog, given, options, warning):
-    wdsaudio.pack(rows(given), out, **options)
-    assert [warning in message for message in caplog.messages] == ([True] if warning else [])
+def test_a_slip_that_makes_a_class_or_shifts_ids_stops_the_pack(out, given, options, doubt):
+    if doubt is None:
+        assert wdsaudio.pack(rows(given), out, **options).clips == len(given)
+        return
+    with pytest.raises(wdsaudio.ManifestError, match=re.escape(doubt)):
+        wdsaudio.pack(rows(given), out, **options)
+    assert not out.exists()
 
 
 def test_only_a_single_class_gets_a_cls_file(tmp_path):

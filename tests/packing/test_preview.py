@@ -8,7 +8,7 @@ import wdsaudio
 from tests.manifests.helpers import write
 from tests.packing.helpers import encoded, rows, run, snapshot
 
-TABLE = 'filename,class_name,primary_label,caption,start,end\nclips/0.wav,Aves,aaa,"Hi, you",1,2\n'
+TABLE = 'filename,class_name,site,caption,start,end\nclips/0.wav,Aves,aaa,"Hi, you",1,2\n'
 
 
 def test_a_dry_run_shows_the_parts_and_writes_nothing(manifest, out):
@@ -16,20 +16,19 @@ def test_a_dry_run_shows_the_parts_and_writes_nothing(manifest, out):
     assert done.returncode == 0
     assert done.stdout.splitlines() == [
         f"Reading {manifest}",
-        "  format   text with commas between columns",
+        "  format   delimited",
+        f"  options  --separator , --audio-column filename --root {manifest.parent}",
         "  audio    filename",
         "  id       none",
-        "  label    class_name (or primary_label: --label-column primary_label)",
+        "  label    class_name",
         "  text     none (or caption: --rename caption=text)",
-        "  times    none (or start and end: --format segments)",
-        "  others   primary_label, caption, start, end",
+        "  others   site, caption, start, end",
         "The first rows:",
-        '  clips/0  {"path": "clips/0.wav", "label": "Aves", "primary_label": "aaa", "caption": "Hi, you", '
+        '  clips/0  {"path": "clips/0.wav", "label": "Aves", "site": "aaa", "caption": "Hi, you", '
         '"start": 1, "end": 2}',
         f"    audio: {manifest.parent}/clips/0.wav",
         "Checked the paths and labels of every row (1); 0 cannot be packed. Nothing was written.",
     ]
-    assert "use --label-column primary_label" in done.stderr
     assert not out.exists()
 
 
@@ -46,7 +45,7 @@ def test_a_dry_run_reports_missing_files_among_the_first_rows(manifest, capsys):
 def test_python_logs_the_preview_and_names_arguments(manifest, out, caplog, capsys):
     with caplog.at_level(logging.INFO, "wdsaudio"):
         wdsaudio.pack(write(manifest, TABLE), out)
-    assert '(or primary_label: label_column="primary_label")' in caplog.text
+    assert '(or caption: rename="caption=text")' in caplog.text
     assert "--" not in caplog.text
     assert capsys.readouterr().out == ""
 

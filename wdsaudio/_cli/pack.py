@@ -1,10 +1,14 @@
 """`wdsaudio pack`."""
 
+import inspect
+import shlex
 from typing import Annotated, Any
 
 import typer
 
-from .._base.errors import DataError, NotFoundError, SettingsError
+from .._base.errors import DataError, ManifestError, NotFoundError, SettingsError
+from .._base.wording import option
+from .._storage import redact
 from .choosing import Where, chosen
 from .options import StorageOptions, parse_storage_options
 from .terminal import printing, say
@@ -14,28 +18,48 @@ def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+# The options that describe a list, which `annotate` and `index` take too. A list shows one that comes twice.
+Given = list[str] | None
+Format = Annotated[Given, _option("NAME", "The list's format, if it is not recognised.")]
+Header = Annotated[Given, _option("NAME,...", "The columns of a list that has no header.")]
+Separator = Annotated[Given, _option("CHARACTER|tab|blanks", "What parts the columns.")]
+Records = Annotated[Given, _option("KEY.KEY", "Where a JSON document keeps its rows.")]
+Rename = Annotated[Given, _option("OLD=NEW,...", "Give columns other names, and so other roles.")]
+Join = Annotated[Given, _option("TABLE", "Add a table's columns, by id. May be repeated.")]
+Encoding = Annotated[Given, _option("NAME", "The text's encoding.  [default: UTF-8]")]
+
+
+def described(**given: Given) -> dict[str, Any]:
+    """The arguments for the describing options that were given."""
+    for name, values in given.items():
+        if values and values[1:] and name not in ("rename", "join"):
+            raise SettingsError(
+                f"{option(name)} is given {len(values)} times, and only one can hold. Keep one."
+            )
+    return {name: values if name == "join" else ",".join(values) for name, values in given.items() if values}
+
+
 def pack(
     manifest: Annotated[
-        str, typer.Argument(metavar="MANIFEST", help="A file, URL or folder that lists clips, or a dataset.")
+        str, typer.Argument(metavar="MANIFEST", help="A list, folder, archive, pattern or URL, or a dataset.")
     ],
     out: Annotated[str | None, typer.Argument(metavar="OUT", help="The folder or URL to write to.")] = None,
-    root: Annotated[str | None, _option("DIR", "Where relative audio paths start.")] = None,
-    format: Annotated[str | None, _option("NAME", "The manifest's format, if it is not recognised.")] = None,
-    header: Annotated[str | None, _option("NAME,...", "The columns of a list that has no header.")] = None,
-    separator: Annotated[str | None, _option("CHARACTER|tab|blanks", "What parts the columns.")] = None,
+    root: Annotated[Given, _option("FOLDER", "Where relative paths start: a folder, archive or URL.")] = None,
+    format: Format = None,
+    header: Header = None,
+    separator: Separator = None,
     audio_path: Annotated[
-        str | None, _option("PATTERN", "The path, from a row's columns: 'wavs/{id}.wav', '**/{id}.flac'.")
+        Given, _option("PATTERN", "The path, from a row's columns: 'wavs/{id}.wav', '**/{id}.flac'.")
     ] = None,
-    records: Annotated[str | None, _option("KEY.KEY", "Where a JSON document keeps its rows.")] = None,
-    rename: Annotated[
-        list[str] | None, _option("OLD=NEW,...", "Give columns other names, and so other parts.")
-    ] = None,
-    join: Annotated[
-        list[str] | None, _option("TABLE", "Add a table's columns, by id. May be repeated.")
-    ] = None,
-    encoding: Annotated[str | None, _option("NAME", "The text's encoding.  [default: UTF-8]")] = None,
-    audio_column: Annotated[str | None, _option("NAME,...|none", "The columns that hold audio.")] = None,
-    label_column: Annotated[str | None, _option("NAME", "The column that holds the label.")] = None,
+    records: Records = None,
+    rename: Rename = None,
+    join: Join = None,
+    encoding: Encoding = None,
+    audio_column: Annotated[Given, _option("NAME,...|none", "The columns or fields that hold audio.")] = None,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", help="Store a further audio field that a clip lacks as absent.")
+    ] = False,
+    label_column: Annotated[Given, _option("NAME", "The column that holds the label.")] = None,
     label_type: Annotated[
         str | None, _option("class|classes|number|text", "What the label is, if not as inferred.")
     ] = None,
@@ -64,6 +88,7 @@ def pack(
     If a pack is interrupted, the same command goes on from its finished shards.
     """
     from .._editing import packer
+    from .._ingest.manifests import AmbiguityError
     from .._ingest.packing import preview
 
     options = parse_storage_options(storage_options)
@@ -73,41 +98,61 @@ def pack(
         raise SettingsError(
             f"--where chooses from a packed dataset, so pack a manifest first. {error}"
         ) from None
-    with printing(preview.logger):
-        summary = packer.pack(
-            source,
-            out,
-            root=root,
-            format=format,
-            header=header,
-            separator=separator,
-            audio_path=audio_path,
-            records=records,
-            rename=",".join(rename) if rename else None,
-            join=join,
-            encoding=encoding,
-            audio_column=audio_column,
-            label_column=label_column,
-            label_type=label_type,
-            labels=labels,
-            labels_from=labels_from,
-            shard_size=_with_unit(shard_size),
-            shard_clips=shard_clips,
-            codec=codec,
-            sample_rate=sample_rate,
-            seed=seed,
-            shuffle=shuffle,
-            group_by=group_by,
-            dry_run=dry_run,
-            on_error=on_error,
-            overwrite=overwrite,
-            append=append,
-            part=part,
-            num_workers=num_workers,
-            storage_options=options,
-        )
+    arguments = described(
+        root=root,
+        format=format,
+        header=header,
+        separator=separator,
+        audio_path=audio_path,
+        records=records,
+        rename=rename,
+        join=join,
+        encoding=encoding,
+        audio_column=audio_column,
+        label_column=label_column,
+    ) | {
+        "allow_missing": allow_missing,
+        "label_type": label_type,
+        "labels": labels,
+        "labels_from": labels_from,
+        "shard_size": _with_unit(shard_size),
+        "shard_clips": shard_clips,
+        "codec": codec,
+        "sample_rate": sample_rate,
+        "seed": seed,
+        "shuffle": shuffle,
+        "group_by": group_by,
+        "dry_run": dry_run,
+        "on_error": on_error,
+        "overwrite": overwrite,
+        "append": append,
+        "part": part,
+        "num_workers": num_workers,
+    }
+    defaults = {name: each.default for name, each in inspect.signature(packer.pack).parameters.items()}
+    given: dict[str, Any] = {
+        name: value for name, value in arguments.items() if value != defaults.get(name, False)
+    }
+    try:
+        with printing(preview.logger):
+            summary = packer.pack(source, out, storage_options=options, **given)
+    except AmbiguityError as error:
+        given |= {"storage_option": [f"{name}=..." for name in options or ()]}  # Their values may be secret.
+        lines = [error.fault]
+        for condition, changes in error.readings.items():
+            lines += [f"{condition}:", f"  {_command(out, **{'manifest': manifest} | given | dict(changes))}"]
+        raise ManifestError("\n".join(lines)) from None
     if not dry_run:
         say(str(summary))
+
+
+def _command(out: str | None, manifest: str, **options: Any) -> str:
+    """A line to paste."""
+    words = ["wdsaudio pack", *(shlex.quote(redact(place)) for place in (manifest, out) if place)]
+    for name, values in options.items():
+        for value in values if isinstance(values, list) else [values]:
+            words.append(option(name, redact(value) if isinstance(value, str) else value))
+    return " ".join(words)
 
 
 def _with_unit(size: str | None) -> str | None:

@@ -1,13 +1,10 @@
-"""RTTM, the format of speaker turns: "SPEAKER file channel start duration <NA> <NA> speaker <NA> <NA>"."""
+"""RTTM, the format of speaker turns."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._base.errors import ManifestError
-from .._ingest.manifests.files import File, without_options
-
-_FEWEST_FIELDS = 8
+from .._ingest.manifests import plain_records
 
 
 def is_rttm(source: Any) -> bool:
@@ -28,23 +25,4 @@ def rttm_turns(
 def rttm_records(
     location: str | os.PathLike[str], options: Mapping[str, Any] | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A record for each SPEAKER line. Comments and lines of the format's other types are passed over."""
-    for place, line in _lines(File.at(location, options)):
-        cells = line.split()
-        if cells[0].upper() != "SPEAKER":
-            continue
-        try:
-            if len(cells) < _FEWEST_FIELDS:
-                raise ValueError(f"it has {len(cells)} fields")
-            start, duration = float(cells[3]), float(cells[4])
-        except ValueError as error:
-            raise ManifestError(
-                f"{place} is not an RTTM line ({error}). Write it like "
-                "'SPEAKER meeting 1 0.50 2.25 <NA> <NA> anna <NA> <NA>'."
-            ) from None
-        yield place, {"key": cells[1], "start": start, "duration": duration, "speaker": cells[7]}
-
-
-def _lines(file: File) -> Iterator[tuple[str, str]]:
-    with without_options():
-        yield from file.filled_lines()
+    return plain_records(location, options, format="rttm", rename="recording=key")

@@ -2,26 +2,30 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from .._base.errors import ManifestError, SettingsError
-from .._format import ClipReader, Index, arrow
+from .._base.wording import option
+from .._format import ClipReader, Index, arrow, read_column
 from .._format.arrow import Values
 from .._format.kinds import kind_of
+from .._format.values import read_values
 from .._ingest.labels import LabelError, Labels, LabelSurvey
-from .._ingest.manifests import RowError, plain_records
-from .._ingest.manifests.files import File, without_options
-from .._ingest.manifests.json_manifests import is_json
+from .._ingest.manifests import RowError, names, read_records
+from .._ingest.manifests.files import File
+from .._ingest.manifests.formats import TIMED
+from .._ingest.manifests.parquet import whole_table
 from .._ingest.manifests.values import json_value
-from .._storage import open_store, split
+from .._storage import Folder, split
 from .selection import Mask
 
 _KEYS_NAMED = 5
@@ -30,11 +34,14 @@ _NUMERAL = re.compile(r"[-+]?[0-9]*\.?[0-9]*")
 
 @dataclass
 class Table:
+    """A user's values: the keys of its rows, and its other columns. `place` names a row in messages."""
+
     name: str
     keys: Values
     columns: dict[str, Values]
     place: Callable[[int], str]
     given: dict[str, Mask] = field(default_factory=dict)  # For columns that some rows leave out or empty.
+    events: str | None = None  # If its format has timed rows: the column in which `annotate` gathers them.
 
     def fault(self, row: int, cause: str) -> ManifestError:
         return ManifestError(f"{self.place(int(row))}, key {self._key(row)!r}: {cause}")
@@ -46,6 +53,62 @@ class Table:
             f"{self._key(row)!r:.200} ({self.place(row)})" for row in found[:_KEYS_NAMED].tolist()
         )
         return shown + (f" and {len(found) - _KEYS_NAMED:,} more" if len(found) > _KEYS_NAMED else "")
+
+    def matched(self, indexes: Sequence[Index]) -> "Table":
+        """With the clips' own keys in the place of their ids and file names."""
+        hashes = arrow.hashes(self.keys)
+        unknown = ~np.any([np.isin(hashes, read_column(index, "key")) for index in indexes], axis=0)
+        if self.keys.type != arrow.TEXT or not unknown.any():
+            return self
+        found = _clips_called(set(arrow.to_python(pc.unique(self.keys.filter(unknown)))), indexes)
+        keys = arrow.to_python(self.keys)
+        for row in np.flatnonzero(unknown).tolist():
+            if len(clips := found.get(keys[row], ())) > 1:
+                some = names.listed(sorted(clips)[:2])
+                raise self.fault(row, f"{len(clips):,} clips have that name, such as {some}. Give the key.")
+            keys[row] = next(iter(clips), keys[row])
+        return replace(self, keys=arrow.from_python(keys))
+
+    def with_plain_times(self) -> "Table":
+        """With the names "start", "end" and "label" for columns such as DCASE's onset and event_label."""
+        keys = tuple(self.columns)
+        plain = _time_columns(keys) | ({} if "label" in keys else {"event_label": "label"})
+        new = dict(zip(keys, names.renamed(keys, tuple(plain.items())), strict=True))
+        return replace(
+            self,
+            columns={new[name]: values for name, values in self.columns.items()},
+            given={new[name]: rows for name, rows in self.given.items()},
+        )
+
+    def by_recording(self) -> "Table":
+        """Timed rows gathered into a list of events for each key. Any other table stays as it is."""
+        times = _time_columns(tuple(self.columns))
+        are_events = "onset" in map(str.lower, times) or len(pc.unique(self.keys)) < len(self.keys)
+        if not (self.events or (times and are_events)):
+            return self
+        cells = {name: arrow.to_python(values) for name, values in self.with_plain_times().columns.items()}
+        name, words = self.events or "events", cells.pop("words", None)
+        others = [column for column in cells if column not in ("start", "end", "duration")]
+        firsts: dict[Any, int] = {}
+        gathered: dict[str, dict[Any, list[Any]]] = {name: {}} | ({"words": {}} if words else {})
+        for row, key in enumerate(arrow.to_python(self.keys)):
+            firsts.setdefault(key, row)
+            events = gathered[name].setdefault(key, [])
+            event = {column: values[row] for column, values in cells.items() if values[row] not in (None, "")}
+            if words:
+                gathered["words"].setdefault(key, []).extend(words[row] or ())
+            if not event:  # DCASE lists a recording without events so.
+                continue
+            start, end, duration = (event.pop(time, None) for time in ("start", "end", "duration"))
+            if not all(isinstance(time, int | float) for time in (start, duration if end is None else end)):
+                raise self.fault(row, "its start and end (or duration) must be numbers of seconds.")
+            end = round(start + duration, 9) if end is None else end
+            events.append(
+                {"start": start, "end": end} | event if others[1:] else [start, end, *event.values()]
+            )
+        rows = list(firsts.values())
+        columns = {column: arrow.from_python(list(lists.values())) for column, lists in gathered.items()}
+        return Table(self.name, self.keys.take(rows), columns, lambda row: self.place(rows[row]))
 
     def require_known(self, known: Mask, index: Index) -> None:
         if not known.all():
@@ -95,16 +158,79 @@ class Table:
         return arrow.to_python(self.keys.slice(row, 1))[0]
 
 
-def read_table(source: Any, options: Mapping[str, Any] | None, text_columns: Collection[str] = ()) -> Table:
-    """`text_columns` stay as they are written in a text file, though their cells may look like numbers."""
+def _time_columns(columns: tuple[str, ...]) -> dict[str, str]:
+    """The columns that hold a start and an end or a duration, each with which it is. {} if there are none."""
+    start, end, duration = (
+        names.first_of(known, columns) for known in (names.START, names.END, ("duration",))
+    )
+    if not start and duration and end and end.lower() == "offset":  # As NeMo has it.
+        start, end = end, None
+    return {start: "start"} | ({end: "end"} if end else {}) if start and (end or duration) else {}
+
+
+def _clips_called(wanted: set[str], indexes: Sequence[Index]) -> dict[str, set[str]]:
+    """For each name, the keys of the clips that have it as their id or path, or else as their file.
+
+    Files are compared without their extensions, and one path may have more folders in front than the other.
+    """
+
+    def endings(path: str) -> list[str]:
+        steps = names.without_extension(path.replace("\\", "/")).split("/")
+        return ["/".join(steps[at:]) for at in range(len(steps))]
+
+    whole, ending = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for name in wanted:
+        whole[endings(name)[0]].append(name)
+        for end in endings(name):
+            ending[end].append(name)
+    exact, close, loose = (defaultdict[str, set[str]](set) for _ in range(3))
+    for index in indexes:
+        fields = tuple({name: None for section in index.sections for name in section.fields})
+        stored = filter(None, (names.first_of(names.ID, fields), names.first_of(("path",), fields)))
+        for key, *aliases in zip(
+            *(arrow.to_python(read_values(index, f)) for f in (None, *stored)), strict=True
+        ):
+            for alias in {key, *(str(alias) for alias in aliases if alias is not None)}:
+                if alias in wanted:
+                    exact[alias].add(key)
+                own, *shorter = endings(alias)
+                for name in whole.get(own, ()):
+                    close[name].add(key)
+                for name in chain(ending.get(own, ()), *(whole.get(end, ()) for end in shorter)):
+                    loose[name].add(key)
+    return loose | close | exact
+
+
+def read_table(
+    source: Any, options: Mapping[str, Any] | None, text_columns: Collection[str] = (), **described: Any
+) -> Table:
+    """`text_columns` stay as they are written in a text file, though their cells may look like numbers.
+
+    `described` are options of `pack` that describe a list, such as `format` and `rename`.
+    """
+    described = {name: value for name, value in described.items() if value is not None}
     if isinstance(source, str | os.PathLike):
-        folder, name = split(os.fspath(source))
-        if not name.lower().endswith(".parquet"):
-            records = plain_records(source, options, text_columns)
-            with without_options():
-                has_nulls = is_json(File.at(source, options).head())
-            return record_table(name, records, empty_is_given=has_nulls)
-        return _column_table(name, _parquet_columns(folder, name, options))
+        with Folder(".", options) as storage:
+            table = _file_table(os.path.expanduser(source), storage, text_columns, described)
+    elif unused := [name for name, value in described.items() if (name, value) != ("format", "segments")]:
+        raise SettingsError(f"{option(unused[0])} describes a file, which this table is not. Leave it out.")
+    else:
+        table = _python_table(source)
+    return replace(table, events=table.events or "events") if described.get("format") == "segments" else table
+
+
+def _file_table(
+    location: str, storage: Folder, text_columns: Collection[str], described: dict[str, Any]
+) -> Table:
+    name = split(location.rstrip("/") or location)[1]
+    if name.lower().endswith(".parquet") and not described and storage.is_file(location):
+        return _column_table(name, _arrow_columns(whole_table(File(storage, location))))  # By far quicker.
+    (first, *_), records = read_records(location, storage, text_columns, **described)
+    table = record_table(name, records, empty_is_given=first.parser.startswith("json"))
+    return replace(table, events=TIMED.get(first.parser))
+
+
+def _python_table(source: Any) -> Table:
     if hasattr(source, "reset_index") and hasattr(source, "columns"):  # pandas
         frame = (
             source.reset_index() if "key" in source.index.names and "key" not in source.columns else source
@@ -133,7 +259,7 @@ def record_table(name: str, records: Iterable[tuple[str, Any]], empty_is_given: 
             if column not in cells:
                 cells[column], rows[column] = [], []
             cells[column] += [None] * (number - len(cells[column])) + [value]
-            if empty_is_given or value not in (None, ""):
+            if empty_is_given or not (value is None or value == ""):
                 rows[column].append(number)
     for values in cells.values():
         values += [None] * (len(places) - len(values))
@@ -143,17 +269,6 @@ def record_table(name: str, records: Iterable[tuple[str, Any]], empty_is_given: 
             given = np.bincount(np.array(numbers, np.int64), minlength=len(places)) > 0
             table.given[_name(column)] = given & table.given.get(_name(column), True)
     return table
-
-
-def _parquet_columns(folder: str, name: str, options: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
-    with closing(open_store(folder, options)) as store, store.reader(name) as file:
-        try:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
-        except (pa.ArrowException, OSError) as error:
-            raise ManifestError(
-                f"{store.locate(name)} is not a whole Parquet file ({error}). Copy it again."
-            ) from None
-    return _arrow_columns(table)
 
 
 def _arrow_columns(table: Any) -> Iterable[tuple[str, Any]]:
@@ -183,17 +298,20 @@ def _column_table(
             given[_name(column)] = ~empty
     if not any(map(len, columns.values())):
         raise ManifestError(f"{name} has no rows. Check that it is the right one.")
-    if "key" not in columns:
+    # Beside times, an id is that of the stretch, and not of its recording.
+    files = ("recording", "recording_id", *names.AUDIO)
+    usual = (*files, *names.ID) if _time_columns(tuple(columns)) else (*names.ID, *files)
+    if not (key := names.first_of(("key", *usual), tuple(columns))):
         raise ManifestError(
-            f"{name} has no column 'key' among {list(columns)[:40]}. Add one with the clips' keys, or add "
-            "the header line if the file has none."
+            f"{name} has no column 'key' among {list(columns)[:40]}. Add one with the clips' keys, ids or "
+            "file names, or add the header line if the file has none."
         )
     if len(set(map(len, columns.values()))) > 1:
         sizes = {column: len(values) for column, values in columns.items()}
         raise ManifestError(
             f"The columns of {name} differ in length: {sizes}. Give each a value for every key."
         )
-    keys = columns.pop("key")
+    keys, _ = columns.pop(key), given.pop(key, None)
     if keys.null_count:
         raise ManifestError(f"{place(pc.index(keys.is_null(), True).as_py())}: the key is empty. Fill it in.")
     return Table(name, keys.cast(arrow.TEXT) if keys.type == pa.int64() else keys, columns, place, given)

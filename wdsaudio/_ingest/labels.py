@@ -1,21 +1,21 @@
 """What a column of labels means, and which id each class gets.
 
 Show every label to `LabelSurvey.add`, then `settle()`; the `Labels` that it returns turn each label into
-the value to store. Both raise LabelError, to which the caller adds the file and the line or key.
+the value to store. Both raise LabelError, to which the caller adds the file and the line or key. Labels
+that can be read in two ways raise AmbiguityError.
 """
 
-import logging
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
 from .._base.errors import ManifestError, SettingsError
 from .._base.wording import option, option_name
-
-logger = logging.getLogger("wdsaudio")
+from .manifests import AmbiguityError
 
 LABEL_TYPES = ("class", "classes", "number", "text")
 MAX_INTEGER_LABEL = 999_999  # Every smaller integer becomes a name in index.json.
@@ -26,6 +26,8 @@ _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _NUMERAL = re.compile(r"[-+\u2212]?\d[\d.,\s]*")  # A number as people and spreadsheets write it.
 _UNDECODED = re.compile("[\ud800-\udfff]")  # How Python spells a folder's name that is not UTF-8.
+_BETWEEN_CLASSES = re.compile(r"[;|]\s*|,(?!\s)")
+_MOST_LISTED = 1000  # Classes, in an option that a message spells out.
 _NOT_FINITE = ("nan", "inf", "-inf")
 
 
@@ -52,6 +54,12 @@ class Labels:
     @cached_property
     def ids(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_look(self) -> dict[str, str]:
+        """With given classes, "Dog" is the class "dog", unless a second one looks like it too."""
+        counts = Counter(map(_look, self.names))
+        return {look: name for name in self.names if counts[look := _look(name)] == 1}
 
     @cached_property
     def integers(self) -> bool:
@@ -90,7 +98,7 @@ class Labels:
         name = _name(label)
         if self.integers and _DIGITS.fullmatch(name):
             name = str(int(name))
-        if name not in self.ids:
+        if name not in self.ids and (name := self._by_look.get(_look(name)) or name) not in self.ids:
             listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
             raise LabelError(
                 f"its label {name!r:.80} is not among the classes ({listed}). Fix one or the other."
@@ -101,7 +109,7 @@ class Labels:
 class LabelSurvey:
     """`names` fixes the classes. `earlier` are the labels of a dataset that grows: its ids are kept.
 
-    Without `has_options`, the caller takes no options about labels, so warnings name none.
+    Without `has_options`, the caller takes no options about labels, so messages name none.
     """
 
     def __init__(
@@ -127,7 +135,8 @@ class LabelSurvey:
                 f"An append keeps the dataset's label ids, so {option_name('labels')} must begin with its "
                 f"classes in their order: {','.join(self._earlier.names):.200}."
             )
-        self._has_options = has_options
+        self._has_options, self._is_stated = has_options, label_type is not None
+        self._bit_widths: set[int] = set()  # The lengths of lists of 0 and 1, and 0 for any other label.
         self._seen: set[str] = set()
         self._suggested: list[str] = []
         self._any = self._lists = False
@@ -156,6 +165,10 @@ class LabelSurvey:
             return
         self._any = True
         self._lists |= isinstance(label, list)
+        is_bits = isinstance(label, list) and all(
+            type(item) in (int, bool) and item in (0, 1) for item in label
+        )
+        self._bit_widths.add(len(label) if is_bits else 0)
         if self._type not in ("number", "text"):
             several = isinstance(label, list) or self._type == "classes"
             self._seen.update(map(_name, _several(label) if several else [label]))
@@ -171,11 +184,67 @@ class LabelSurvey:
         if self._fixed:
             return Labels(label_type, self._fixed)
         labels = Labels(label_type, self._names())
-        if not labels.integers:
-            _warn_of_lookalikes(labels.names, self._has_options)
-        if self._type is None or self._earlier.integers:
-            _warn_of_numerals(labels.names, self._has_options)
+        if not (self._is_stated or self._suggested):
+            for fault, readings in self._doubts(labels):
+                if self._has_options:
+                    raise AmbiguityError(fault, readings)
+                raise LabelError(fault, option("label_type"))
         return labels
+
+    def _doubts(self, labels: Labels) -> Iterator[tuple[str, dict[str, dict[str, str]]]]:
+        """What in the new classes can be read in two ways, with the options for each reading."""
+        names, as_they_are = labels.names, {"label_type": str(labels.type)}
+        new = names[len(self._earlier.names) :]
+        if self._type is None and len(self._bit_widths) == 1 and min(self._bit_widths) > 1:
+            vectors = {"If they are vectors, such as multi-hot ones": {"label_type": "number"}}
+            yield (
+                "Every label is a list of 0 and 1, all of one length.",
+                vectors | {"If they list class ids": as_they_are},
+            )
+        if labels.integers:
+            return
+        odd = [name for name in new if not _DIGITS.fullmatch(name)]
+        were_ids = self._earlier.integers or not self._earlier.names
+        if odd and were_ids and 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names):
+            readings = {"If all are classes, to be numbered afresh": as_they_are}
+            if all(map(_NUMBER.fullmatch, names)):
+                readings["If they are measurements"] = {"label_type": "number"}
+            if (
+                0
+                < (largest := max((int(n) for n in names if _DIGITS.fullmatch(n)), default=0))
+                < _MOST_LISTED
+            ):
+                ids = ",".join(map(str, range(largest + 1)))
+                readings["To keep the numbers as ids, and leave out the other rows"] = {
+                    "labels": ids,
+                    "on_error": "skip",
+                }
+            yield (
+                f"Most labels look like class ids, but {odd[0]!r:.80} is not a non-negative integer.",
+                readings,
+            )
+        firsts: dict[str, str] = {}
+        for name in (*self._earlier.names, *sorted(new, key=lambda name: (name != _look(name), name))):
+            firsts.setdefault(_look(name), name)
+        for name in (name for name in new if firsts[_look(name)] != name):
+            kept = [*self._earlier.names, *(each for each in new if firsts[_look(each)] == each)]
+            can_be_listed = len(kept) < _MOST_LISTED and not any("," in each for each in kept)
+            one = {"If they are one class": {"labels": ",".join(kept)}} if can_be_listed else {}
+            fault = f"The labels {firsts[_look(name)]!a:.80} and {name!a:.80} look alike."
+            yield (
+                fault + " If they are one class, spell them the same." * (not one),
+                one | {"If they are two": as_they_are},
+            )
+        # A name may hold a comma, as AudioSet's "Chirp, tweet" does. Then its parts are no classes.
+        counts = Counter(part for name in names for part in set(_BETWEEN_CLASSES.split(name)))
+        for name in new if labels.type == "class" else ():
+            parts = [part.strip() for part in re.split("[,;|]", name)]
+            if parts[1:] and any(part in labels.ids or counts[part] > 1 for part in parts):
+                several = {"If commas part classes": {"label_type": "classes"}} if "," in name else {}
+                fault = f"The label {name!r:.80} looks like several classes." + " Part them by commas." * (
+                    not several
+                )
+                yield fault, several | {"If it is one class": as_they_are}
 
     def _inferred(self) -> str:
         numbers = sum(bool(_NUMBER.fullmatch(name)) or name.lower() in _NOT_FINITE for name in self._seen)
@@ -204,28 +273,9 @@ class LabelSurvey:
         return [*known.names, *sorted(seen - set(known.names))]
 
 
-def _warn_of_lookalikes(names: Sequence[str], has_options: bool) -> None:
-    firsts: dict[str, str] = {}
-    for name in names:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
-        if (first := firsts.setdefault(plain, name)) != name:
-            otherwise = f"; if not, list the classes with {option('labels')}" if has_options else ""
-            logger.warning(
-                f"The labels {first!a:.80} and {name!a:.80} look alike, and are two classes. "
-                f"If they are one, spell them the same{otherwise}."
-            )
-            return
-
-
-def _warn_of_numerals(names: Sequence[str], has_options: bool) -> None:
-    odd = next((name for name in names if not _DIGITS.fullmatch(name)), None)
-    if odd is not None and 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names):
-        options = f"{option('label_type')} or {option('labels')}"
-        otherwise = f", or say what is meant with {options}" if has_options else ""
-        logger.warning(
-            f"Most labels look like numbers, but {odd!r:.80} is not a plain non-negative integer, so labels "
-            f"are taken as class names, and an id need not equal its label. Correct it{otherwise}."
-        )
+def _look(name: str) -> str:
+    """One spelling for names that differ only in letter case, spaces, a final point or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def _parse_names(names: str | Sequence[str | int]) -> tuple[str, ...]:

@@ -1,27 +1,26 @@
-"""A user's manifest becomes rows, in the same steps for every format.
+"""Reading a user's list in three steps. `pack`, `index`, `annotate` and `segments` all go through them.
 
-request, presets    what the user said; the named formats, as ready-made answers
-sources             a file or folder becomes records, which are plain dicts (delimited, json_manifests ...)
-renaming, joins, templates    records get their final columns
-records             records become rows: which column is the audio, the label, the text, the id
-paths               relative paths are resolved, all from one folder
-reader              chains these steps, and keeps what they understood
+    describe(options)          -> Descriptions   the only code that infers: the modules named describe*
+    records(description)       -> dicts          parsers that know nothing of what a column is for
+    rows(records, description) -> Rows           one pass: names, joins, roles, paths and times
+
+A `Description` is plain data: the user's options, with all that the input settles filled in.
 """
 
-from .json_records import json_lines
+from .description import AmbiguityError, Description
+from .formats import FORMATS
 from .lhotse import cut_fields
-from .nemo import nemo_fields
-from .presets import FORMATS
 from .preview import preview
-from .reader import Reading, read_manifest
-from .records import plain_fields
+from .reading import Reading, json_lines, nemo_fields, plain_records, read_manifest, read_records
+from .roles import plain_fields
 from .rows import AudioSource, BadRow, Row, RowError, Samples, Span
-from .sources import plain_records
 
 __all__ = [
     "FORMATS",
+    "AmbiguityError",
     "AudioSource",
     "BadRow",
+    "Description",
     "Reading",
     "Row",
     "RowError",
@@ -34,4 +33,5 @@ __all__ = [
     "plain_records",
     "preview",
     "read_manifest",
+    "read_records",
 ]

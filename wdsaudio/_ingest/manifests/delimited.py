@@ -1,254 +1,166 @@
-"""Setting up a `Table` for delimited text: its separator, and its header or the names that replace one."""
+"""Delimited text becomes records. A whole column has one type, and only one that loses nothing."""
 
 import csv
+import json
 import re
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
 
-from ..._base.wording import option
+from ..._base.errors import ManifestError
 from . import names
-from .files import NeedsOptionError
-from .presets import CORPUS_COLUMNS, PRESETS, Preset
-from .request import BLANKS, Request, Source
-from .resemblance import is_number, like_sentences
-from .tables import Table
+from .description import BLANKS, Description
+from .files import MAX_LINE, File
+from .rows import BadRow, Entry
 
-_SEPARATORS = "|\t;,"
-_ADD_HEADER = "Add a first line that names the columns, one of them 'key'."
-_WORDS = {"|": "pipes", "\t": "tabs", ";": "semicolons", ",": "commas", BLANKS: "blanks"}
-_KNOWN = {*names.AUDIO, *names.ID, *names.LABEL, *names.TEXT, *CORPUS_COLUMNS, "speaker", "start", "end"}
-_MAX_TITLE_LINES = 50
-_SAMPLE_LINES = 200
-
-
-def open_delimited(request: Request) -> Source:
-    lines = request.file.head().split("\n")[:_SAMPLE_LINES]
-    table, preset, supplied = _under_a_header(lines, request), None, request.header
-    written = table.columns if table else ()
-    if table:
-        preset = _speechbrain(table, lines[table.header_line - 1], request)
-        table = replace(table, columns=supplied or _with_second_column(table, request))
-    else:
-        hinted = int(bool(re.fullmatch(r"sep=.", lines[0])))  # Excel's first line.
-        filled = [line.strip(" ") for line in lines[hinted:] if line.strip(_SEPARATORS + " ")]
-        separator = _separator(filled, request)
-        if not supplied:
-            supplied, preset = _layout(_sample(filled, separator), request)
-            if separator == "," and supplied[2:]:
-                _refuse_commas_of_sentences(filled, request)
-        table = _table(request, separator, supplied, hinted, "")
-    form = f"text with {_WORDS.get(table.delimiter, repr(table.delimiter))} between columns"
-    renames = tuple(zip(written, table.columns, strict=False))
-    return Source(form if table.columns[1:] else "text", table.records(request), preset, supplied, renames)
+_MISSING = frozenset(("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"))
+_KIND = re.compile(
+    r"(?P<int>0|-?[1-9][0-9]{0,14})"
+    r"|(?P<long>-?[1-9][0-9]{15,17}|-?[1-8][0-9]{18})"  # Fits int64, but not a float.
+    r"|(?P<float>-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,2})?)"
+    r"|(?P<comma>-?(?:0|[1-9][0-9]{0,5}),[0-9]{1,15})"
+    r"|(?P<bool>(?i:true|false))"
+    r"|(?P<list>\[.*\])"
+)
+_ROWS_TO_JUDGE_BY = 50
+_MOST_SPELLINGS = 50_000
 
 
-def _table(request: Request, separator: str, columns: tuple[str, ...], line: int, header: str) -> Table:
-    # Between pipes and tabs, only a header in quotes proves that the writer quotes.
-    quoted = separator in ",;" or request.preset.quoted or header.lstrip().startswith('"')
-    return Table(request.file, separator, quoted and separator != BLANKS, columns, line)
+def delimited_records(file: File, description: Description) -> Iterator[Entry]:
+    header = description.header or description.header_cells
+    keys = tuple(name or f"column_{number}" for number, name in enumerate(header, 1))
+    if len(set(keys)) < len(keys):
+        twice = next(key for key in keys if keys.count(key) > 1)
+        raise ManifestError(f"{file}, line {description.header_line}: two columns {twice!r}. Rename one.")
+    rows = islice(_rows(file, description, keys), file.most_rows)
+    whole = (cells for _, cells in rows if len(cells) == len(keys))
+    convert, empty = _types(file, whole, keys, description)
+    unused, name, separator = [keys[at] for at in empty if not header[at]], str(file), description.separator
+    for number, cells in islice(_rows(file, description, keys), file.most_rows):
+        place = f"{name}, line {number}"
+        if len(cells) != len(keys):
+            cure = "Put quotes around" if description.quoted else "Remove the separator from"
+            cure = f"{cure} any cell that holds {separator!r}." if cells[len(keys) :] else "Complete it."
+            fault = f"the row has {len(cells)} of {len(keys)} columns ({str(separator).join(header)!r})."
+            yield BadRow(place, str(separator).join(cells), f"{fault} {cure}")
+            continue
+        record: dict[str, Any] = dict(zip(keys, cells))  # noqa: B905 (strict is slow)
+        for at, converter in convert.items():
+            try:
+                record[keys[at]] = None if cells[at] in _MISSING else converter(cells[at])
+            except ValueError:
+                raise ManifestError(f"{name} changed while it was being read. Try again.") from None
+        for key in unused:
+            del record[key]
+        yield place, record
 
 
-def _cells(line: str, separator: str, quoted: bool = True) -> list[str]:
-    if separator == BLANKS:
-        return line.split()
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if quoted
-        else line.split(separator)
-    )
-    return [cell.strip() for cell in cells]
+def _rows(file: File, description: Description, keys: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
+    """Stripped cells, without empty rows, empty cells past the last column, or a repeated header."""
+    separator, width, header = str(description.separator), len(keys), None
+    ends_in_a_list = width > 1 and names.is_plural(keys[-1])
+    for number, line in (lines := file.lines()):
+        if not line or number < description.header_line:
+            continue
+        if separator == BLANKS:  # The last column takes the rest of the line, as in Kaldi.
+            cells = line.split(None, width - 1)
+        elif description.quoted and '"' in line:
+            try:
+                text = _quoted_lines(line, lines, separator, width)
+                cells = next(csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error as error:
+                raise ManifestError(
+                    f"{file}, line {number}: broken quoting ({error}). Put a cell that holds a quote in "
+                    'quotes, and write the quote twice: "say ""hi""".'
+                ) from None
+        else:
+            cells = line.split(separator)
+        cells = list(map(str.strip, cells))
+        if len(cells) > width and (ends_in_a_list or not any(cells[width:])):
+            cells[width - 1 :] = [",".join(filter(None, cells[width - 1 :]))]
+        if number == description.header_line:
+            header = cells
+        elif any(cells) and cells != header:
+            yield number, cells
 
 
-def _under_a_header(lines: list[str], request: Request) -> Table | None:
-    """The table under the first line that reads as a header. Lines above that are titles."""
-    separators = request.separator or request.preset.separators or _SEPARATORS + BLANKS
-    piped = "|" in separators and any("|" in line for line in lines[:20])
-    names_files = any(map(names.AUDIO_NAME.search, lines))
-    lone = None  # A lone "Audio" is a header only if no wider one follows.
-    for number, line in enumerate(lines[:_MAX_TITLE_LINES], 1):
-        if names.AUDIO_NAME.search(line):
+def _quoted_lines(line: str, rest: Iterator[tuple[int, str]], separator: str, width: int) -> Iterator[str]:
+    """The lines of one row, for a reader that takes more of them while a quote is open."""
+    yield line.rstrip(" ") + "\n" if line.count('"') % 2 == 0 else line + "\n"
+    size = 0
+    for _, more in rest:
+        size += len(more) + 1
+        is_a_row = more.count(separator) >= width - 1 and names.AUDIO_NAME.search(more.partition('"')[0])
+        if size > MAX_LINE or is_a_row:
+            raise csv.Error("a quote is left open, and would swallow the next row")
+        yield more + "\n"
+
+
+def _bracket_list(cell: str) -> list[Any]:
+    """A JSON list, or a list of plain names as Python and pandas print it."""
+    return list(json.loads(cell if '"' in cell or "\\" in cell else cell.replace("'", '"')))
+
+
+_CONVERTERS: list[tuple[set[str], Callable[[str], Any]]] = [
+    ({"int", "long"}, int),
+    ({"int", "float"}, float),
+    ({"int", "comma"}, lambda cell: float(cell.replace(",", "."))),
+    ({"bool"}, lambda cell: cell.lower() == "true"),
+    ({"list"}, _bracket_list),
+]
+
+
+def _kind(cell: str, decimal_comma: bool, spellings: dict[float, str]) -> str:
+    match = _KIND.fullmatch(cell)
+    kind = match.lastgroup if match else None
+    if kind == "float" or (kind == "comma" and decimal_comma):
+        number = float(cell := cell.replace(",", "."))
+        exact = len(cell) < 16 or (Decimal(repr(number)) == Decimal(cell) and not cell.lstrip("-").isdigit())
+        # Version "1.10" beside version "1.1" would become one number.
+        first = spellings.setdefault(number, cell) if len(spellings) < _MOST_SPELLINGS else cell
+        return kind if exact and first == cell else "text"
+    if kind == "list":
+        try:
+            _bracket_list(cell)
+        except (ValueError, RecursionError):
+            return "text"
+    return "text" if kind is None or kind == "comma" else kind
+
+
+def _types(
+    file: File, rows: Iterable[list[str]], keys: tuple[str, ...], description: Description
+) -> tuple[dict[int, Callable[[str], Any]], list[int]]:
+    """How to convert each column that is not text, and which are empty. Stops once all of them are text."""
+    decimal_comma = description.separator == ";"  # A spreadsheet separates with these because it writes 1,5.
+    kinds = {at: Counter[str]() for at, key in enumerate(keys) if key not in description.text_columns}
+    spellings: dict[int, dict[float, str]] = {at: {} for at in kinds}
+    undecided, examples = dict(kinds), dict[tuple[int, str], str]()
+    for number, cells in enumerate(rows if kinds else ()):
+        for at, seen in undecided.items():
+            if (cell := cells[at]) not in _MISSING:
+                seen[kind := _kind(cell, decimal_comma, spellings[at])] += 1
+                examples[at, kind] = cell
+        if number % _ROWS_TO_JUDGE_BY == _ROWS_TO_JUDGE_BY - 1:
+            undecided = {at: seen for at, seen in undecided.items() if "text" not in seen}
+        if not undecided:
             break
-        above = [title for title in lines[: number - 1] if not title.startswith("#")]
-        for separator in "|" if piped and "|" in line else separators if line.strip() else "":
-            columns = [names.folded(cell) for cell in _cells(line, separator)]
-            if columns and set(columns).isdisjoint(names.AUDIO):  # A header may pose as a comment.
-                columns[0] = columns[0].removeprefix("#_").removeprefix("#")
-            while columns and not columns[-1]:
-                columns.pop()
-            if not columns or (len(columns) == 1 and (piped or lone)):
-                continue
-            below = [_cells(row, separator) for row in lines[number : number + 3] if row.strip()]
-            under_titles = names_files or _are_titles(above, columns, separator)
-            if under_titles and _is_header(columns, below, separator, request):
-                table = _table(request, separator, tuple(columns), number, line)
-                if len(columns) == 1:
-                    lone = table if separator != "|" or separators == "|" else replace(table, delimiter="\t")
-                elif separator != BLANKS or not (lone or _has_marks(lines)) or request.separator:
-                    return table
-        if piped and "|" in line:
-            break
-    return lone
-
-
-def _are_titles(lines: list[str], columns: list[str], separator: str) -> bool:
-    """In a list of ids, only their width, or a header that starts with "id", tells titles from rows."""
-    widest = max((sum(map(bool, _cells(line, separator))) for line in lines), default=0)
-    return widest < max(2, len(columns)) or (columns[0] in names.ID and len(lines) <= 2)
-
-
-def _has_marks(lines: list[str]) -> bool:
-    """Whether most lines have a separator that is more telling than blanks."""
-    filled = list(filter(str.strip, lines))
-    return 2 * sum(any(mark in line for mark in _SEPARATORS) for line in filled) > len(filled)
-
-
-def _is_header(columns: list[str], below: list[list[str]], separator: str, request: Request) -> bool:
-    audio = {*names.AUDIO, *map(names.folded, request.audio_columns or ())}
-    known = len((_KNOWN | audio | request.mentioned | set(request.header)) & set(columns))
-    if request.header or (separator == BLANKS and not request.separator):
-        return known >= min(2, len(request.header) or 2)
-    if known >= 2 or columns[0] in names.ID or not (audio | request.mentioned).isdisjoint(columns):
-        return True
-    # Words above a column of files or numbers are names too, though none of them is known.
-    alike = [cells for cells in below if len(cells) == len(columns) > 1]
-    if separator == "|" or not alike or any(map(_is_value, columns)) or re.search(r"\d", columns[0]):
-        return False
-    return any(all(map(_is_value, cells)) for cells in zip(*alike, strict=True))
-
-
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or names.is_audio_name(cell) or cell.endswith((".npy", "]"))
-
-
-def _with_second_column(table: Table, request: Request) -> tuple[str, ...]:
-    """Between pipes, a header does not change what the second of two columns is, unless it names a part."""
-    header, presets = table.columns, request.preset.headers
-    described = request.label_column or (request.audio_columns or ())[1:] or request.renames
-    if table.delimiter != "|" or len(header) != 2 or header[0] not in names.AUDIO or described:
-        return header
-    if len(presets) == 1 and request.preset.separators:
-        return header[0], presets[0].split(",")[1]
-    return header if header[1] in (*names.LABEL, *names.TEXT, *names.ID) else (header[0], "label")
-
-
-def _speechbrain(table: Table, header: str, request: Request) -> Preset | None:
-    """SpeechBrain's tables are known by the spelling of their header, which a record no longer shows."""
-    if request.format is not None or not {"id", "duration"} <= set(table.columns):
-        return None
-    if re.search(r"\bID\b", header) and re.search(r"\bduration\b", header):
-        return PRESETS["speechbrain"]
-    if {"start", "stop"} <= set(table.columns) and table.delimiter != "|":
-        raise NeedsOptionError(
-            f"{request.file} may be SpeechBrain's, whose start and stop cut the audio in samples.",
-            f"Say so with {option('format', 'speechbrain')}, or keep them as plain columns with "
-            f"{option('format', 'tsv' if table.delimiter.isspace() else 'csv')}.",
-            "Write JSON lines, or rename one of those columns.",
+    shown = {kind: cell for (at, kind), cell in examples.items() if keys[at] != description.name_column}
+    if "comma" in shown and "float" in shown:
+        raise ManifestError(
+            f"{file}: it has both {shown['comma']} and {shown['float']}, so the point may mark thousands. "
+            "Write all numbers like 1234.5."
         )
-    return None
-
-
-def _separator(lines: list[str], request: Request) -> str:
-    """Of a list without a header: the one that most often ends a file's name or an id."""
-    allowed = request.separator or request.preset.separators or _SEPARATORS
-    if len(allowed) == 1:
-        return allowed
-
-    def parts(separator: str, line: str) -> bool:
-        first, found, _ = line.partition(separator)
-        plain = not re.search(r"[|\s;,]", first.strip())
-        return bool(found) and (plain or names.is_audio_name(first.strip(' "')) or separator in "|\t")
-
-    def is_in_names(separator: str) -> bool:
-        return any(separator in line and request.holds(line) for line in lines[:20])
-
-    votes = {separator: sum(parts(separator, line) for line in lines) for separator in allowed}
-    best = max(votes, key=votes.__getitem__)
-    if votes[best] and (best == "|" or 2 * votes[best] >= len(lines)) and not is_in_names(best):
-        return best
-    words = [line.split() for line in lines]
-    # "Track 01.wav" is one name, and "anna anna/1.wav" is two columns.
-    one_name = all(
-        names.is_audio_name(w[-1])
-        and not names.is_audio_name(w[0])
-        and "/" not in w[-1]
-        and not request.holds(w[-1])
-        for w in words[:20]
-        if w[1:]
-    )
-    split = request.header[1:] or not (one_name or is_in_names(BLANKS))
-    return BLANKS if split else "|"
-
-
-def _refuse_commas_of_sentences(lines: list[str], request: Request) -> None:
-    """In "a.wav,Yes, sir", the space shows that the second comma is not like the first."""
-    if line := next((line for line in lines if re.match(r'[^,"]+,[^\s,"][^,"]*, ', line)), None):
-        raise NeedsOptionError(
-            f"{request.file}: {line!r:.200} seems to have a comma inside a cell.",
-            "Put quotes around such cells, or name the columns, as in "
-            f"{option('header', 'path,speaker,text')}.",
-            _ADD_HEADER,
-        )
-
-
-def _sample(lines: list[str], separator: str) -> list[list[str]]:
-    """The first cells, a list a column. Rows count if they are as wide as most, so a bad one is blamed."""
-    rows = [_cells(line, separator, quoted=separator in ",;") for line in lines]
-    if separator == BLANKS:
-        rows = [
-            r if any(map(names.is_audio_name, r[1:])) else line.split(None, 1)
-            for r, line in zip(rows, lines, strict=True)
-        ]
-    rows = [cells for cells in rows if len(cells) > 1] or rows or [["", ""]]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    while width > 2 and not any(len(cells) >= width and cells[width - 1] for cells in rows):
-        width -= 1
-    return [[cells[column] for cells in rows if len(cells) >= width] for column in range(width)]
-
-
-def _layout(sample: list[list[str]], request: Request) -> tuple[tuple[str, ...], Preset | None]:
-    """Names for the columns of a list that has none, and the preset that goes with them."""
-    files = [2 * sum(map(names.is_audio_name, cells)) > len(cells) for cells in sample]
-    preset = None
-    if request.preset.headers or request.preset.times:
-        headers = request.preset.headers
-    elif files[:2] == [True, True]:
-        raise NeedsOptionError(
-            f"{request.file}: its second column looks like audio files too.",
-            f"Name the columns, as in {option('header', 'noisy,clean')} with "
-            f"{option('audio_column', 'noisy,clean')}.",
-            _ADD_HEADER,
-        )
-    elif any(map(names.AUDIO_NAME.search, sample[0][:20])) or any(map(request.holds, sample[0][:20])):
-        headers = PRESETS["pipe"].headers
-    elif any(files):
-        headers = ("label,path",)
-    else:
-        ids = sample[0][:20]
-        if any(re.fullmatch(r"LJ\d{3}-\d{4}", name) or request.holds(f"{name}.wav", "wavs") for name in ids):
-            preset = PRESETS["ljspeech"]
-        headers = (_id_header(sample, is_ljspeech=preset is not None),)
-    for header in headers:
-        if header.count(",") + 1 == len(sample):
-            return tuple(header.split(",")), preset
-    first = [cells[0] for cells in sample]
-    raise NeedsOptionError(
-        f"{request.file} has {len(sample)} columns and no header; it starts with {first!r:.200}.",
-        f"Name its columns, as in {option('header', 'path,speaker,language,text')}.",
-        _ADD_HEADER,
-    )
-
-
-def _id_header(sample: list[list[str]], is_ljspeech: bool) -> str:
-    if len(sample) == 1:
-        return "id"
-    second = sample[1]
-    if len(sample) == 2:
-        return "id,text" if is_ljspeech or like_sentences(second) else "id,label"
-    # In a script without spaces, one word may be a sentence; but a sentence does not repeat.
-    words = all(re.fullmatch(r"[\w.-]+", cell) for cell in second) and not like_sentences(second)
-    speakers = words and ("".join(second).isascii() or len(set(second)) < len(second))
-    # One text has one normalized form, so a cell that goes with many is no text.
-    repeats = 2 * len(set(second)) <= len(set(sample[2]))
-    if repeats or (speakers and (like_sentences(sample[2]) or not is_ljspeech)):
-        return "id,speaker,text"
-    return "id,text,normalized_text"
+    found = {}
+    for at, seen in kinds.items():
+        if keys[at] == description.name_column and not (seen["list"] or seen["comma"]):
+            continue
+        if convert := next((convert for fits, convert in _CONVERTERS if seen and set(seen) <= fits), None):
+            found[at] = convert
+        elif seen["float"] + seen["comma"] and 0 < 2 * seen["text"] < seen.total():
+            file.warn(
+                f"{file}: the column {keys[at]!r} is kept as text, because {examples[at, 'text']!r:.80} is "
+                "not a plain number, or is spelt in two ways. If it holds numbers, write all like 1234.5."
+            )
+    return found, [at for at, seen in kinds.items() if not seen]

@@ -1,21 +1,21 @@
-"""A manifest file, local or remote, plain or gzipped, as text within limits."""
+"""A list's file, wherever it lies, plain or gzipped, as text within limits."""
 
 import gzip
 import io
+import logging
 import os
 import re
-import stat
 import zlib
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, BinaryIO
 
 from ..._base.errors import ManifestError
 from ..._base.wording import option
-from ..._storage import is_url, open_store, redact, split
-from ..._storage.locations import Location, Url
+from ..._storage import Folder, is_url, redact, split
+from ..._storage.locations import Url
 
 MAX_LINE = 2**20
 MAX_EXPANSION = 250  # Real manifests shrink 5 to 50 times under gzip.
@@ -24,75 +24,53 @@ _CHUNK = 2**16
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # NUL, and what the decoder puts for a byte that is not text.
 
 
-class NeedsOptionError(ManifestError):
-    """A fault whose `cure` names an option of `pack`. `plain_cure` is for readers that have no options."""
-
-    def __init__(self, fault: str, cure: str, plain_cure: str) -> None:
-        super().__init__(fault, cure, plain_cure)
-        self.fault, self.cure, self.plain_cure = fault, cure, plain_cure
-
-    def __str__(self) -> str:
-        return f"{self.fault} {self.cure}"
+def below(folder: str, name: str) -> str:
+    """A location in a folder, spelt as the user spelt the folder. A URL keeps its signed query."""
+    return Url.parse(folder).join(name).reveal() if is_url(folder) else os.path.join(folder, name)
 
 
-@contextmanager
-def without_options() -> Iterator[None]:
-    try:
-        yield
-    except NeedsOptionError as error:
-        raise ManifestError(f"{error.fault} {error.plain_cure}") from None
+def folder_of(location: str) -> str:
+    return split(location)[0] if is_url(location) else os.path.dirname(location)
 
 
 @dataclass(frozen=True)
 class File:
-    """Each method reads from the top, so a reader may make several passes."""
+    """A list or a transcript. Each method reads from the top, so a reader may make several passes."""
 
+    storage: Folder  # The one through which every file of a job is opened.
     location: str
-    storage_options: Mapping[str, Any] | None = None
     encoding: str = "UTF-8"
-
-    @classmethod
-    def at(
-        cls, location: Location, storage_options: Mapping[str, Any] | None, encoding: str = "UTF-8"
-    ) -> "File":
-        text = os.path.expanduser(location)
-        if is_url(text) and (url := Url.parse(text)).scheme == "file":
-            text = f"/{url.path}"
-        return cls(text, storage_options, encoding)
+    most_rows: int | None = None  # Set while only the head is looked at, which warns of nothing.
 
     def __str__(self) -> str:
         return redact(self.location)
 
     @property
     def name(self) -> str:
-        return split(self.location)[1]
+        """Without ".gz", which says nothing of the format."""
+        return split(self.location)[1].removesuffix(".gz")
 
-    def below(self, *names: str) -> "File":
-        """A file in this local folder."""
-        return replace(self, location=os.path.join(self.location, *names))
+    def at(self, location: str) -> "File":
+        return replace(self, location=location)
+
+    def warn(self, message: str) -> None:
+        if self.most_rows is None:
+            logging.getLogger("wdsaudio").warning(message)
 
     def sibling(self, name: str) -> "File | None":
         """The file of that name in the same folder, if there is one."""
-        if not is_url(self.location):
-            path = os.path.join(os.path.dirname(self.location), name)
-            return replace(self, location=path) if os.path.isfile(path) else None
-        if not open_store(split(self.location)[0], self.storage_options).exists(name):
-            return None
-        return replace(self, location=Url.parse(self.location).join(f"../{name}").reveal())
+        location = below(folder_of(self.location), name)
+        return self.at(location) if self.storage.is_file(location) else None
 
-    def open(self) -> BinaryIO:
-        if is_url(self.location):
-            folder, name = split(self.location)
-            return open_store(folder, self.storage_options).reader(name)
-        try:
-            if not stat.S_ISREG(os.stat(self.location).st_mode):
-                raise ManifestError(
-                    f"{self} is not a regular file. Save the manifest to a file and name that."
-                )
-            return open(self.location, "rb")
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            raise ManifestError(f"{self}: cannot open the manifest ({cause}). Check its path.") from error
+    def open(self, buffered: bool = True) -> BinaryIO:
+        path = self.storage.address(self.location)
+        if self.storage.is_path(path) and not os.path.isfile(path):
+            raise ManifestError(
+                f"{self} is not a regular file. Save the manifest to a file and name that."
+                if os.path.exists(path)
+                else f"{self}: cannot open the manifest (there is no such file). Check its path."
+            )
+        return self.storage.open(path, buffered=buffered)
 
     def chunks(self) -> Generator[str, None, None]:
         """The text in pieces, with every kind of line ending turned into a newline."""
@@ -117,11 +95,9 @@ class File:
                             )
                         yield chunk
             except UnicodeError:
-                raise NeedsOptionError(
-                    f"{self}, line {line}: not {self.encoding} text, or holds a NUL.",
-                    "Save it as UTF-8 (in Excel, 'CSV UTF-8'), or name its encoding, as in "
-                    f"{option('encoding', 'utf-16')}.",
-                    "Save it as UTF-8 (in Excel, 'CSV UTF-8').",
+                raise ManifestError(
+                    f"{self}, line {line}: not {self.encoding} text, or holds a NUL. Save it as UTF-8 (in "
+                    f"Excel, 'CSV UTF-8'), or name its encoding, as in {option('encoding', 'utf-16')}."
                 ) from None
             except (OSError, EOFError, zlib.error) as error:
                 raise ManifestError(f"{self} is damaged or cut short ({error}). Copy it again.") from error

@@ -1,174 +1,126 @@
-"""A folder of audio files: a folder a class, with transcripts beside the audio or in *.trans.txt."""
+"""A folder becomes records: its audio files with what lies beside each, or its text files."""
 
-import logging
+import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
-from ..._base.errors import ManifestError
+from ..._base.extensions import is_audio_name
 from ..._base.wording import option
-from .files import File
-from .names import SPLITS, is_audio_name
-from .recordings import recording
-from .request import Request, Source
-from .rows import BadRow, Entry
-from .trees import entries, is_visible
+from ..._storage import Folder, redact
+from .description import Description
+from .files import File, below
+from .lines import line_records
+from .names import free_name, is_passed_over
+from .rows import BadRow, Entry, RowError
+from .spans import recording
 
-logger = logging.getLogger("wdsaudio")
-FORMATS = ("classes", "files")
-# Files that describe the folder they are in.
-DESCRIPTIONS = ("wav.scp", "metadata.csv", "metadata.jsonl", "metadata.parquet")
-# These are not read unasked: a folder that holds one has always been packed by its layout.
-_UNREAD_DESCRIPTION = re.compile(r"(?i)metadata\.(tsv|txt|json|(tsv|txt|json|csv|jsonl)\.gz)")
-_LIST_NAME = re.compile(r"(?i)(?!readme|licen[cs]e).*\.(txt|csv|tsv|jsonl?|list|scp)")
+TRANSCRIPTS = (".lab", ".normalized.txt", ".txt", ".TXT")  # The first one found is read.
+# Files that a folder of audio usually holds too, and that nobody expects to be packed.
+_NO_AUDIO = re.compile(
+    r"(?i)[^.]*|\..*|.*\.(txt|lab|md|pdf|html?|[ct]sv|xml|ya?ml|log|py|sh|jpe?g|png|phn|wrd|textgrid|cue|m3u)"
+)
 _TIMIT_TEXT = re.compile(r"0 ([0-9]{1,12}) (\S.*)")
+_TIMED_LINE = re.compile(r"\\|[0-9]+[.,][0-9]+\s+[0-9]+[.,][0-9]+(\s|$)|[0-9]+\t[0-9]+\t")
 
 
-def open_folder(request: Request) -> Source:
-    top = request.file
-    if request.audio_path and request.format is None:
-        return Source("a folder of transcripts", _transcripts(top))
-    labelled = request.format == "classes" if request.format else _is_by_class(top.location)
-    form = "a folder a class" if labelled else "a folder of audio files"
-    return Source(form, _records(top, labelled), folders=[os.path.realpath(top.location)])
+def entries(folder: Folder, name: str = "") -> list[tuple[str, bool]]:
+    """Each name that counts in a folder, sorted, and whether it is a folder."""
+    return [entry for entry in folder.entries(name) if not is_passed_over(*entry)]
 
 
-def open_transcript_list(request: Request) -> Source:
-    """One *.trans.txt: the audio beside it that it names."""
-    folder = replace(request.file, location=os.path.dirname(request.file.location) or ".")
-    stems = {line.split()[0] for _, line in request.file.filled_lines()}
-    records = (
-        record
-        for record in _records(folder, labelled=False)
-        if (record.text if isinstance(record, BadRow) else os.path.splitext(record[1]["path"])[0]) in stems
-    )
-    return Source("LibriSpeech's transcripts", records, folders=[os.path.realpath(folder.location)])
+def walk(top: Folder, path: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Each folder's path from `top`, as "" or "a/b/", with the names of its files. Links are followed."""
+    real = os.path.realpath(top.address(path)) if top.is_local else path
+    if real not in above:
+        found = entries(top, path)
+        yield path, [name for name, is_folder in found if not is_folder]
+        for name in (name for name, is_folder in found if is_folder):
+            yield from walk(top, f"{path}{name}/", (*above, real))
 
 
-def _is_audio(name: str) -> bool:
-    return is_audio_name(name) and not name.startswith("._")  # macOS keeps attributes in ._*
+def place_of(location: str) -> str:
+    return redact(location).encode(errors="backslashreplace").decode()
 
 
-def _walk(
-    top: str, below: tuple[str, ...] = (), above: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-    """Each folder's place below `top` and the names of its files, sorted."""
-    folder = os.path.join(top, *below)
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    is_folder = dict(entries(folder))
-    names = sorted(is_folder)
-    yield below, [name for name in names if not is_folder[name]]
-    for name in names:
-        if is_folder[name] and is_visible(name):
-            yield from _walk(top, (*below, name), (*above, real))
+def transcript_records(top: File, description: Description) -> Iterator[Entry]:
+    """A record for each text file, for corpora that keep their audio in a tree of its own."""
+    for folder, names in walk(top.storage / top.location):
+        for stem, extension in map(os.path.splitext, names):
+            if extension.lower() in TRANSCRIPTS:
+                file = top.at(below(top.location, folder + stem + extension))
+                text = " ".join(line for _, line in file.filled_lines())
+                yield place_of(file.location), {"id": stem, "folder": folder.rstrip("/"), "text": text}
 
 
-def _is_by_class(top: str) -> bool:
-    choices = (
-        f"Use {option('format', 'classes')} to label clips by their top folder, or "
-        f"{option('format', 'files')} for no labels."
-    )
-    classes: set[str] = set()
-    depths, transcribed, lists = set(), False, list[str]()
-    unread: list[str] = []
-    for below, names in _walk(top):
-        unread += [os.path.join(top, *below, name) for name in filter(_UNREAD_DESCRIPTION.fullmatch, names)]
-        if description := next((name for name in names if name.lower() in DESCRIPTIONS), None):
-            raise ManifestError(
-                f"{top} holds the manifest {os.path.join(top, *below, description)}. Pack that, "
-                f"or pass over it. {choices}"
-            )
-        if audio := list(filter(_is_audio, names)):
-            depths.add(len(below))
-            classes.update(name.lower() for name in below[:1])
-            transcribed = transcribed or bool(_transcript_files(audio, names) or _lists(names))
-        elif not lists:
-            lists = [os.path.join(top, *below, name) for name in names if _LIST_NAME.fullmatch(name)]
-    if not depths:
-        raise ManifestError(f"{top} holds no audio files. Name a folder of audio, or a manifest file.")
-    if unread:
-        logger.warning(
-            f"{unread[0]} is not read, so the clips get none of its columns. To use it, pack that file in "
-            f"place of the folder. To pass over it: {choices}"
-        )
-    if depths == {1} and not classes <= SPLITS:
-        return True
-    if depths == {0} or (transcribed and depths != {1}):
-        return False
-    listed = f"If {lists[0]} lists the clips, pack that. " if lists else ""
-    raise ManifestError(
-        f"{top} is not plainly a folder a class: its audio lies deeper, at several depths or in splits. "
-        f"{listed}Name the folder that holds the classes. Or: {choices}"
-    )
-
-
-def _transcript_files(audio: list[str], names: list[str]) -> dict[str, str]:
-    present = set(names)
-    return {
-        name: text
-        for name in audio
-        for extension in (".TXT", ".txt", ".normalized.txt", ".lab")  # The last one found wins.
-        if (text := os.path.splitext(name)[0] + extension) in present
-    }
-
-
-def _lists(names: list[str]) -> list[str]:
-    return [name for name in names if name.endswith(".trans.txt") and not name.startswith("._")]
-
-
-def _text(file: File) -> str:
-    return " ".join(line for _, line in file.filled_lines())
-
-
-def _place(file: File) -> str:
-    return file.location.encode(errors="backslashreplace").decode()
-
-
-def _transcripts(top: File) -> Iterator[Entry]:
-    """A row for each text file, for corpora that keep their audio in a tree of its own."""
-    for below, names in _walk(top.location):
-        for name in names:
-            stem, extension = os.path.splitext(name)
-            if extension.lower() in (".txt", ".lab") and not name.startswith("._"):
-                file = top.below(*below, name)
-                yield _place(file), {"id": stem, "folder": "/".join(below), "text": _text(file)}
-
-
-def _records(top: File, labelled: bool) -> Iterator[Entry]:
-    for below, names in _walk(top.location):
-        folder = top.below(*below)
-        audio = list(filter(_is_audio, names))
-        beside = _transcript_files(audio, names)
+def audio_records(top: File, description: Description) -> Iterator[Entry]:
+    left_out = Counter[str]()
+    for folder, names in walk(top.storage / top.location):
+        here, unread = top.at(below(top.location, folder)), set(names)
         listed = {}
-        for name in _lists(names):
-            for place, line in folder.below(name).filled_lines():
-                stem, *words = line.split(maxsplit=1)
-                listed[stem] = place, "".join(words)
-        for stem in sorted(listed.keys() - {os.path.splitext(name)[0] for name in audio}):
+        for name in (name for name in names if name.endswith(".trans.txt")):
+            for entry in line_records(here.at(below(here.location, name)), "librispeech"):
+                assert not isinstance(entry, BadRow)  # Any line has a first word.
+                listed[entry[1].pop("path")] = entry
+        stems = {name: os.path.splitext(name)[0] for name in names if is_audio_name(name)}
+        for stem in sorted(listed.keys() - stems.values()):
             yield BadRow(listed[stem][0], stem, f"no audio file for {stem!r}. Add it or remove the line.")
-        for name in audio:
-            file, path, stem = folder.below(name), "/".join((*below, name)), os.path.splitext(name)[0]
-            record = {"path": f"./{path}" if path.startswith("~/") else path}
-            if labelled and not below:
-                yield BadRow(_place(file), repr(path), "the file is in no class's folder. Move it into one.")
-                continue
-            if labelled:
-                record["label"] = below[0]
-            if stem in listed:
-                record["text"] = listed[stem][1]
-                if numbers := re.fullmatch(r"([0-9]+)-[0-9]+-[0-9]+", stem):  # Speaker, chapter, utterance.
-                    record["speaker"] = numbers[1]
-            elif name in beside:
-                record |= _described(file.location, _text(folder.below(beside[name])))
-            yield _place(file), record
+        for name, stem in stems.items():
+            path, location = folder + name, below(here.location, name)
+            record: dict[str, Any] = {"path": f"./{path}" if path.startswith("~/") else path}
+            try:
+                if description.format == "classes" and not folder:
+                    raise RowError("the file is in no class's folder. Move it into one.")
+                if description.format == "classes":
+                    record["label"] = folder.partition("/")[0]
+                if stem in listed:
+                    record |= listed[stem][1]
+                elif text := next((stem + end for end in TRANSCRIPTS if stem + end in unread), None):
+                    record |= _transcript(here.at(below(here.location, text)), location)
+                for member in (f"{stem}.json", f"{stem}.cls") if description.format == "webdataset" else ():
+                    if member in unread:
+                        _add_member(record, here.at(below(here.location, member)))
+                yield place_of(location), record
+            except RowError as error:
+                yield BadRow(place_of(location), repr(path), str(error))
+        read = (".json", ".cls") if description.format == "webdataset" else ()
+        others = (n for n in unread - stems.keys() if not (_NO_AUDIO.fullmatch(n) or n.endswith(read)))
+        left_out.update(os.path.splitext(name)[1].lower() for name in others if stems or folder)
+    if left_out:
+        counts = ", ".join(f"{count:,} {ending}" for ending, count in sorted(left_out.items())[:20])
+        cure = f" To read a clip's JSON file, use {option('format', 'webdataset')}." * (".json" in left_out)
+        top.warn(
+            f"{left_out.total():,} of the files in {top} are not packed, as their names are not those of "
+            f"audio: {counts}. To pack such a file, name it in a list.{cure}"
+        )
 
 
-def _described(audio: str, text: str) -> dict[str, str]:
-    """TIMIT puts the first and last sample before a sentence, and a speaker's clips in one folder."""
-    timed = _TIMIT_TEXT.fullmatch(text)
-    if timed and (found := recording(audio)) and abs(int(timed[1]) - found.frames) <= found.frames / 4:
-        return {"text": timed[2], "speaker": os.path.basename(os.path.dirname(os.path.abspath(audio)))}
+def _transcript(file: File, audio: str) -> dict[str, Any]:
+    lines = [line for _, line in file.filled_lines()]
+    if lines and all(map(_TIMED_LINE.match, lines)):  # Audacity's labels.
+        events = list(line_records(file, "audacity"))
+        if bad := next((event for event in events if isinstance(event, BadRow)), None):
+            raise RowError(f"{bad.place}: {bad.cause}")
+        return {"events": [list(event[1].values()) for event in events if not isinstance(event, BadRow)]}
+    # TIMIT puts the first and last sample before a sentence, and a speaker's clips in one folder.
+    if timed := _TIMIT_TEXT.fullmatch(text := " ".join(lines)):
+        if file.storage.is_path(address := file.storage.address(audio)):
+            frames = found.frames if (found := recording(address)) else 0
+        else:  # Its files have two bytes a sample.
+            frames = file.storage.size(address) // 2
+        if abs(int(timed[1]) - frames) <= frames / 4:
+            return {"text": timed[2], "speaker": (file.storage / audio).parent.name}
     return {"text": text}
+
+
+def _add_member(record: dict[str, Any], file: File) -> None:
+    """WebDataset keeps a clip's columns in KEY.json, and its class id in KEY.cls."""
+    text = "".join(file.chunks())
+    try:
+        columns = json.loads(text) if file.name.endswith(".json") else {"label": text.strip()}
+        for name, value in columns.items():
+            record[free_name(name, record)] = value
+    except (ValueError, RecursionError, AttributeError):
+        raise RowError(f"{file} is not a JSON object. Correct it.") from None

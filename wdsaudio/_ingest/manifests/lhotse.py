@@ -1,14 +1,14 @@
 """Lhotse cuts that are a slice of one file. Anything more is refused with the cure."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..._base.wording import command
 from .commands import command_source
-from .records import plain_fields
-from .rows import AudioSource, BadRow, Records, Row, RowError, Span
+from .names import free_name
+from .roles import plain_fields
+from .rows import AudioSource, RowError, Span
 from .spans import frames_span, time_value
 from .values import json_value
 
@@ -18,51 +18,41 @@ _OVERHANG = 0.02  # Seconds by which rounding may put a supervision outside its 
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
-def is_lhotse(record: Mapping[str, Any]) -> bool:
-    """Whether this is a cut, or one of the recordings and supervisions that cuts are made from."""
-    signs = ({"supervisions", "type"}, {"tracks"}, {"sources", "num_samples"}, {"recording_id", "channel"})
-    return "id" in record and (record.get("type") == "PaddingCut" or any(s <= record.keys() for s in signs))
-
-
-def cut_rows(records: Records, label_column: str | None) -> Iterator[Row | BadRow]:
-    return (entry if isinstance(entry, BadRow) else _row(*entry, label_column) for entry in records)
+def cut_record(cut: Mapping[str, Any]) -> dict[str, Any]:
+    """A cut's columns, with its slice of a file under "audio"."""
+    try:
+        source, record = _source(cut), _columns(cut)
+    except _MALFORMED as error:
+        raise RowError(_NOT_A_CUT) from error
+    return {free_name(key, {"audio"}): value for key, value in record.items()} | {"audio": source}
 
 
 def cut_fields(cut: Mapping[str, Any], label_column: str | None = None) -> dict[str, Any]:
     """A cut's text, speaker, language, gender and custom fields. A bad value raises RowError."""
     try:
-        supervisions = sorted(cut.get("supervisions", ()), key=lambda s: s["start"])
-        described = [
-            {k: s[k] for k in ("text", "speaker", "language", "gender") if k in s} | (s.get("custom") or {})
-            for s in supervisions
-        ]
-        record = {"id": cut["id"]}
-        for key, value in described[0].items() if described else ():
-            if all(other.get(key) == value for other in described):
-                record[key] = value
-        if len(supervisions) > 1:
-            record["supervisions"] = supervisions
-            if texts := [s["text"] for s in supervisions if s.get("text")]:
-                record["text"] = " ".join(texts)
-        return plain_fields(record | (cut.get("custom") or {}), label_column)
+        return plain_fields(_columns(cut), label_column)
     except _MALFORMED as error:
         raise RowError(_NOT_A_CUT) from error
 
 
-def _row(place: str, cut: dict[str, Any], label_column: str | None) -> Row | BadRow:
-    if not isinstance(cut, Mapping):
-        return BadRow(place, "", _NOT_A_CUT)
-    try:
-        source = _source(cut)
-        fields = {"path": source.content, **cut_fields(cut, label_column)}
-        return Row(place, str(fields["id"]), {"audio": source}, fields)
-    except RowError as error:
-        return BadRow(place, repr(cut.get("id")), str(error))
-    except _MALFORMED:
-        return BadRow(place, repr(cut.get("id")), _NOT_A_CUT)
+def _columns(cut: Mapping[str, Any]) -> dict[str, Any]:
+    supervisions = sorted(cut.get("supervisions", ()), key=lambda s: s["start"])
+    described = [
+        {k: s[k] for k in ("text", "speaker", "language", "gender") if k in s} | (s.get("custom") or {})
+        for s in supervisions
+    ]
+    record = {"id": cut["id"]}
+    for key, value in described[0].items() if described else ():
+        if all(other.get(key) == value for other in described):
+            record[key] = value
+    if len(supervisions) > 1:
+        record["supervisions"] = supervisions
+        if texts := [s["text"] for s in supervisions if s.get("text")]:
+            record["text"] = " ".join(texts)
+    return record | dict(cut.get("custom") or {})
 
 
-def _source(cut: dict[str, Any]) -> AudioSource:
+def _source(cut: Mapping[str, Any]) -> AudioSource:
     if cut["type"] not in ("MonoCut", "MultiCut", "Cut"):
         raise RowError(f"a {cut['type']!r} is more than a slice of a file. {_RENDER}")
     if "recording" not in cut:
@@ -74,8 +64,8 @@ def _source(cut: dict[str, Any]) -> AudioSource:
     source = next((s for s in recording["sources"] if channels and set(channels) <= set(s["channels"])), None)
     if source is None:
         raise RowError(f"no one file holds the channels {channels!r}. {_RENDER}")
-    if str(source["type"]).startswith("shar"):
-        raise RowError(f"the audio is in Lhotse Shar tars. Index those with {command('index')}.")
+    if str(source["type"]).startswith("shar"):  # A member of a tar, named by the cut's id.
+        return AudioSource(str(cut["id"]), _span(cut))
     if source["type"] not in ("file", "command") or not isinstance(source["source"], str):
         raise RowError(f"the audio comes from a {source['type']!r} source, not a file. {_RENDER}")
     picked = None if channels == source["channels"] else tuple(map(source["channels"].index, channels))
@@ -84,7 +74,7 @@ def _source(cut: dict[str, Any]) -> AudioSource:
     return replace(audio, span=_span(cut), channels=audio.channels or picked)
 
 
-def _span(cut: dict[str, Any]) -> Span | None:
+def _span(cut: Mapping[str, Any]) -> Span | None:
     duration = time_value(cut["duration"], "duration")
     for s in cut.get("supervisions", ()):
         if s.get("text") and (s["start"] < -_OVERHANG or s["start"] + s["duration"] > duration + _OVERHANG):

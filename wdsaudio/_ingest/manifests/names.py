@@ -1,33 +1,33 @@
 """Names that have a meaning without being asked for. Among columns, the earlier name wins."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
+
+from ..._base.extensions import AUDIO_EXTENSIONS, is_audio_name
 
 AUDIO = (
     *("audio", "audio_filepath", "audio_filename", "audio_file_name", "audio_path", "audio_file"),
     *("wav", "wav_path", "wav_file", "wav_filename", "path", "file_path", "filepath"),
-    *("file_name", "filename", "slice_file_name", "fname", "file"),
+    *("file_name", "filename", "slice_file_name", "fname", "file", "audios"),
 )
 LABEL = ("label", "labels", "category", "class", "class_name")
 TEXT = ("text", "txt", "sentence", "transcript", "transcription", "words", "wrd", "tgt_text")
 ID = ("key", "id", "utt_id", "utterance_id")
+START = ("start", "start_time", "start_seconds", "begin", "begin_time", "onset")
+END = ("end", "end_time", "end_seconds", "stop", "offset")
 CHANNEL = ("channel", "channel_selector")
 RATE = ("sample_rate", "sampling_rate", "sr")
 SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing", "eval"}
 
-AUDIO_EXTENSIONS = (
-    "3gp aac ac3 afc aif aifc aiff amr ape au caf flac m4a m4b mka mkv mov mp2 mp3 mp4 oga ogg opus rf64 "
-    "snd sph spx tta voc w64 wav wave weba webm wma wv"
-)
 # The end of an audio file's name, anywhere in a line.
-AUDIO_NAME = re.compile(rf"\.(?:{AUDIO_EXTENSIONS.replace(' ', '|')})(?![\w.])", re.IGNORECASE)
-_ENDINGS = frozenset(AUDIO_EXTENSIONS.split())
+AUDIO_NAME = re.compile(rf"\.(?:{'|'.join(sorted(AUDIO_EXTENSIONS))})(?![\w.])", re.IGNORECASE)
+_SYSTEM_NAMES = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
-def is_audio_name(name: str) -> bool:
-    _, dot, ending = name.rpartition(".")
-    return bool(dot) and ending.lower() in _ENDINGS
+def is_passed_over(name: str, is_folder: bool) -> bool:
+    """Hidden folders, and what an operating system adds. macOS keeps a file's attributes in ._NAME."""
+    return name.startswith("." if is_folder else "._") or name.lower() in _SYSTEM_NAMES
 
 
 def without_extension(name: str) -> str:
@@ -54,3 +54,19 @@ def is_plural(label_column: str) -> bool:
 
 def listed(keys: Iterable[object]) -> str:
     return ", ".join(map(repr, keys))[:1000] or "none"
+
+
+@lru_cache(maxsize=64)
+def renamed(keys: tuple[str, ...], renames: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    """All change at once, so two can swap. A column that loses its name to another gets the prefix meta_."""
+    changed = {key: new for old, new in renames if (key := first_of((old,), keys))}
+    for key in keys:
+        if key not in changed:
+            changed[key] = free_name(key, {*changed.values(), *keys} if key in changed.values() else ())
+    return tuple(changed[key] for key in keys)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name = f"meta_{name}"
+    return name

@@ -1,14 +1,14 @@
-"""What every manifest reader produces."""
+"""What reading a list gives: records with their places, and then rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.errors import ManifestError
+from ..._storage.parquet_cells import ParquetCell
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +33,9 @@ class Samples:
 
 @dataclass(frozen=True)  # Packing pickles one a row, which slots would make several times slower.
 class AudioSource:
-    """One audio field of a row. A `str` is a resolved local path; `bytes` are an encoded file."""
+    """One audio field of a row. A `str` is a file's address, `bytes` are a file, and None is absent audio."""
 
-    content: str | bytes | Samples
+    content: str | bytes | Samples | ParquetCell | None
     span: Span | None = None
     channels: tuple[int, ...] | None = None
     rate: int | None = None  # Resample to this.
@@ -50,8 +50,7 @@ class Row:
     name: str  # The row's id, else its path as the manifest spells it. The key comes from this.
     audio: dict[str, AudioSource]
     fields: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, str | NDArray[np.generic]] = field(default_factory=dict)  # Resolved .npy path or data.
-    channel: int | None = None  # What a column asks for, should the file have several.
+    arrays: dict[str, str | NDArray[np.generic]] = field(default_factory=dict)  # A .npy's address, or data.
     is_key: bool = False  # `name` is a key already, so it keeps its suffix.
 
 
@@ -68,31 +67,27 @@ class RowError(ManifestError):
     """The cause and cure of one row's fault. Whoever catches it knows the place."""
 
 
-def some(rows: Iterator[Row | BadRow], most: int) -> list[Row | BadRow]:
-    """The next rows to judge a list by. Fewer are taken if they hold much audio themselves."""
+Entry = tuple[str, Any] | BadRow  # A record, which should be a dict, after its place.
+T = TypeVar("T", Entry, Row | BadRow)
+_HEAD_BYTES = 2**24
+
+
+def first(items: Iterator[T], most: int) -> list[T]:
+    """The next records or rows, to judge a list by. Fewer are taken if they hold much audio themselves."""
     taken, size = [], 0
-    for row in rows:
-        taken.append(row)
-        if isinstance(row, Row):
-            for data in (*(source.content for source in row.audio.values()), *row.arrays.values()):
-                data = data.array if isinstance(data, Samples) else data
-                size += data.nbytes if isinstance(data, np.ndarray) else len(data)
-        if len(taken) == most or size > 2**24:
+    for item in items:
+        taken.append(item)
+        size += _size(item)
+        if len(taken) == most or size > _HEAD_BYTES:
             break
     return taken
 
 
-Entry = tuple[str, Any] | BadRow  # A record with its place.
-Records = Iterable[Entry]
-
-
-def peeked(records: Records) -> tuple[Mapping[str, Any], Iterator[Entry]]:
-    """The first record, or an empty one if the list starts with many bad rows; and all the entries."""
-    entries, taken = iter(records), []
-    for entry in entries:
-        taken.append(entry)
-        if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping):
-            return entry[1], chain(taken, entries)
-        if len(taken) == 10_000:
-            break
-    return {}, chain(taken, entries)
+def _size(value: Any, depth: int = 5) -> int:
+    if isinstance(value, str | bytes | bytearray | list):
+        return len(value) * (32 if isinstance(value, list) else 1)
+    if isinstance(value, Row | AudioSource | Samples):
+        value = tuple(getattr(value, name) for name in value.__dataclass_fields__)
+    if depth and isinstance(value, tuple | Mapping):
+        return sum(_size(item, depth - 1) for item in (value if isinstance(value, tuple) else value.values()))
+    return int(getattr(value, "nbytes", 0))

@@ -3,18 +3,24 @@
 import datetime
 import math
 import os
+import re
 import reprlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.wording import option
+from ..._storage.parquet_cells import ParquetCell
 from . import names
 from .rows import RowError, Samples
 
 MAX_DEPTH = 32
+_AUDIO_START = re.compile(
+    rb"RIFF|RF64|fLaC|OggS|FORM|NIST|ID3[\2-\4]\0|\xff[\xfb\xf3].{10}|....ftyp", re.DOTALL
+)
 
 
 def json_value(value: Any, column: str, depth: int = 0) -> Any:
@@ -79,19 +85,21 @@ def number_array(value: Any, column: str) -> NDArray[Any]:
     return array
 
 
-def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[str | bytes | Samples, Any]:
-    """The audio that a value gives, and its path if it has one."""
+def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[Any, str | None]:
+    """The content for an `AudioSource` that a value gives, and its path if it has one."""
     if isinstance(value, (str, os.PathLike)):
-        if path := json_value(value, column).strip():
+        if (path := json_value(value, column)).strip():
             return path, path
         raise RowError(f"the {column!r} cell is empty. Fill it in or remove the row.")
     elif isinstance(value, bytes | bytearray | memoryview):
         return bytes(value), None
+    elif isinstance(value, ParquetCell):
+        return value, None
     elif isinstance(value, Mapping):  # As Hugging Face stores audio.
-        if not value.keys().isdisjoint(("offset", "start", "stop", "end")):
+        if times := [name for name in (*names.START, *names.END) if value.get(name) is not None]:
             raise RowError(
-                f"{column!r} has times in an unknown unit. For seconds, make start and end columns of the "
-                f"row, and use {option('format', 'segments')}."
+                f"{column!r} holds {names.listed(times)}, which the first rows do not. To cut by them, in "
+                f"seconds, use {option('format', 'segments')}."
             )
         for part in ("bytes", "array", "path"):
             if (inner := value.get(part)) is not None and not isinstance(inner, Mapping):
@@ -103,10 +111,26 @@ def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[s
     elif hasattr(value, "__array__") or (isinstance(value, list) and value and isinstance(value[0], float)):
         rate = next((record[name] for name in names.RATE if name in record), None)
         return _samples(value, rate, column), None
+    elif is_file_as_numbers(value):
+        with suppress(TypeError):
+            return bytes(number & 255 for number in value), None
+    elif isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list):
+        return audio_content(value[0], column, record)
+    elif isinstance(value, list) and value and isinstance(value[0], str | Mapping):
+        raise RowError(
+            f"{column!r} lists several files. For a clip each, use {option('format', 'dialogues')}."
+        )
     raise RowError(
         f"{column!r} is {reprlib.repr(value)}, which is not audio. "
         "Give a path, a file's bytes, or an array with its sample_rate."
     )
+
+
+def is_file_as_numbers(value: Any) -> bool:
+    """Whether this is a list of 8-bit integers that starts as an audio file does."""
+    start = value[:12] if isinstance(value, list) else []
+    fits = all(type(number) is int and -128 <= number < 256 for number in start)
+    return fits and bool(_AUDIO_START.match(bytes(number & 255 for number in start)))
 
 
 def _samples(value: Any, rate: Any, column: str) -> Samples:

@@ -1,27 +1,24 @@
-"""JSON text becomes records: one object a line, or one document."""
+"""JSON becomes records: one a line, a list of them, an object keyed by id, or lists under a key."""
 
 import json
-import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Iterator
 from typing import Any
 
 from ..._base.errors import ManifestError
 from ..._base.wording import option
-from .files import File, NeedsOptionError
-from .rows import BadRow
+from . import names
+from .description import Description
+from .files import File
+from .rows import BadRow, Entry
 
 MAX_VALUE = 2**26
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"the key {key!r} comes twice")
-            seen.add(key)
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
     return record
 
 
@@ -30,7 +27,7 @@ _FILLED = re.compile(r"\S")
 _AFTER_A_VALUE = re.compile(r"\s*[,:\]}]")
 
 
-def line_records(file: File) -> Iterator[tuple[str, dict[str, Any]] | BadRow]:
+def line_records(file: File, description: Description) -> Iterator[Entry]:
     for place, line in file.filled_lines():
         try:
             record = _DECODER.decode(line)
@@ -38,20 +35,63 @@ def line_records(file: File) -> Iterator[tuple[str, dict[str, Any]] | BadRow]:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             yield BadRow(place, line, f"not valid JSON ({cause}). Write one JSON object on each line.")
             continue
-        if isinstance(record, dict):
+        if description.records:
+            yield from _below(place, record, description.records, {})
+        elif isinstance(record, dict):
             yield place, record
         else:
             yield BadRow(place, line, "not a JSON object. Write one {...} on each line.")
 
 
-def json_lines(
-    location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object of a JSON-lines file (local or remote, gzipped or not) with its place for messages."""
-    for entry in line_records(File.at(location, storage_options)):
-        if isinstance(entry, BadRow):
-            raise ManifestError(f"{entry.place}: {entry.cause}")
-        yield entry
+def document_records(file: File, description: Description) -> Iterator[Entry]:
+    document = Document(file)
+    yield from _streamed(document, str(file), description.records)
+    document.end()
+
+
+def is_keyed_by_id(content: dict[str, Any]) -> bool:
+    return all(isinstance(value, dict) for value in content.values()) and set(content).isdisjoint(names.AUDIO)
+
+
+def is_rows(value: Any) -> bool:
+    return bool(value) and isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _streamed(document: "Document", place: str, path: tuple[str, ...]) -> Iterator[Entry]:
+    if path and document.peek() == "{":
+        keys = []
+        for key in document.keys():  # noqa: SIM118
+            keys.append(key)
+            if key == path[0]:
+                yield from _streamed(document, f"{place}, {key}", path[1:])
+            else:  # A list that is passed over may be as long as the wanted one.
+                deque(document.items() if document.peek() == "[" else [document.value()], maxlen=0)
+        if path[0] not in keys:
+            raise ManifestError(
+                f"{place} has no key {path[0]!r}. Give {option('records')} one of {names.listed(keys)}."
+            )
+    else:
+        yield from _below(place, document.items() if document.peek() == "[" else document.value(), path, {})
+
+
+def _below(place: str, value: Any, path: tuple[str, ...], above: dict[str, Any]) -> Iterator[Entry]:
+    """The rows at the end of the path. Each inherits the columns of the objects that hold it."""
+    if isinstance(value, list | Iterator):
+        for number, item in enumerate(value, 1):
+            if path:
+                yield from _below(f"{place}, entry {number}", item, path, above)
+            else:
+                yield f"{place}, entry {number}", above | item if isinstance(item, dict) else item
+    elif not isinstance(value, dict) or (path and path[0] not in value):
+        wanted = f"no key {path[0]!r}" if path else "no rows"
+        yield BadRow(place, f"{value!r:.200}", f"there is {wanted} here. Correct it, or {option('records')}.")
+    elif path:
+        inherited = above | {key: item for key, item in value.items() if key != path[0] and not is_rows(item)}
+        yield from _below(f"{place}, {path[0]}", value[path[0]], path[1:], inherited)
+    elif is_keyed_by_id(value):
+        yield from ((f"{place}, entry {key!r}", above | {"id": key} | row) for key, row in value.items())
+    else:
+        yield place, above | value
 
 
 class Document:
@@ -119,11 +159,9 @@ class Document:
         """Doubles the text that is held, so that a long value is parsed only a few times."""
         held = len(self._text) - self._at
         if held > MAX_VALUE:
-            raise NeedsOptionError(
+            raise ManifestError(
                 f"{self._file} is not valid JSON, or has one value past the limit of {MAX_VALUE:,} "
-                "characters.",
-                f"Name the list of rows with {option('records')}, or write JSON lines.",
-                "Write JSON lines.",
+                f"characters. Name the list of rows with {option('records')}, or write JSON lines."
             )
         more, size = [], 0
         while size <= min(held, MAX_VALUE - held) and (chunk := next(self._chunks, "")):
