@@ -14,10 +14,14 @@ from wdsaudio import transforms as T
 def test_public_names():
     assert T.__all__ == [
         "AddNoise",
+        "Clipping",
+        "Codec",
         "Compose",
         "Fbank",
         "Gain",
+        "Keep",
         "LogMel",
+        "LowPass",
         "Normalize",
         "OneOf",
         "Random",
@@ -90,7 +94,7 @@ def forgetful(*_):
         ({"audio": [torch.squeeze, T.Gain()]}, r"\[channels, frames\].*has shape \[4000\]"),
         ([lambda sample: sample | {"lengths": 5000}, T.Gain()], "must also set 'lengths'"),
         ([T.LogMel(), {"features": T.Fbank()}], "'features' is not an audio field"),
-        ([lambda sample: {"audio": sample["audio"]}, T.Gain()], "needs 'rng'.*set it yourself"),
+        (lambda sample: sample["text"], "needs 'text', which clip 'clip0' lacks.*unless columns= names it"),
         (T.LogMel(high_hz=9000), "ends at 8000 Hz"),
         (T.Fbank(low_hz=9000), "ends at 8000 Hz"),
         (T.LogMel(n_fft=256), "window of 400 samples"),
@@ -112,6 +116,14 @@ def test_mistakes_are_explained(spec, message):
         lambda: T.Gain(p=float("nan")),
         lambda: T.Normalize("max"),
         lambda: T.Normalize(db=-20),
+        lambda: T.Normalize("lufs", max_peak_db="loud"),
+        lambda: T.Clipping(3),
+        lambda: T.LowPass((4000, 2000)),
+        lambda: T.Codec("aac"),
+        lambda: T.Codec("mp3", 1),
+        lambda: T.Codec("mulaw", 64),
+        lambda: T.LogMel(power=3),
+        lambda: T.LogMel(hop_length=0),
         lambda: T.Rescale(float("inf")),
         lambda: T.LogMel(0),
         lambda: T.LogMel(80.5),
@@ -139,6 +151,13 @@ def test_mistakes_are_explained(spec, message):
 def test_bad_arguments_fail_at_construction(make):
     with pytest.raises(SettingsError):
         make()
+
+
+@pytest.mark.parametrize(("step", "key"), [(T.Gain(), "rng"), (T.Fbank(), "sample_rate")])
+def test_outside_a_loader_a_step_names_what_the_dict_lacks(step, key):
+    with pytest.raises(SettingsError, match=f"needs '{key}'.*set it yourself"):
+        step({"audio": clip()["audio"]})
+    assert T.Compose(lambda raw: {**raw, **clip(), "seen": list(raw)}, step)({"url": "a"})["seen"] == ["url"]
 
 
 def test_random_gets_real_frames_and_the_clips_generator():
@@ -207,5 +226,5 @@ def test_a_functions_own_kind_of_dict_reaches_the_next_function():
         pass
 
     kept = Sample(clip())
-    assert T.Compose(T.Gain(), lambda sample: kept, lambda sample: sample)(clip()) is kept
+    assert T.Compose(T.Gain(), lambda sample: kept, lambda sample: {"same": sample is kept})(clip())["same"]
     assert "features" in T.Compose(lambda sample: kept, T.Fbank())(clip()) and "features" not in kept

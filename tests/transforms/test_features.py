@@ -18,6 +18,7 @@ from wdsaudio import transforms as T
             {"n_fft": 401, "low_hz": 50},
             {"n_fft": 401, "win_length": 400, "hop_length": 160, "f_min": 50},
         ),
+        (24000, *[{"win_length": 1000, "hop_length": 256, "n_fft": 1024, "power": 1}] * 2),
         (
             22050,
             {"window_ms": 1024 / 22.05, "hop_ms": 256 / 22.05, "high_hz": 8000, "mel_scale": "slaney"},

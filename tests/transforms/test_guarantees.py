@@ -10,7 +10,7 @@ import torch
 
 from tests.transforms.samples import PAD, batch, clip, clips
 from wdsaudio import transforms as T
-from wdsaudio.transforms import _column
+from wdsaudio.transforms import _signal
 
 
 def invert(audio, rng):
@@ -24,6 +24,9 @@ MAKERS = {
     "mean": lambda pool: T.Normalize("mean"),
     "peak": lambda pool: T.Normalize("peak", db=-3),
     "rms": lambda pool: T.Normalize("rms", db=-20),
+    "lufs": lambda pool: T.Normalize("lufs", db=(-30, -20), max_peak_db=-12),
+    "clipping": lambda pool: T.Clipping(p=0.8),
+    "low_pass": lambda pool: T.LowPass((1000, 7000), p=0.8),
     "random": lambda pool: T.Random(invert, p=0.6),
     "noise": lambda pool: T.AddNoise(pool("noises"), p=0.8, pool_clips=4, pool_seconds=2),
     "reverb": lambda pool: T.Reverb(pool("rooms"), p=0.8),
@@ -32,6 +35,7 @@ MAKERS = {
     ),
     "whisper": lambda pool: T.WhisperFeatures(8, output="features"),
     "logmel": lambda pool: T.LogMel(),
+    "vocoder": lambda pool: T.LogMel(20, win_length=256, hop_length=64, power=1, floor=1e-5),
     "odd_fft": lambda pool: T.LogMel(20, n_fft=401, mel_scale="slaney"),
     "fbank": lambda pool: T.Fbank(dither=0.01),
     "cmvn": lambda pool: T.Compose(T.Fbank(), {"features": T.Normalize()}),
@@ -68,7 +72,7 @@ def test_a_batch_equals_its_clips_bit_for_bit(transform):
 
 @pytest.mark.parametrize("lengths", [LENGTHS, [2000, 2000], [900], [1, 2]])
 def test_the_accelerator_path_agrees(transform, lengths, monkeypatch):
-    monkeypatch.setattr(_column, "uses_numpy", lambda tensor: False)
+    monkeypatch.setattr(_signal, "uses_numpy", lambda tensor: False)
     together = transform(batch(clips(lengths, 2)))
     monkeypatch.undo()
     expected = transform(batch(clips(lengths, 2)))

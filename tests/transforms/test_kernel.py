@@ -36,7 +36,7 @@ def test_features_of_any_size(both, seed):
         transform = T.Fbank(**sizes, dither=rng.choice([0, 0.05]), window="hamming")
     else:
         n_fft = min(size for size in (6, 30, 126, 400, 494, 770) if size >= window)
-        transform = T.LogMel(**sizes, n_fft=n_fft)
+        transform = T.LogMel(**sizes, n_fft=n_fft, power=1 + seed % 4 // 2)
     lengths, channels = [*rng.integers(1, 3000, 4).tolist(), 1, window, 3000], int(rng.integers(1, 4))
     found, expected = both(transform, lambda: batch(clips(lengths, channels)))
     assert found["features_lengths"].tolist() == expected["features_lengths"].tolist()
@@ -54,8 +54,8 @@ def test_features_of_any_size(both, seed):
     ],
 )
 def test_reverb_of_any_size(both, pack_waves, taps, peak, lengths):
-    response = np.random.default_rng(taps).normal(0, 0.05, taps)
-    response[peak] = 0.9
+    response = np.random.default_rng(taps).normal(0, 0.05, (taps, 1 + taps % 2))
+    response[peak, -1] = 0.9
     found, expected = both(T.Reverb(pack_waves([response])), lambda: batch(clips(lengths, 2)))
     torch.testing.assert_close(found["audio"], expected["audio"], rtol=0, atol=1e-6)
 
@@ -64,7 +64,7 @@ def test_reverb_of_any_size(both, pack_waves, taps, peak, lengths):
 @pytest.mark.parametrize(
     "step",
     [
-        *map(T.Normalize, ["standard", "mean", "peak", "rms"]),
+        *map(T.Normalize, ["standard", "mean"]),
         T.Gain(),
         T.SpecAugment(),
         T.SpecAugment(fill=-1),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.transforms.samples import clip, decibels
+from tests.transforms.samples import batch, bursts, clip, clips, decibels, reference_loudness
 from wdsaudio import transforms as T
 
 
@@ -49,3 +49,33 @@ def test_silence_stays_silent(mode):
 def test_the_features_of_silence_normalise_to_zero():
     transform = T.Compose({"audio": [T.Fbank(), T.Normalize()]})
     assert not transform(clip(48000, audio=torch.zeros(1, 48000)))["features"].any()
+
+
+@pytest.mark.parametrize("mode", ["peak", "rms", "lufs"])
+def test_near_silence_is_not_raised_unless_that_is_asked_for(mode):
+    hiss = clip(16000)["audio"] * 0.002  # Its peak is -62 dB.
+    assert torch.equal(T.Normalize(mode)(clip(16000, audio=hiss))["audio"], hiss)
+    assert decibels(T.Normalize(mode)(clip(16000, audio=hiss * 4))["audio"]) > -30
+    assert T.Normalize("peak", silence_db=None)(clip(16000, audio=hiss))["audio"].abs().max() == 1
+
+
+def test_a_level_is_drawn_from_its_range_and_peaks_are_limited():
+    levels = T.Normalize("rms", db=(-30, -10), record="level")(batch(clips([900] * 30)))
+    assert list(map(decibels, levels["audio"])) == pytest.approx(levels["level"].tolist(), abs=1e-3)
+    assert -30 <= levels["level"].min() < -26 and -14 < levels["level"].max() <= -10
+    assert T.Normalize("lufs", db=-5, max_peak_db=-6)(clip())["audio"].abs().max() == pytest.approx(10**-0.3)
+
+
+@pytest.mark.parametrize(("rate", "channels"), [(48000, 2), (44100, 1), (16000, 5), (8000, 1)])
+def test_loudness_agrees_with_a_reference_meter(rate, channels, engine):
+    audio = torch.from_numpy(bursts(rate, channels))
+    found = T.Normalize("lufs")(clip(audio.shape[1], rate=rate, audio=audio))["audio"]
+    assert reference_loudness(found.numpy(), rate) == pytest.approx(-23, abs=0.1)
+
+
+def test_the_standards_own_tone_and_a_clip_shorter_than_a_block():
+    """A sine of 997 Hz at full scale in one channel has -3.01 LUFS."""
+    for frames in 48000, 10000:
+        tone = torch.sin(2 * torch.pi * 997 / 48000 * torch.arange(frames))[None]
+        found = T.Normalize("lufs", db=-3.01)(clip(frames, rate=48000, audio=tone))["audio"]
+        assert found.abs().max() == pytest.approx(1, abs=0.002)

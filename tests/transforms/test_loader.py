@@ -44,7 +44,9 @@ def test_the_manuals_examples(speech, noises, rooms, tmp_path, monkeypatch):
     for name, source in {"shards": speech, "noise": noises, "rooms": rooms}.items():
         shutil.copytree(source, tmp_path / name)
     monkeypatch.chdir(tmp_path)
-    loading, mapping, one_of, views, own = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    loading, mapping, one_of, pairs, views, own = re.findall(
+        r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL
+    )
     names = {}
 
     def run(example, **settings):
@@ -56,10 +58,11 @@ def test_the_manuals_examples(speech, noises, rooms, tmp_path, monkeypatch):
 
     exec(loading, names)
     assert names["batch"]["features"].shape == (8, 298, 80)
-    assert sorted(run(mapping)["tokens"].tolist()) == [[0, 0]] * 4 + [[1, 2]] * 4
+    assert sorted(run(mapping, seconds=None)["tokens"].tolist()) == [[0, 0]] * 4 + [[1, 2]] * 4
     changed, clean = run(one_of)["audio"], run("transform = None")["audio"]
     assert 4 <= (changed != clean).any(2).sum() <= 8
     viewed = run(views, rows=wdsaudio.Views(1, 0.5))
     assert torch.equal(viewed["audio"], clean)
     assert [features.shape for features in viewed["views_features"]] == [(8, 98, 80), (8, 48, 80)]
-    assert run(own)["clean"].shape == (8, 1, 16000)
+    assert run(pairs)["snr"].shape == (8,)
+    assert run(own)["backwards"].shape == (8, 1, 16000)

@@ -77,6 +77,13 @@ def test_a_pickle_holds_no_audio(noises):
         assert len(pickle.dumps(transform)) < 10_000
 
 
+@pytest.mark.parametrize("kind", [T.AddNoise, T.Reverb])
+def test_a_pickle_holds_no_secret(kind):
+    options = {"endpoint": "http://127.0.0.1:9", "access_key_id": "dummy", "secret_access_key": "hunter2"}
+    assert b"hunter2" not in pickle.dumps(kind("s3://bucket/noise", storage_options=options))
+    assert b"hunter2" not in pickle.dumps(kind("http://ann:hunter2@127.0.0.1:9/noise"))
+
+
 def test_a_remote_source_gives_the_same_bits(noises, tmp_path):
     with WebServer(tmp_path / "root") as server:
         shutil.copytree(noises, server.folder / "noises")
@@ -126,11 +133,13 @@ def test_one_epoch_draws_every_clip_and_the_limits_change_no_bit(kind, pack_wave
 @pytest.mark.parametrize(("frames", "most"), [(8000, 10 * RATE), (12 * RATE, 40 * RATE)])
 def test_all_of_a_long_noise_is_drawn_but_only_a_piece_is_read(pack_waves, frames, most):
     ramp = np.linspace(0.1, 1, 60 * RATE, dtype=np.float32)
-    drawn = Pool(pack_waves([ramp]), None, 1, None).draw([np.random.default_rng(0)] * 60, RATE, [frames] * 60)
-    starts = [int(np.searchsorted(ramp, wave[start])) for wave, start in drawn]
-    for place, (wave, start) in zip(starts, drawn, strict=True):
+    drawn = Pool(pack_waves([ramp]), None, 1, None).draw(
+        [np.random.default_rng(0)] * 60, RATE, 1, [frames] * 60
+    )
+    starts = [int(np.searchsorted(ramp, wave[0, start])) for wave, start, _ in drawn]
+    for place, (wave, start, _) in zip(starts, drawn, strict=True):
         assert wave.size <= most and np.array_equal(
-            wave[start : start + frames], ramp[place : place + frames]
+            wave[0, start : start + frames], ramp[place : place + frames]
         )
     assert min(starts) < 5 * RATE and max(starts) + frames > 55 * RATE
 

@@ -78,7 +78,7 @@ def test_leading_steps_run_in_the_workers_and_the_rest_does_not(speech, monkeypa
 
     for kind in T.Gain, T.Rescale:
         run = kind._run
-        monkeypatch.setattr(kind, "_run", lambda step, work, run=run: run(step, note(type(step), work)))
+        monkeypatch.setattr(kind, "_run", lambda step, *given, run=run: run(step, *note(type(step), given)))
     load(speech, batch_transform=[T.Gain(), lambda batch: note("own", batch), T.Rescale(2)], num_workers=2)
     assert threads == {T.Gain: {False}, "own": {True}, T.Rescale: {True}}
 

@@ -54,7 +54,7 @@ def test_an_unknown_token_is_named_with_its_clip():
 
 @pytest.mark.parametrize("result", [None, "ab", 3, [0.5], [1, "a"], [[1], [2]], {"ids": [1]}])
 def test_what_is_no_tokens_is_refused(result):
-    with pytest.raises(SettingsError, match=r"returned .* for clip 'clip0'"):
+    with pytest.raises(SettingsError, match=r"returned .* for 'text' of clip 'clip0'"):
         T.Tokenize(lambda text: result)(clip(text="ab"))
 
 

@@ -96,6 +96,13 @@ def test_turns_are_cut_with_a_crop(speech):
     assert first(speech, seconds=0.8, crop="start")["turns"] == [[[0, 0.25, "ann"], [0.75, 0.8, "bob"]]] * 4
 
 
+def test_a_recording_without_turns_has_none_in_a_crop(tmp_path):
+    wdsaudio.pack([{"id": name, "audio": audio(1)} for name in "ab"], tmp_path / "set", shuffle=False)
+    (tmp_path / "b.rttm").write_text("SPEAKER b 1 0.25 0.5 <NA> <NA> ann <NA> <NA>\n")
+    wdsaudio.annotate(tmp_path / "set", tmp_path / "b.rttm")
+    assert first(tmp_path / "set", seconds=0.5, crop="start")["turns"] == [[], [[0.25, 0.5, "ann"]]]
+
+
 def test_frames_are_told_from_an_embedding_in_equally_long_clips(tmp_path):
     row = {"audio": audio(5), "mel": np.zeros((498, 4), np.float32), "voice": np.zeros(512, np.float32)}
     wdsaudio.pack([row | {"codes": np.zeros((2, 9 + at), np.int16)} for at in range(2)], tmp_path)

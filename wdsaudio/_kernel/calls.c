@@ -11,8 +11,8 @@ static const Call CALLS[] = {
     {"fill", "rwWRRR", fill},
     {"rescale", "wrr", rescale},
     {"normalize", "wrrr", normalize},
-    {"add_noise", "wrRrr", add_noise},
-    {"reverberate", "wrRRw", reverberate},
+    {"add_noise", "wrRrwrr", add_noise},
+    {"convolve", "wrRrwRw", convolve},
     {"mask", "wrrrr", mask},
     {"log_mel", "rrwrrR", log_mel},
 };

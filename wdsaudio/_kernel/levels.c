@@ -1,16 +1,12 @@
-// Gain, Rescale and Normalize.
+// Gain, Rescale, and the modes "standard" and "mean" of Normalize.
 #include "column.h"
 #include "transforms.h"
 
 #define TILE 256
 
-enum { STANDARD, MEAN, PEAK, RMS };
-
-static void scale_clip(Clip clip, float divisor, float scale, float offset) {
+static void scale_clip(Clip clip, float scale, float offset) {
     for (int64_t channel = 0; channel < clip.channels; channel++) {
         float *values = clip.values + channel * clip.stride;
-        if (divisor != 1)
-            for (int64_t at = 0; at < clip.frames * clip.bins; at++) values[at] /= divisor;
         for (int64_t at = 0; at < clip.frames * clip.bins; at++) values[at] = values[at] * scale + offset;
     }
 }
@@ -21,7 +17,7 @@ int64_t rescale(const Argument *arguments, Scratch scratch) {
     if (!open_column(&column, arguments)) return BAD_ARGUMENTS;
     const float *pairs = as_items(arguments[2].buffers[0], 2 * column.count, 4);
     if (!pairs) return BAD_ARGUMENTS;
-    for (int64_t at = 0; at < column.count; at++) scale_clip(clip_at(&column, at), 1, pairs[2 * at], pairs[2 * at + 1]);
+    for (int64_t at = 0; at < column.count; at++) scale_clip(clip_at(&column, at), pairs[2 * at], pairs[2 * at + 1]);
     return 0;
 }
 
@@ -72,20 +68,12 @@ static void standardise(Clip clip, bool to_unit_variance, float variance_floor) 
 int64_t normalize(const Argument *arguments, Scratch scratch) {
     (void)scratch;
     Column column;
-    const int32_t *mode = as_items(arguments[2].buffers[0], 1, 4);
-    const float *level = as_items(arguments[3].buffers[0], 1, 4);
-    if (!open_column(&column, arguments) || !mode || !level || !within(*mode, STANDARD, RMS)) return BAD_ARGUMENTS;
+    const int32_t *to_unit_variance = as_items(arguments[2].buffers[0], 1, 4);
+    const float *variance_floor = as_items(arguments[3].buffers[0], 1, 4);
+    if (!open_column(&column, arguments) || !to_unit_variance || !variance_floor) return BAD_ARGUMENTS;
     for (int64_t at = 0; at < column.count; at++) {
         Clip clip = clip_at(&column, at);
-        if (*mode == PEAK) {
-            float peak = peak_of(clip);
-            scale_clip(clip, MAX((float)root_of(SILENCE), peak), *level, 0);
-        } else if (*mode == RMS) {
-            double power = power_of(clip);
-            scale_clip(clip, 1, (float)(*level / root_of(MAX(SILENCE, power))), 0);
-        } else if (clip.frames) {
-            standardise(clip, *mode == STANDARD, *level);
-        }
+        if (clip.frames) standardise(clip, *to_unit_variance != 0, *variance_floor);
     }
     return 0;
 }

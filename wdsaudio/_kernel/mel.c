@@ -14,7 +14,7 @@
 #define LOG10_E 0.43429448f
 #define WHISPER_RANGE 8  // In powers of ten, below the clip's loudest cell.
 
-enum { KALDI, CENTRED, WHISPER };
+enum { KALDI, CENTRED, MAGNITUDES, WHISPER };  // MAGNITUDES is CENTRED, with the roots of the powers.
 
 typedef struct {
     int32_t style, size, hop, lead, bins;  // Frame k is `size` samples from k * hop - lead on.
@@ -153,6 +153,15 @@ INLINE Floats logarithm(Floats values) {
     return to_floats(exponent) * LN_2 + series + (values - values);
 }
 
+// Halving a float's bits about halves its exponent, and each of Newton's steps then doubles the correct digits.
+static void find_magnitudes(const Analysis *analysis) {
+    for (int64_t bin = 0; bin <= analysis->fft.size; bin++) {
+        Floats power = analysis->powers[bin], root = (Floats)(((Words)power >> 1) + 0x1FBD1DF5);
+        UNROLL for (int step = 0; step < 3; step++) root = (root + power / root) / 2;
+        analysis->powers[bin] = root;
+    }
+}
+
 static void find_energies(const Analysis *analysis) {
     const float *weights = analysis->weights;
     const int32_t *firsts = analysis->firsts, *counts = analysis->counts, bins = analysis->bins;
@@ -219,6 +228,7 @@ static void analyse_clip(const Analysis *analysis, Clip clip, Clip out, const fl
         memset(analysis->samples + analysis->size, 0, unused * sizeof(Floats));
         fft_to_scrambled(&analysis->fft, (Complex *)analysis->samples);
         find_powers(analysis);
+        if (analysis->style == MAGNITUDES) find_magnitudes(analysis);
         find_energies(analysis);
         if (whisper)
             loudest = store_time_last(analysis->energies, out, first, loudest);

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .fft import fft_plan
 
-_STYLES = ("kaldi", "centred", "whisper")
+_STYLES = ("kaldi", "centred", "magnitudes", "whisper")
 _MAX_WINDOW, _MAX_BINS, _MAX_HOP = 1 << 15, 1 << 12, 1 << 24
 
 
@@ -29,6 +29,7 @@ def mel_plan(
     lead = 0 if style == "kaldi" else half - (n_fft - len(window)) // 2
     bands = [np.flatnonzero(weights) for weights in filters]
     spans = [(band[0], band[-1] + 1) if len(band) else (0, 0) for band in bands]
+    excess = 2 if style == "magnitudes" else 4  # The kernel's spectrum is twice too large.
     parts: list[NDArray[Any]] = [
         np.array([_STYLES.index(style), len(window), hop, lead, len(filters)], np.int32),
         np.array([floor, dither], np.float32),
@@ -36,9 +37,8 @@ def mel_plan(
         window.astype(np.float32),
         np.exp(-1j * np.pi / half * np.arange(half // 2 + 1)).astype(np.complex64),
         np.array([[start for start, _ in spans], [stop - start for start, stop in spans]], np.int32),
-        # The kernel's powers are four times too large.
         *(
-            (weights[slice(*span)] / 4).astype(np.float32)
+            (weights[slice(*span)] / excess).astype(np.float32)
             for weights, span in zip(filters, spans, strict=True)
         ),
     ]

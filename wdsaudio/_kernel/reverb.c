@@ -1,4 +1,4 @@
-// Reverb: convolution by overlap-save, with two blocks at once as the real and imaginary part of one transform.
+// Convolution for rooms and filters, by overlap-save, with two blocks as the real and imaginary part of one transform.
 //
 // A clip has too few blocks to give each a lane. So a block is read as a table with eight phases across, where
 // sample n is in row n / 8. Its transform is then one down each phase, with a phase in each lane, followed by a
@@ -138,8 +138,8 @@ INLINE void add_within(float *signal, int64_t count, int64_t at, Floats values) 
 }
 
 // Adds to `wet` the convolution with some taps, of which the first would give `dry` as it is `advance` frames later.
-static void convolve(const Convolver *convolver, Clip dry, Clip wet, const float *taps, int64_t count,
-                     int64_t advance) {
+static void add_convolution(const Convolver *convolver, Clip dry, Clip wet, const float *taps, int64_t count,
+                            int64_t advance) {
     int64_t overlap = (count - 1 + PHASES - 1) / PHASES * PHASES, hop = convolver->size - overlap;
     float scale = 1.f / (float)convolver->size;
     load_block(convolver, taps, count, 0, count);
@@ -158,39 +158,54 @@ static void convolve(const Convolver *convolver, Clip dry, Clip wet, const float
         }
 }
 
-static void reverberate_clip(const Convolver *convolver, Clip clip, float *response, int64_t count, float *room) {
-    float highest = peak_of((Clip){response, 1, count, count, 1});
-    if (highest == 0) return;  // A silent response would erase the clip.
-    int64_t peak = 0;
-    while (peak < count - 1 && __builtin_fabsf(response[peak]) != highest) peak++;
+// The first frame at which any channel is highest.
+static int64_t peak_frame(Clip response) {
+    float highest = peak_of(response);
+    for (int64_t at = 0; at < response.frames; at++)
+        for (int64_t channel = 0; channel < response.channels; channel++)
+            if (__builtin_fabsf(response.values[channel * response.stride + at]) == highest) return at;
+    return 0;
+}
+
+// Every `step`th channel, from `first` on.
+static Clip some_channels(Clip clip, int64_t first, int64_t step) {
+    return (Clip){clip.values + first * clip.stride, clip.channels / step, clip.stride * step, clip.frames, 1};
+}
+
+static void convolve_clip(const Convolver *convolver, Clip clip, Clip response, float *gain, float *room) {
     Clip wet = {room, clip.channels, clip.frames, clip.frames, 1};
     set_floats(room, 0, clip.channels * clip.frames, false);
     // Taps further from the peak than the clip is long reach none of it. A response too long for a block goes in parts.
-    int64_t stop = MIN(count, peak + clip.frames), part = convolver->size / 4 * 3;
-    for (int64_t start = MAX(0, peak - clip.frames); start < stop; start += part)
-        convolve(convolver, clip, wet, response + start, MIN(part, stop - start), peak - start);
-    double power = power_of(wet);
-    float scale = (float)root_of(power_of(clip) / MAX(SILENCE, power));
+    int64_t peak = peak_frame(response), stop = MIN(response.frames, peak + clip.frames), part = convolver->size / 4 * 3;
+    for (int64_t channel = 0, step = response.channels; channel < step; channel++)
+        for (int64_t start = MAX(0, peak - clip.frames); start < stop; start += part)
+            add_convolution(convolver, some_channels(clip, channel, step), some_channels(wet, channel, step),
+                            response.values + channel * response.stride + start, MIN(part, stop - start), peak - start);
+    if (*gain < 0) {
+        double power = power_of(wet);
+        *gain = (float)root_of(power_of(clip) / MAX(SILENCE, power));
+    }
+    float scale = *gain;
     for (int64_t channel = 0; channel < clip.channels; channel++)
         for (int64_t at = 0; at < clip.frames; at++)
             clip.values[channel * clip.stride + at] = room[channel * wet.stride + at] * scale;
 }
 
-int64_t reverberate(const Argument *arguments, Scratch scratch) {
+int64_t convolve(const Argument *arguments, Scratch scratch) {
     Column column;
-    Buffer room = arguments[4].buffers[0];
-    if (!open_column(&column, arguments) || column.bins != 1 || arguments[2].count != (size_t)column.count ||
-        arguments[3].count != (size_t)column.count || !is_aligned(room, 4))
+    Buffer room = arguments[6].buffers[0];
+    if (!open_column(&column, arguments) || column.bins != 1 || arguments[5].count != (size_t)column.count ||
+        !is_aligned(room, 4))
         return BAD_ARGUMENTS;
     for (int64_t at = 0; at < column.count; at++) {
-        Clip clip = clip_at(&column, at);
-        Buffer response = arguments[2].buffers[at];
+        Clip clip = clip_at(&column, at), response;
         Convolver convolver;
-        if (!open_convolver(&convolver, arguments[3].buffers[at], scratch) || !is_aligned(response, 4) ||
+        float *gain;
+        if (!open_wave(&response, &gain, &column, arguments, at) ||
+            !open_convolver(&convolver, arguments[5].buffers[at], scratch) ||
             !holds(room, 0, 4 * clip.channels * clip.frames))
             return BAD_ARGUMENTS;
-        int64_t taps = (int64_t)(response.size / 4);
-        if (clip.frames) reverberate_clip(&convolver, clip, (float *)response.data, taps, (float *)room.data);
+        if (clip.frames) convolve_clip(&convolver, clip, response, gain, (float *)room.data);
     }
     return 0;
 }

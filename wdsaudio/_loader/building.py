@@ -21,7 +21,7 @@ from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
 from .._runtime.processes import pickled
 from .._runtime.reading import fetch_rules, open_readers
-from .bridge import loader_steps
+from ..transforms._compose import loader_steps
 from .settings import Settings
 
 
@@ -59,9 +59,9 @@ def build_pipeline(
         on_cpu=device is None or device.type == "cpu",
         in_processes=workers.in_processes,
         packed=layout.packed if joining else (),
-        audio_fields=[key for key, entry in layout.entries.items() if entry.kind == "audio"],
     )
-    collate: Step = layout.joining.join if joining else partial(collated_by, processing.collate_fn)
+    join = layout.joining._replace(packed=steps.packed).join
+    collate: Step = join if joining else partial(collated_by, processing.collate_fn)
     runs_users_code = bool(stages) or steps.runs_users_code or joining is None
     builder = Builder(
         Resolver(layout, locator, processing.sort, runs_users_code, processing.exact_crops),

@@ -1,7 +1,7 @@
 """Columns that would stop matching their audio once it is cropped, repeated, sped up or cut into windows.
 
-This is the one place that decides what becomes of them. Turns are cut with the audio. The others are left
-out, unless `columns=` names them or a `Field` says how they follow the audio.
+This is the one place that decides what becomes of them. Turns, and what was stored with its timing, are cut
+with the audio. The others are left out, unless `columns=` names them or a `Field` says how they follow it.
 """
 
 import logging
@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.arguments import refuse
-from .._batch.fields import Field
+from .._batch.fields import Field, ImpliedField
 from .._batch.fitting import Fitting
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
-from .._dataset.transcripts import follows_duration, holds_events, is_transcript
-from ..transforms._compose import Compose, columns_needed, leaves
+from .._dataset.transcripts import follows_duration, is_transcript
+from ..transforms._compose import columns_needed, leaves, steps_of
 from ..transforms._whisper import WHISPER_SECONDS, WhisperFeatures
 
 _log = logging.getLogger("wdsaudio")
@@ -96,23 +96,22 @@ def delivery(
     refits, is_sped = audio and lengths.refits(), any(speed != 1 for speed in speeds)
     withheld: dict[str, str] = {}
     for name in candidates:
-        inherits = any(each.excerpts and name not in each.excerpts.kinds for each in dataset._selections)
+        inherits = any(_spans_the_recording(each, name) for each in dataset._selections)
         cuts_text = inherits or (refits and too_long != "crop")
         if not (inherits or refits or is_sped):
             continue
-        # RTTM files give "turns", in seconds. Other events may count in samples or in milliseconds.
-        if name == "turns" and any(holds_events(each, name) for each in _having(dataset, name)):
-            fields = {name: Field(kind="spans"), **fields}
+        if implied := _implied_field(dataset, name, is_sped):
+            fields = {name: implied, **fields}
         elif columns is None and (cure := _cure(dataset, name, cuts_text)):
             cause = "windows or segments" if inherits else "crops or repeats" if refits else "other speeds"
             shown = known.output_name(name)
             withheld[shown] = f"{shown!r} would not match the audio of {cause}, so it is left out. {cure}"
 
-    steps = Compose([step for step in transforms if step is not None])
+    steps = [step for given in transforms for step in steps_of(given)]
     for step, name in columns_needed(steps):
         refuse(name in withheld, f"The transform {step} needs {name!r}. {withheld.get(name)}")
     delivered = [name for name in transcripts if known.output_name(name) not in withheld]
-    if delivered and audio and any(isinstance(step, WhisperFeatures) for step in leaves(steps._steps)):
+    if delivered and audio and any(isinstance(step, WhisperFeatures) for step in leaves(steps)):
         refuse(
             (longest := lengths.longest_row()) > WHISPER_SECONDS + 0.5 / fitting.sample_rate,
             f"WhisperFeatures keeps the first {WHISPER_SECONDS} s of a clip, and the longest has {longest:g} "
@@ -129,6 +128,21 @@ def delivery(
 
 def _is_timed(field: Any) -> bool:
     return isinstance(field, Field) and (field.kind == "spans" or field.rate is not None)
+
+
+def _spans_the_recording(selection: Selection, name: str) -> bool:
+    """For windows and segments. Even their own events count from the start of the recording."""
+    source = selection.source
+    return source.inherits and (name not in source.kinds or name in source.timings)
+
+
+def _implied_field(dataset: Dataset, name: str, is_sped: bool) -> Field | None:
+    """RTTM files give "turns", in seconds. Events that only look like such may count in other units."""
+    timing = dataset._columns.timing(name)
+    is_certain = name == "turns" or any(name in each.source.timings for each in dataset._selections)
+    if timing is None or not is_certain or (timing.kind == "array" and is_sped):
+        return None
+    return ImpliedField(kind=timing.kind, rate=timing.rate)
 
 
 def _may_mismatch(dataset: Dataset, name: str) -> bool:
@@ -157,9 +171,9 @@ def _cure(dataset: Dataset, name: str, cuts_text: bool) -> str | None:
     def declare(arguments: str) -> str:
         return f"To have it follow the audio, say fields={{{shown!r}: wdsaudio.Field({arguments})}}. "
 
+    if timing := dataset._columns.timing(name):
+        return declare('kind="spans"') + as_stored if timing.kind == "spans" else as_stored
     kinds = dataset._columns.kinds.get(name, {"floats"})
-    if "other" in kinds and any(holds_events(each, name) for each in selections):
-        return declare('kind="spans"') + as_stored
     growths = [follows_duration(each, name) for each in selections if kinds & {"ints", "floats"}]
     if rate := next((growth.rate for growth in growths if growth and growth.rate), None):
         return declare(f"rate={rate:.4g}") + as_stored

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from .._base.errors import SettingsError
+from .._dataset.columns import OWN_KEYS
 
 Span = float | tuple[float, float]
 
@@ -23,15 +24,28 @@ def probability(value: Any) -> float:
     return number("p", value, 0, 1)
 
 
-def decibels(name: str, value: Any) -> tuple[float, float]:
-    ends = value if isinstance(value, tuple | list) else (value, value)
-    levels = [number(name, end, -MAX_DB, MAX_DB) for end in ends]
-    if len(levels) != 2 or levels[0] > levels[1]:
+def level(name: str, value: Any) -> float:
+    return number(name, value, -MAX_DB, MAX_DB)
+
+
+def span(name: str, value: Any, low: float, high: float) -> tuple[float, float]:
+    ends = [
+        number(name, end, low, high) for end in (value if isinstance(value, tuple | list) else [value] * 2)
+    ]
+    if len(ends) != 2 or ends[0] > ends[1]:
         raise SettingsError(f"{name} must be a number or a pair (lowest, highest), not {value!r}.")
-    return levels[0], levels[1]
+    return ends[0], ends[1]
 
 
-def output_column(value: Any) -> str:
-    if isinstance(value, str) and value not in ("", "audio"):
+def decibels(name: str, value: Any) -> tuple[float, float]:
+    return span(name, value, -MAX_DB, MAX_DB)
+
+
+def new_column(name: str, value: Any) -> str:
+    if isinstance(value, str) and value not in ("", "audio", *OWN_KEYS):
         return value
-    raise SettingsError(f"output must be the name of a column other than 'audio', not {value!r}.")
+    raise SettingsError(f"{name} must name a column, and none that every sample has; got {value!r}.")
+
+
+def record_column(value: Any) -> str | None:
+    return None if value is None else new_column("record", value)

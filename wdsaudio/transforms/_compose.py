@@ -1,14 +1,16 @@
-"""Turns what a user passes as `transform=` into one list of steps."""
+"""Turns what a user passes as `transform=` into one list of steps, and places those in a loader."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import pickle
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from itertools import groupby, takewhile
+from typing import Any, NamedTuple
 
 from .._base.errors import SettingsError
-from ._base import Transform, is_built_in
-from ._repairs import first_view_repairs, length_repairs, snapshot
-from ._views import has_views, run_on_views, viewed_columns
-from ._work import Sample, Work
+from .._batch.batch import Batch, Sample, Step
+from .._batch.samples import require_dict
+from ._base import Scope, Transform, call_with_dict, on_each_view
+from ._functions import Function, run_functions
 
 
 class Compose:
@@ -17,102 +19,103 @@ class Compose:
     Args:
         *steps: Callables that take and return the sample's dict, mappings from a column to the steps for that
             column, or lists of these. Under a column, a plain callable gets and returns the column's value.
+            Under a tuple of columns, a step treats them all with one draw, and with the first one's gain.
     """
 
     def __init__(self, *steps: Any) -> None:
         self._given = steps
         self._steps = list(_over_samples(steps))
-        self._have_users_code = [not all(map(is_built_in, leaves([step]))) for step in self._steps]
 
     def __call__(self, sample: Sample) -> Sample:
-        work = Work(sample)
-        self._run(work)
-        return work.sample
-
-    def _run(self, work: Work) -> None:
-        for step, has_users_code in zip(self._steps, self._have_users_code, strict=True):
-            if work.before_users_code and is_built_in(step):
-                repair_lengths(work)
-            if has_users_code and not (work.is_batch or work.before_users_code):
-                work.before_users_code = snapshot(work.sample)
-            if has_views(work.sample):
-                _run_with_views(step, work)
-            else:
-                _run(step, work)
+        return call_with_dict(partial(run_steps, self._steps), sample)
 
 
-def leaves(steps: Iterable[Any]) -> Iterator[Any]:
+class Steps(NamedTuple):
+    """A loader's transforms, by where they run."""
+
+    on_clips: list[Step]  # Before collation.
+    in_worker: list[Step]
+    in_training_thread: list[Step]
+    runs_users_code: bool  # In the workers.
+    packed: list[str]  # The columns that Packed lays end to end, with the copies that steps make of them.
+
+
+def loader_steps(
+    transform: Any, batch_transform: Any, *, on_cpu: bool, in_processes: bool, packed: Collection[str]
+) -> Steps:
+    """On the CPU, the built-in steps that lead `batch_transform` move to the workers."""
+    per_clip, per_batch = steps_of(transform), steps_of(batch_transform)
+    packed = list(packed)
+    for leaf in leaves(per_clip):
+        if leaf._copy and leaf._columns[0] in packed:
+            packed.append(leaf._copy)
+    for leaf in leaves(per_batch):
+        if not isinstance(leaf, Function) and set(packed).intersection(leaf._reads()):
+            raise SettingsError(
+                f"Packed() lays the clips end to end in one row, so {leaf._name} in batch_transform= "
+                "would cross their borders. Move it to transform=, which runs on each clip before packing."
+            )
+    leading = list(takewhile(lambda step: not _calls_users_code([step]), per_batch)) if on_cpu else []
+    if in_processes and not _pickles(leading):
+        leading = []
+    rest = per_batch[len(leading) :]
+    return Steps(
+        [partial(run_steps, per_clip, scope=Scope(per_clip=True))] if per_clip else [],
+        [partial(_on_whole_batch, leading)] if leading else [],
+        [partial(_on_whole_batch, rest)] if rest else [],
+        _calls_users_code(per_clip),
+        packed,
+    )
+
+
+def steps_of(given: Any) -> list[Transform]:
+    return [] if given is None else list(_over_samples(given))
+
+
+def run_steps(steps: Sequence[Transform], batch: Batch, scope: Scope) -> Batch:
+    """Users' functions that follow one another run as one, so that no length is repaired between them."""
+    for are_functions, group in groupby(steps, lambda step: isinstance(step, Function)):
+        if are_functions:
+            batch = run_functions([step for step in group if isinstance(step, Function)], batch, scope)
+        else:
+            for step in group:
+                batch = step._run(batch, scope)
+    return batch
+
+
+def leaves(steps: Iterable[Transform]) -> Iterator[Transform]:
     """The steps, with those that only choose among others replaced by these."""
     for step in steps:
-        yield from step._leaves() if is_built_in(step) else [step]
+        yield from step._leaves()
 
 
-def column_of(leaf: Any) -> str:
-    """The column that a step reads. For a function of the whole dict, that is taken to be the audio."""
-    return leaf._column if isinstance(leaf, Transform | _OnValue) else "audio"
+def columns_needed(steps: Iterable[Transform]) -> Iterator[tuple[str, str]]:
+    """A step's name with each column that it reads, up to a function of the dict, which may add any."""
+    added: set[str] = set()
+    for leaf in takewhile(lambda leaf: leaf._reads(), leaves(steps)):
+        yield from ((leaf._name, name) for name in leaf._reads() if name not in added)
+        added.update(leaf._adds())
 
 
-def outputs_of(step: Any) -> list[str]:
-    """The columns that it adds."""
-    steps = step._steps if isinstance(step, Compose) else [step]
-    return [leaf._output for leaf in leaves(steps) if isinstance(leaf, Transform) and leaf._output]
+class Branches(Transform):
+    """A step that is made of several lists of steps."""
+
+    _branches: list[list[Transform]]
+
+    def _leaves(self) -> Iterator[Transform]:
+        return leaves(step for branch in self._branches for step in branch)
+
+    def _reads(self) -> list[str]:
+        return [name for branch in self._branches for step in branch for name in step._reads()]
+
+    def _adds(self) -> list[str]:
+        return [
+            *super()._adds(),
+            *(name for steps in self._branches for step in steps for name in step._adds()),
+        ]
 
 
-def columns_needed(steps: Compose) -> Iterator[tuple[str, str]]:
-    """Each step's name and the column that it reads, up to a function of the dict, which may add any."""
-    written = set()
-    for leaf in leaves(steps._steps):
-        if not isinstance(leaf, Transform | _OnValue):
-            return
-        if leaf._column not in written:
-            yield name_of(leaf), leaf._column
-        written |= {*outputs_of(leaf)}
-
-
-def name_of(step: Any) -> str:
-    step = step.function if isinstance(step, _OnValue) else step
-    return getattr(step, "__qualname__", type(step).__name__)
-
-
-def _run(step: Any, work: Work) -> None:
-    if is_built_in(step):
-        work.detach()
-        step._run(work)
-        return
-    result = step(work.hand_over())
-    if not isinstance(result, Mapping):
-        found = "None" if result is None else f"a {type(result).__name__}"
-        raise SettingsError(
-            f"The transform {name_of(step)} returned {found} for {work.subject}. A transform "
-            "returns the dict it was given, or a new one. To drop clips, use Dataset.filter; "
-            "to work on one column, pass {column: function}."
-        )
-    work.take_back(result)
-
-
-def repair_lengths(work: Work) -> None:
-    """Not between the user's steps, of which one may change the audio and the next its length."""
-    before, work.before_users_code = work.before_users_code, None
-    if before and (repairs := length_repairs(work.sample, before)):
-        work.detach()
-        work.sample |= repairs
-
-
-def _run_with_views(step: Any, work: Work) -> None:
-    """A step for one column runs on each view of that column. A function of the whole dict runs once."""
-    viewed = viewed_columns(work.sample)
-    if isinstance(step, _OnViews):
-        step._run(work)
-    elif isinstance(step, Transform | _OnValue) and any(column_of(leaf) in viewed for leaf in leaves([step])):
-        run_on_views([partial(_run, step)] * len(work.sample["views"]), outputs_of(step), work)
-    else:
-        before = snapshot(work.sample)
-        _run(step, work)
-        work.detach()
-        work.sample |= first_view_repairs(work.sample, before)
-
-
-class _OnViews(Transform):
+class _OnViews(Branches):
     """What stands under "views": a list with an entry for each view, or one entry for all."""
 
     def __init__(self, given: Any) -> None:
@@ -120,46 +123,38 @@ class _OnViews(Transform):
         entries: list[Any] = [
             [] if entry is None else entry for entry in ([given] if self._is_for_all else given)
         ]
-        self._chains = [Compose({"audio": entry}) for entry in entries]
-        # Without Views, "views" is a column like any other.
-        self._as_column = list(_over_column("views", entries))
+        self._branches = [steps_of({"audio": entry}) for entry in entries]
+        self._as_column = list(_over_columns(("views",), entries))  # Without Views, it is a column's name.
 
-    def _leaves(self) -> Iterator[Any]:
-        for chain in self._chains:
-            yield from leaves(chain._steps)
-
-    def _run(self, work: Work) -> None:
-        if not has_views(work.sample):
-            for step in self._as_column:
-                _run(step, work)
-            return
-        count = len(work.sample["views"])
-        chains = self._chains * count if self._is_for_all else self._chains
-        if len(chains) != count:
+    def _run(self, batch: Batch, scope: Scope) -> Batch:
+        further = batch.padded("audio").views if "views_start" in batch and "audio" in batch else None
+        if further is None:
+            return run_steps(self._as_column, batch, scope)
+        branches = self._branches * (1 + len(further)) if self._is_for_all else self._branches
+        if len(branches) != 1 + len(further):
             raise SettingsError(
-                f"The list under 'views' has {len(chains)} entries, but there are {count} views. "
-                "Give each view one entry: a step, a list of steps, or None to leave it as it is."
+                f"The list under 'views' has {len(branches)} entries, but there are {1 + len(further)} "
+                "views. Give each view one entry: a step, a list of steps, or None to leave it as it is."
             )
-        run_on_views([chain._run for chain in chains], outputs_of(self), work)
+        return on_each_view(
+            batch, self, [partial(run_steps, steps, scope=scope) for steps in branches], scope
+        )
 
 
-class _OnValue:
-    """A plain callable under a column's name."""
+def _on_whole_batch(steps: Sequence[Transform], batch: Batch) -> Batch:
+    return run_steps(steps, require_dict(batch), Scope(per_clip=False))
 
-    def __init__(self, column: str, function: Callable[[Any], Any]) -> None:
-        self._column = column
-        self.function = function
 
-    def __call__(self, sample: Sample) -> Sample:
-        if self._column not in sample:
-            Work(sample).require(self._column, f"The transform {name_of(self)}")
-        value = self.function(sample[self._column])
-        if value is None:
-            raise SettingsError(
-                f"The transform {name_of(self)} returned None for {self._column!r} of "
-                f"{Work(sample).subject}. Return the column's new value."
-            )
-        return {**sample, self._column: value}
+def _calls_users_code(steps: Iterable[Transform]) -> bool:
+    return any(leaf._calls_users_code for leaf in leaves(steps))
+
+
+def _pickles(steps: list[Transform]) -> bool:
+    try:
+        pickle.dumps(steps)
+    except Exception:
+        return False
+    return True
 
 
 def _flattened(spec: Any) -> Iterator[Any]:
@@ -178,24 +173,33 @@ def _flattened(spec: Any) -> Iterator[Any]:
         )
 
 
-def _over_samples(spec: Any) -> Iterator[Any]:
+def _as_step(step: Callable[..., Any]) -> Transform:
+    """A user's subclass may change anything, so it is called like any other function."""
+    is_built_in = type(step).__module__.startswith(f"{__package__}.")
+    return step if isinstance(step, Transform) and is_built_in else Function(step)
+
+
+def _over_samples(spec: Any) -> Iterator[Transform]:
     for step in _flattened(spec):
-        if isinstance(step, Mapping):
-            for column, chain in step.items():
-                yield from [_OnViews(chain)] if column == "views" else _over_column(column, chain)
-        else:
-            yield step
+        if not isinstance(step, Mapping):
+            yield _as_step(step)
+            continue
+        for key, chain in step.items():
+            columns = key if isinstance(key, tuple) else (key,)
+            if not all(isinstance(name, str) for name in columns) or not 0 < len({*columns}) == len(columns):
+                raise SettingsError(
+                    f"A key in a mapping of transforms is a column's name, or a tuple of such, not {key!r}."
+                )
+            yield from [_OnViews(chain)] if key == "views" else _over_columns(columns, chain)
 
 
-def _over_column(column: Any, chain: Any) -> Iterator[Any]:
-    if not isinstance(column, str):
-        raise SettingsError(f"The keys of a mapping of transforms are column names, not {column!r}.")
+def _over_columns(columns: tuple[str, ...], chain: Any) -> Iterator[Transform]:
     for step in _flattened(chain):
         if isinstance(step, Mapping):
-            raise SettingsError(f"The transforms of {column!r} hold a mapping. Move it to the top level.")
+            raise SettingsError(f"The transforms of {columns[0]!r} hold a mapping. Move it to the top level.")
         if isinstance(step, Transform):
-            yield step._on(column)
+            yield _as_step(step._on(columns))
             # A chain is a pipeline: what follows LogMel or Tokenize gets their result.
-            column = step._output or column
+            columns = (step._output,) if step._output else columns
         else:
-            yield _OnValue(column, step)
+            yield Function(step, columns)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arguments import one_of, whole
+from .._batch.batch import Batch
 from . import _arguments as check
-from ._clips import Array, Clips
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles, windows
-from ._work import Work
+from ._signal import Array, Clips
 
+_MOST_SAMPLES = 1 << 20
 _PRE_EMPHASIS = 0.97
 _KALDI_WINDOWS: dict[str, Callable[[int], NDArray[Any]]] = {
     "povey": lambda size: np.hanning(size) ** 0.85,
@@ -32,15 +33,16 @@ class LogMel(MelFeatures):
         bins: The number of mel filters.
         window_ms: The length of a frame.
         hop_ms: The time from one frame to the next.
+        win_length: The length of a frame in samples, in the place of `window_ms`.
+        hop_length: The samples from one frame to the next, in the place of `hop_ms`.
         n_fft: The size of the FFT. None is the window, rounded up to a power of two.
         low_hz: Where the lowest filter begins.
         high_hz: Where the highest filter ends. None is half the sample rate.
         mel_scale: "htk", or "slaney" with its normalisation.
+        power: 2 filters the spectrum's powers, and 1 its magnitudes, as vocoders take them.
         floor: The least energy, which keeps the log finite.
         output: The column to write.
     """
-
-    _style = "centred"
 
     def __init__(
         self,
@@ -48,15 +50,21 @@ class LogMel(MelFeatures):
         *,
         window_ms: float = 25.0,
         hop_ms: float = 10.0,
+        win_length: int | None = None,
+        hop_length: int | None = None,
         n_fft: int | None = None,
         low_hz: float = 0.0,
         high_hz: float | None = None,
         mel_scale: str = "htk",
+        power: int = 2,
         floor: float = 1e-10,
         output: str = "features",
     ) -> None:
         super().__init__(bins, window_ms, hop_ms, low_hz, high_hz, output)
-        self._n_fft = None if n_fft is None else whole("n_fft", n_fft, 2)
+        self._win_length = None if win_length is None else whole("win_length", win_length, 2, _MOST_SAMPLES)
+        self._hop_length = None if hop_length is None else whole("hop_length", hop_length, 1, _MOST_SAMPLES)
+        self._style = "centred" if one_of("power", power, (1, 2)) == 2 else "magnitudes"
+        self._n_fft = None if n_fft is None else whole("n_fft", n_fft, 2, _MOST_SAMPLES)
         self._mel_scale = one_of("mel_scale", mel_scale, ("htk", "slaney"))
         self._floor = check.number("floor", floor, 1e-30)
 
@@ -69,7 +77,7 @@ class LogMel(MelFeatures):
     def _count(self, length: int, analysis: Analysis) -> int:
         return 1 + (length - analysis.n_fft % 2) // analysis.hop
 
-    def _frames(self, work: Work, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
         return centred_windows(clips, mono, clips.lengths, analysis)
 
 
@@ -120,11 +128,11 @@ class Fbank(MelFeatures):
     def _count(self, length: int, analysis: Analysis) -> int:
         return max(0, 1 + (length - len(analysis.window)) // analysis.hop)
 
-    def _frames(self, work: Work, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
         frames = windows(mono, len(analysis.window), analysis.hop)
         if self._dither:
             noises = np.zeros(frames.shape, np.float32)
-            generators = work.generators(self._name)
+            generators = batch.generators()
             for noise, length, row in zip(noises, clips.lengths, clips.rows, strict=True):
                 generators[row].standard_normal(dtype=np.float32, out=noise[: self._count(length, analysis)])
             frames = frames + clips.send(noises) * self._dither

@@ -1,19 +1,19 @@
 """Transforms that change the level of audio or of any other array."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base.arguments import one_of
-from .._base.errors import SettingsError
+from .._base.arguments import one_of, refuse
+from .._batch.batch import Batch
 from . import _arguments as check
-from ._clips import SILENCE, Array, Clips
-from ._column import Column, Rewrite
-from ._work import Work
+from ._base import sample_rate
+from ._loudness import gated_power
+from ._signal import SILENCE, Array, Clips, Measured, Rewrite, Signal
 
 # As wav2vec 2.0's feature extractor adds, so that its checkpoints see the input they were trained on.
 _VARIANCE_FLOOR = 1e-7
-_MODES = ("standard", "mean", "peak", "rms")  # In the order of levels.c.
+_USUAL_LEVELS = {"peak": 0.0, "rms": 0.0, "lufs": -23.0}  # The last is that of EBU R 128.
 
 
 class Gain(Rewrite):
@@ -24,21 +24,23 @@ class Gain(Rewrite):
     Args:
         db: The gain in decibels: one number, or a pair (lowest, highest) to draw from uniformly.
         p: The probability that a clip is changed.
+        record: A column to add, with each clip's gain in decibels, or NaN if it was not changed.
     """
 
-    def __init__(self, db: check.Span = (-6.0, 6.0), *, p: float = 1.0) -> None:
+    def __init__(self, db: check.Span = (-6.0, 6.0), *, p: float = 1.0, record: str | None = None) -> None:
         self._db = check.decibels("db", db)
         self._p = check.probability(p)
+        self._record = check.record_column(record)
 
-    def _draws(self, work: Work, column: Column, rows: list[int]) -> list[float]:
-        generators = work.generators(self._name)
-        return [10 ** (generators[row].uniform(*self._db) / 20) for row in rows]
+    def _draws(self, batch: Batch, signal: Signal, rows: list[int]) -> list[float]:
+        generators = batch.generators()
+        return [generators[row].uniform(*self._db) for row in rows]
 
-    def _in_kernel(self, column: Column, rows: list[int], draws: list[float]) -> None:
-        column.run("rescale", rows, np.array([(gain, 0) for gain in draws], np.float32))
+    def _in_kernel(self, signal: Signal, rows: list[int], draws: list[float], measured: Measured) -> None:
+        signal.run("rescale", rows, np.array([(amplitude(db), 0) for db in draws], np.float32))
 
-    def _plainly(self, clips: Clips, draws: list[float]) -> Array:
-        return clips.values * clips.each(draws)
+    def _plainly(self, clips: Clips, draws: list[float], measured: Measured) -> Array:
+        return clips.values * clips.each(list(map(amplitude, draws)))
 
 
 class Rescale(Rewrite):
@@ -55,46 +57,103 @@ class Rescale(Rewrite):
         self._scale = check.number("scale", scale)
         self._offset = check.number("offset", offset)
 
-    def _in_kernel(self, column: Column, rows: list[int], draws: list[Any]) -> None:
-        column.run("rescale", rows, np.array([self._scale, self._offset] * len(rows), np.float32))
+    def _in_kernel(self, signal: Signal, rows: list[int], draws: list[Any], measured: Measured) -> None:
+        signal.run("rescale", rows, np.array([self._scale, self._offset] * len(rows), np.float32))
 
-    def _plainly(self, clips: Clips, draws: list[Any]) -> Array:
+    def _plainly(self, clips: Clips, draws: list[Any], measured: Measured) -> Array:
         return clips.values * self._scale + self._offset
+
+
+class _Target(NamedTuple):
+    """The level that one clip is brought to."""
+
+    db: float
+    silence: float  # A clip with a lower peak stays as it is.
+    rate: int
 
 
 class Normalize(Rewrite):
     """Normalises each clip by its own real frames.
 
     It works on "audio", or under a mapping on any audio field or any array with time first, as in
-    `{"features": Normalize("mean")}`.
+    `{"features": Normalize("mean")}`. Under a tuple, all columns get the gain that the first one needs.
 
     Args:
         mode: "standard" gives each channel or bin zero mean and unit variance over time, adding 1e-7 to the
-            variance. "mean" gives only the zero mean. "peak" and "rms" scale the whole clip to a level.
-        db: The level for "peak" and "rms", in decibels of full scale.
+            variance. "mean" gives only the zero mean. "peak", "rms" and "lufs" scale the whole clip to a
+            level, which for "lufs" is the loudness of ITU-R BS.1770.
+        db: That level in decibels of full scale: one number, or a pair (lowest, highest) to draw from
+            uniformly. By default 0, and -23 for "lufs".
+        max_peak_db: A clip whose peak would pass this gets less gain, and so stays below its level.
+        silence_db: Audio whose peak is below this holds nothing but the noise of its recording, and stays as
+            it is. None scales all but digital silence.
+        record: A column to add, with the level that was drawn for each clip.
     """
 
-    def __init__(self, mode: str = "standard", *, db: float = 0.0) -> None:
-        self._mode = one_of("mode", mode, _MODES)
-        self._level = 10 ** (check.number("db", db, -check.MAX_DB, check.MAX_DB) / 20)
-        if db and mode not in ("peak", "rms"):
-            raise SettingsError(f"db sets the level of the modes 'peak' and 'rms', not of {mode!r}.")
+    def __init__(
+        self,
+        mode: str = "standard",
+        *,
+        db: check.Span | None = None,
+        max_peak_db: float | None = None,
+        silence_db: float | None = -60.0,
+        record: str | None = None,
+    ) -> None:
+        self._mode = one_of("mode", mode, ("standard", "mean", *_USUAL_LEVELS))
+        self._has_kernel, self._audio_only = mode not in _USUAL_LEVELS, mode == "lufs"
+        refuse(
+            mode not in _USUAL_LEVELS and (db or max_peak_db is not None or record),
+            f"db, max_peak_db and record go with the modes 'peak', 'rms' and 'lufs', not with {mode!r}.",
+        )
+        self._db = check.decibels("db", _USUAL_LEVELS.get(mode, 0) if db is None else db)
+        self._max_peak = None if max_peak_db is None else amplitude(check.level("max_peak_db", max_peak_db))
+        self._silence = 0.0 if silence_db is None else amplitude(check.level("silence_db", silence_db))
+        self._record = check.record_column(record)
 
-    def _in_kernel(self, column: Column, rows: list[int], draws: list[Any]) -> None:
-        level = _VARIANCE_FLOOR if self._mode == "standard" else self._level
-        mode = np.array([_MODES.index(self._mode)], np.int32)
-        column.run("normalize", rows, mode, np.array([level], np.float32))
+    def _on(self, columns: tuple[str, ...]) -> Self:
+        refuse(
+            len(columns) > 1 and self._mode not in _USUAL_LEVELS,
+            f"Normalize({self._mode!r}) has no one gain for {columns} to share. Put it under each of them.",
+        )
+        return super()._on(columns)
 
-    def _plainly(self, clips: Clips, draws: list[Any]) -> Array:
-        values, xp = clips.values, clips.xp
-        if self._mode == "peak":
-            peak = xp.amax(abs(values), (1, 2))[:, None, None]
-            return values / peak.clip(min=SILENCE**0.5) * self._level
-        if self._mode == "rms":
-            return clips.at_power(values, clips.each([self._level**2]))
+    def _draws(self, batch: Batch, signal: Signal, rows: list[int]) -> list[_Target]:
+        low, high = self._db
+        silence, rate = self._silence * signal.is_audio, sample_rate(batch) if self._mode == "lufs" else 0
+        if low == high:
+            return [_Target(low, silence, rate)] * len(rows)
+        return [_Target(batch.generators()[row].uniform(low, high), silence, rate) for row in rows]
+
+    def _record_draws(self, batch: Batch, rows: list[int], draws: list[_Target]) -> None:
+        self._note_draws(batch, rows, [draw.db for draw in draws], np.float32)
+
+    def _in_kernel(self, signal: Signal, rows: list[int], draws: list[_Target], measured: Measured) -> None:
+        scales = np.array([self._mode == "standard"], np.int32)
+        signal.run("normalize", rows, scales, np.array([_VARIANCE_FLOOR], np.float32))
+
+    def _plainly(self, clips: Clips, draws: list[_Target], measured: Measured) -> Array:
+        if self._mode in _USUAL_LEVELS:
+            # A division brings a peak to exactly 1, which a product with its inverse may pass.
+            return clips.values / measured.of(clips, lambda: self._excess(clips, draws))
         # Measured from the first frame, a constant row is exactly zero, with no rounding error to amplify.
-        values = values - values[..., :1]
+        values = clips.values - clips.values[..., :1]
         values = values - clips.mean_over_time(values)
         if self._mode == "mean":
             return values
-        return values / xp.sqrt(clips.mean_over_time(values * values) + _VARIANCE_FLOOR)
+        return values / clips.xp.sqrt(clips.mean_over_time(values * values) + _VARIANCE_FLOOR)
+
+    def _excess(self, clips: Clips, draws: list[_Target]) -> Array:
+        """How many times too loud each clip is."""
+        xp, peak, (_, silence, rate) = clips.xp, clips.peak(), draws[0]
+        level, is_heard = peak, peak > max(silence, SILENCE**0.5)
+        if self._mode != "peak":
+            power = gated_power(clips, rate) if self._mode == "lufs" else clips.power(clips.values)
+            level, is_heard = xp.sqrt(power.clip(min=SILENCE)), is_heard & (power > 0)
+        excess = level / clips.each([amplitude(draw.db) for draw in draws])
+        if self._max_peak:
+            excess = xp.maximum(excess, peak / self._max_peak)
+        return xp.where(is_heard, excess, xp.ones_like(excess))
+
+
+def amplitude(db: float) -> float:
+    return float(10 ** (db / 20))

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arguments import whole
+from .._batch.batch import Batch
 from . import _arguments as check
-from ._clips import Array, Clips
-from ._column import Column, Rewrite
-from ._work import Work
+from ._signal import Array, Clips, Measured, Rewrite, Signal
 
 
 class _Masks(NamedTuple):
+    """One clip's masks, each as a start and a stop."""
+
     bands: list[tuple[int, int]]
     runs: list[tuple[int, int]]
 
@@ -31,7 +32,7 @@ class SpecAugment(Rewrite):
         p: The probability that a clip is changed.
     """
 
-    _column = "features"
+    _columns = ("features",)
 
     def __init__(
         self,
@@ -52,22 +53,22 @@ class SpecAugment(Rewrite):
         self._fill = None if fill is None else check.number("fill", fill)
         self._p = check.probability(p)
 
-    def _draws(self, work: Work, column: Column, rows: list[int]) -> list[_Masks]:
-        generators, bins, draws = work.generators(self._name), column.shape[0] * column.shape[2], []
+    def _draws(self, batch: Batch, signal: Signal, rows: list[int]) -> list[_Masks]:
+        generators, bins, draws = batch.generators(), signal.shape[0] * signal.shape[2], []
         for row in rows:
-            rng, length = generators[row], column.lengths[row]
+            rng, length = generators[row], signal.lengths[row]
             bands = _spans(self._freq_masks, min(self._freq_width, bins), bins, rng)
             longest = min(self._time_width, int(length * self._time_fraction))
             draws.append(_Masks(bands, _spans(self._time_masks, longest, length, rng)))
         return draws
 
-    def _in_kernel(self, column: Column, rows: list[int], draws: list[_Masks]) -> None:
+    def _in_kernel(self, signal: Signal, rows: list[int], draws: list[_Masks], measured: Measured) -> None:
         bands, runs = (np.array(spans, np.int64) for spans in zip(*draws, strict=True))
-        column.run(
+        signal.run(
             "mask", rows, bands, runs, np.array([] if self._fill is None else [self._fill], np.float32)
         )
 
-    def _plainly(self, clips: Clips, draws: list[_Masks]) -> Array:
+    def _plainly(self, clips: Clips, draws: list[_Masks], measured: Measured) -> Array:
         count, bins, frames = clips.values.shape
         bands, runs = np.zeros((count, bins), bool), np.zeros((count, frames), bool)
         for row, masks in enumerate(draws):

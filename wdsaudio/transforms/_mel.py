@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._base.arguments import whole
+from .._base.arguments import refuse, whole
 from .._base.errors import SettingsError
+from .._batch.batch import Batch
+from .._batch.column import Column, Entry
 from . import _arguments as check
-from ._clips import FFT_NORM, Array, Clips, as_tensor, zeros
-from ._column import ArrayTransform, Column, clip_table
-from ._work import Work, send_lengths
+from ._base import Scope, Transform, sample_rate
+from ._signal import FFT_NORM, Array, Clips, Signal, as_tensor, clip_table, zeros
 
 _SLANEY_GROWTH = 15 / 27 * np.log(6.4)  # 15 of its mels reach 1 kHz, and each 27 more multiply by 6.4.
 
@@ -32,13 +33,16 @@ class Analysis(NamedTuple):
     plan: bytes | None  # For the kernel, if it has these sizes.
 
 
-class MelFeatures(ArrayTransform):
-    _audio_only = True
+class MelFeatures(Transform):
+    """The steps from audio to log-mel features. A subclass gives the frames, the window and the filters."""
+
     _output: str
     _style: str  # One of those of the kernel's mel_plan.
     _floor: float
     _dither = 0.0
     _n_fft: int | None = None
+    _win_length: int | None = None  # In samples, in the place of `_window_ms`.
+    _hop_length: int | None = None
 
     def __init__(
         self, bins: int, window_ms: float, hop_ms: float, low_hz: float, high_hz: float | None, output: str
@@ -48,7 +52,7 @@ class MelFeatures(ArrayTransform):
         self._hop_ms = check.number("hop_ms", hop_ms, 0.1, 10_000)
         self._low_hz = check.number("low_hz", low_hz, 0)
         self._high_hz = None if high_hz is None else check.number("high_hz", high_hz, low_hz + 1)
-        self._output = check.output_column(output)
+        self._output = check.new_column("output", output)
         self._analyses: dict[int, Analysis] = {}
 
     def _window(self, size: int) -> NDArray[Any]:
@@ -61,56 +65,63 @@ class MelFeatures(ArrayTransform):
     def _count(self, length: int, analysis: Analysis) -> int:
         raise NotImplementedError
 
-    def _frames(self, work: Work, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
         """[clips, frames, window], ready for the window."""
         raise NotImplementedError
 
-    def _run(self, work: Work) -> None:
-        column, analysis = self._read(work, to_write=False), self._analysis(work)
-        counts = [self._count(length, analysis) if length else 0 for length in column.lengths]
+    def _apply(self, batch: Batch, scope: Scope) -> Batch:
+        signal, analysis = self._audio(batch), self._analysis(batch)
+        counts = [self._count(length, analysis) if length else 0 for length in signal.lengths]
         shape = len(counts), max(counts), self._bins
         features: Array
-        if column.suits_kernel and analysis.plan and max(counts):
-            array, features = work.allocate(*shape)
-            self._in_kernel(work, column, analysis, array, counts)
+        if signal.suits_kernel and analysis.plan and max(counts):
+            array, features = batch.allocate(self._output, shape)
+            self._in_kernel(batch, signal, analysis, array, counts)
         else:
-            features = zeros(column.values, *shape)
-            for clips in column.clips([row for row, count in enumerate(counts) if count]):
+            features = zeros(signal.values, *shape)
+            for clips in signal.clips([row for row, count in enumerate(counts) if count]):
                 target = Clips(features.swapaxes(1, 2), clips.rows, [counts[row] for row in clips.rows])
-                target.store(self._log_mel(work, clips, analysis))
-        self._deliver(work, features, counts)
-        work.time_last.discard(self._output)
+                target.store(self._log_mel(batch, clips, analysis))
+        batch.columns[self._output] = Column(Entry(), as_tensor(features), np.array(counts), is_private=True)
+        return batch
+
+    def _audio(self, batch: Batch) -> Signal:
+        (name,) = self._columns
+        signal = Signal(batch, name, self._name, to_write=False, audio_only=True)
+        refuse(signal.values.ndim > 3, f"{self._name} needs [channels, frames], and {name!r} has more axes.")
+        return signal
 
     def _in_kernel(
-        self, work: Work, column: Column, analysis: Analysis, features: NDArray[np.float32], counts: list[int]
+        self,
+        batch: Batch,
+        signal: Signal,
+        analysis: Analysis,
+        features: NDArray[np.float32],
+        counts: list[int],
     ) -> None:
         shape, rows = (1, *features.shape[1:]), range(len(counts))
         if not self._dither:
-            column.run("log_mel", rows, features, clip_table(shape, rows, counts), analysis.plan, [])
+            signal.run("log_mel", rows, features, clip_table(shape, rows, counts), analysis.plan, [])
             return
         # The noise is larger than the audio, so only one clip has it at a time.
-        for row, rng in enumerate(work.generators(self._name)):
+        for row, rng in enumerate(batch.generators()):
             noise = rng.standard_normal((counts[row], len(analysis.window)), np.float32)
-            column.run("log_mel", [row], features, clip_table(shape, [row], counts), analysis.plan, [noise])
+            signal.run("log_mel", [row], features, clip_table(shape, [row], counts), analysis.plan, [noise])
 
-    def _deliver(self, work: Work, features: Array, counts: list[int]) -> None:
-        tensor = work.sample[self._output] = as_tensor(features if work.is_batch else features[0])
-        work.private.add(self._output)
-        if work.is_batch:
-            work.sample[f"{self._output}_lengths"] = send_lengths(np.array(counts, np.int64), tensor.device)
-
-    def _log_mel(self, work: Work, clips: Clips, analysis: Analysis) -> Array:
+    def _log_mel(self, batch: Batch, clips: Clips, analysis: Analysis) -> Array:
         """[clips, bins, frames]"""
-        frames = self._frames(work, clips, clips.values.mean(1), analysis) * clips.send(analysis.window)
+        frames = self._frames(batch, clips, clips.values.mean(1), analysis) * clips.send(analysis.window)
         spectrum = clips.xp.fft.rfft(frames, analysis.n_fft, norm=FFT_NORM)
         power = (spectrum.real**2 + spectrum.imag**2).swapaxes(1, 2)
+        if self._style == "magnitudes":
+            power = clips.xp.sqrt(power.clip(min=1e-30))  # The root of zero itself would have no gradient.
         # No matrix product: BLAS rounds by its thread count, and autocast would make it half precision.
         bands = power[:, clips.send(analysis.bands)]
         bands *= clips.send(analysis.weights)
         return clips.xp.log(bands.sum(2).clip(min=self._floor))
 
-    def _analysis(self, work: Work) -> Analysis:
-        rate = work.require("sample_rate", self._name)
+    def _analysis(self, batch: Batch) -> Analysis:
+        rate = sample_rate(batch)
         if rate not in self._analyses:
             self._analyses[rate] = self._analyse(rate)
         return self._analyses[rate]
@@ -118,6 +129,7 @@ class MelFeatures(ArrayTransform):
     def _analyse(self, rate: int) -> Analysis:
         # Rounded down as in Kaldi, but 256 frames given as 256 / 22.05 ms must not become 255.
         size, hop = (int(rate * ms / 1000 + 1e-6) for ms in (self._window_ms, self._hop_ms))
+        size, hop = self._win_length or size, self._hop_length or hop
         n_fft = self._n_fft or 1 << (size - 1).bit_length()
         high_hz = self._high_hz or rate / 2
         if not self._low_hz < high_hz <= rate / 2:
@@ -128,14 +140,14 @@ class MelFeatures(ArrayTransform):
         if hop < 1 or not 2 <= size <= n_fft:
             raise SettingsError(
                 f"At {rate} Hz, {self._name} has a hop of {hop} and a window of {size} samples. The hop must "
-                f"be at least 1 and the window from 2 to n_fft ({n_fft}). Change hop_ms, window_ms or n_fft."
+                f"be at least 1 and the window from 2 to n_fft ({n_fft}). Change one of the three."
             )
         filters = self._filters(rate, n_fft, high_hz)
         used = filters > 0
         width = max(1, used.sum(1).max())
         bands = np.minimum(used.argmax(1), filters.shape[1] - width)[:, None] + np.arange(width)
-        # The factor undoes FFT_NORM.
-        weights = (np.take_along_axis(filters, bands, 1)[..., None] * n_fft).astype(np.float32)
+        unscaled = n_fft**0.5 if self._style == "magnitudes" else n_fft  # Undoes FFT_NORM.
+        weights = (np.take_along_axis(filters, bands, 1)[..., None] * unscaled).astype(np.float32)
         window = self._window(size).astype(np.float32)
         plan = _kernel.mel_plan(self._style, window, hop, n_fft, filters, self._floor, self._dither)
         return Analysis(hop, n_fft, window, bands, weights, plan)
@@ -171,7 +183,8 @@ def triangles(bins: int, rate: int, n_fft: int, low_hz: float, high_hz: float, s
     """Filters [bins, FFT bins] with evenly spaced corners on the scale "htk", "slaney" or "kaldi"."""
     # torchaudio puts the last bin at half the rate, rounded down, even for an odd n_fft.
     hertz = np.linspace(0, rate / 2 if scale == "kaldi" else rate // 2, n_fft // 2 + 1)
-    corners = np.linspace(*_to_mels(np.array([low_hz, high_hz]), scale), bins + 2)
+    lowest, highest = _to_mels(np.array([low_hz, high_hz]), scale)
+    corners = np.linspace(lowest, highest, bins + 2)
     if scale == "kaldi":  # Its sides are straight on the mel scale, and the others' in hertz.
         places = _to_mels(hertz, scale)
     else:

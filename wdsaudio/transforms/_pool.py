@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from .._base.arguments import whole
 from .._base.errors import DataError, SettingsError
+from .._base.threads import map_reads
 from .._dataset.dataset import Dataset
 from .._storage import Access
 from . import _arguments as check
-
-Wave = NDArray[np.float32]
+from ._convolution import Wave
 
 _PIECE_SECONDS = 5  # A noise is read and kept in pieces of one to two times this.
 _MARGIN_SECONDS = 0.01  # Rounding must not leave a piece shorter than its clip.
@@ -27,19 +27,21 @@ _MOST_DRAWS = 200  # Where nine draws in ten are silent, so many in a row come o
 
 
 class Drawn(NamedTuple):
-    """A wave, which must not be written to, and the frame of it that meets the clip's first."""
+    """One clip's draw."""
 
-    wave: Wave
-    start: int
+    wave: Wave  # [channels, frames]. It must not be written to.
+    start: int  # The frame of it that meets the clip's first.
+    position: int  # In the dataset.
 
 
 class _Piece(NamedTuple):
-    """The `number`th of `count` equal parts of a clip of the dataset, at a rate."""
+    """The `number`th of so many equal `parts` of a clip of the dataset, for clips of a rate and channels."""
 
     position: int
     number: int
-    count: int
+    parts: int
     rate: int
+    channels: int
 
 
 class Pool:
@@ -81,7 +83,7 @@ class Pool:
         self._empty()
 
     def draw(
-        self, generators: Sequence[np.random.Generator], rate: int, lengths: Sequence[int] | None = None
+        self, generators: Sequence[np.random.Generator], rate: int, channels: int, lengths: Sequence[int] = ()
     ) -> list[Drawn]:
         """For each generator an audible stretch of so many frames, or without `lengths` a whole clip."""
         try:
@@ -90,10 +92,11 @@ class Pool:
             for _ in range(_MOST_DRAWS):
                 rows = [row for row in range(len(generators)) if row not in found]
                 needs = [(generators[row], lengths[row] if lengths else None) for row in rows]
-                pieces = [_piece(dataset.durations, rng, frames, rate) for rng, frames in needs]
-                for row, need, wave in zip(rows, needs, self._waves_of(dataset, pieces), strict=True):
-                    if drawn := _audible_stretch(wave, *need):
-                        found[row] = drawn
+                pieces = [_Piece(*_place(dataset.durations, *need, rate), rate, channels) for need in needs]
+                waves = self._waves_of(dataset, pieces)
+                for row, need, piece, wave in zip(rows, needs, pieces, waves, strict=True):
+                    if (start := _audible_start(wave, *need)) is not None:
+                        found[row] = Drawn(wave, start, piece.position)
                 if len(found) == len(generators):
                     return [found[row] for row in range(len(generators))]
         except DataError as error:
@@ -117,8 +120,7 @@ class Pool:
         # Two threads may both read a piece, and get the same. Under the lock, every read would wait in line.
         missing = list({piece for piece in pieces if piece not in self._waves})
         if len(missing) > 1 and any(each.index.remote for each in dataset._selections):
-            with ThreadPoolExecutor(_REMOTE_READS_AT_ONCE, "wdsaudio-read") as threads:
-                waves = list(threads.map(_read, [dataset] * len(missing), missing))
+            waves = list(map_reads(partial(_read, dataset), missing, _REMOTE_READS_AT_ONCE))
         else:
             waves = [_read(dataset, piece) for piece in missing]
         read = dict(zip(missing, waves, strict=True))
@@ -136,33 +138,38 @@ class Pool:
                 self._held_seconds += seconds
 
 
-def _piece(durations: NDArray[Any], rng: np.random.Generator, frames: int | None, rate: int) -> _Piece:
+def _place(
+    durations: NDArray[Any], rng: np.random.Generator, frames: int | None, rate: int
+) -> tuple[int, int, int]:
+    """A piece's position, number and parts."""
     position = int(rng.integers(len(durations)))
     if frames is None:
-        return _Piece(position, 0, 1, rate)
+        return position, 0, 1
     # Longer clips need longer pieces. Doubling leaves few sizes, so that clips of any length share them.
     seconds = _PIECE_SECONDS << int((frames / rate + _MARGIN_SECONDS) / _PIECE_SECONDS).bit_length()
-    count = int(durations[position] / seconds)
-    return (
-        _Piece(position, int(rng.integers(count)), count, rate) if count > 1 else _Piece(position, 0, 1, rate)
-    )
+    parts = int(durations.item(position) / seconds)
+    return (position, int(rng.integers(parts)), parts) if parts > 1 else (position, 0, 1)
 
 
 def _read(dataset: Dataset, piece: _Piece) -> Wave:
+    """With all its channels if the clip has as many, and else with its first."""
     start, stop = 0, None
-    if piece.count > 1:
-        frames = round(dataset.durations[piece.position] * dataset.read(piece.position, 0, 0)["sample_rate"])
-        start, stop = (frames * number // piece.count for number in (piece.number, piece.number + 1))
-    clip = dataset.read(piece.position, start, stop)
-    wave: Wave = clip["audio"][0].copy()
-    return wave if clip["sample_rate"] == piece.rate else soxr.resample(wave, clip["sample_rate"], piece.rate)
+    if piece.parts > 1:
+        frames = round(dataset.durations[piece.position] * dataset._read_audio(piece.position, 0, 0)[1])
+        start, stop = (frames * number // piece.parts for number in (piece.number, piece.number + 1))
+    audio, rate = dataset._read_audio(piece.position, start, stop)
+    audio = audio if len(audio) == piece.channels else audio[:1]
+    return np.array(audio if rate == piece.rate else soxr.resample(audio.T, rate, piece.rate).T, order="C")
 
 
-def _audible_stretch(wave: Wave, rng: np.random.Generator, frames: int | None) -> Drawn | None:
-    size, start = len(wave), 0
-    if frames and size:
+def _audible_start(wave: Wave, rng: np.random.Generator, frames: int | None) -> int | None:
+    """None if the stretch that was drawn is silent."""
+    size, start = wave.shape[1], 0
+    if not size:
+        return None
+    if frames:
         start = -int(rng.integers(size)) % size if size < frames else int(rng.integers(size - frames + 1))
-    heard = wave[start : start + frames] if frames and size >= frames else wave
+    first, stop = (start, start + frames) if frames and size >= frames else (0, size)
     # The first test spares nearly every draw the second.
-    is_audible = size and (abs(heard[len(heard) // 2]) > _SILENT_PEAK or abs(heard).max() > _SILENT_PEAK)
-    return Drawn(wave, start) if is_audible else None
+    is_audible = abs(wave.item(first)) > _SILENT_PEAK or abs(wave[:, first:stop]).max() > _SILENT_PEAK
+    return start if is_audible else None

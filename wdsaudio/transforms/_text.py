@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import torch
 
 from .._base.arguments import whole
 from .._base.errors import SettingsError
+from .._batch.batch import Batch
+from .._batch.column import Column, Entry
 from . import _arguments as check
-from ._base import Transform
-from ._work import Work
+from ._base import Scope, Transform, require_column, subject
+from ._functions import naming_the_clip
 
 # Many tokenizers must not be called from two threads at once: Hugging Face's fast ones change their own
 # truncation settings during a call, and phonemizers wrap C libraries with global state.
@@ -20,20 +23,30 @@ _TOKENIZING = threading.RLock()
 
 
 class _TextTransform(Transform):
-    def _converted(self, value: Any, subject: str) -> Any:
+    """Converts each clip's value by itself, before collation."""
+
+    def _converted(self, value: Any, where: Callable[[], str]) -> Any:
+        """`where` names the column and the clip, for a message."""
         raise NotImplementedError
 
-    def _run(self, work: Work) -> None:
-        value = work.require(self._column, self._name)
-        if work.is_batch:
+    def _apply(self, batch: Batch, scope: Scope) -> Batch:
+        if not scope.per_clip:
             raise SettingsError(
                 f"{self._name} works on one clip. Move it from batch_transform= to transform=."
             )
-        output = self._output or self._column
-        work.sample[output] = self._converted(
-            value.tolist() if hasattr(value, "tolist") else value, work.subject
-        )
-        work.private.discard(output)
+        for name in self._columns:
+            require_column(batch, name, self._name)
+            values = list(batch.joined(name, "list", 0).values)
+            for row in self._chosen(batch, scope):
+                value = values[row].tolist() if hasattr(values[row], "tolist") else values[row]
+                with naming_the_clip(self._name, batch, row):
+                    values[row] = self._converted(value, partial(_where, batch, name, row))
+            batch.columns[self._output or name] = Column(Entry(), values)
+        return batch
+
+
+def _where(batch: Batch, name: str, row: int) -> str:
+    return f"{name!r} of {subject(batch, row)}"
 
 
 class Tokenize(_TextTransform):
@@ -47,8 +60,8 @@ class Tokenize(_TextTransform):
         output: The column to write.
     """
 
-    _column = "text"
-    _output: str
+    _columns = ("text",)
+    _calls_users_code = True
 
     def __init__(self, tokenizer: Callable[[str], Any], *, output: str = "tokens") -> None:
         if not callable(tokenizer):
@@ -57,12 +70,12 @@ class Tokenize(_TextTransform):
                 "For a tokenizer object that cannot be called, pass tokenizer.encode."
             )
         self._tokenizer = tokenizer
-        self._output = check.output_column(output)
+        self._output = check.new_column("output", output)
 
-    def _converted(self, value: Any, subject: str) -> Any:
+    def _converted(self, value: Any, where: Callable[[], str]) -> Any:
         if not isinstance(value, str):
             raise SettingsError(
-                f"Tokenize needs text, but {self._column!r} of {subject} is {value!r:.80}. "
+                f"Tokenize needs text, but {where()} is {value!r:.80}. "
                 "Filter such clips out, or convert the column first."
             )
         with _TOKENIZING:
@@ -74,7 +87,7 @@ class Tokenize(_TextTransform):
             if all(isinstance(token, str) for token in tokens):
                 return tokens
         raise SettingsError(
-            f"The tokenizer returned {result!r:.80} for {subject}. It must return a sequence of ids "
+            f"The tokenizer returned {result!r:.80} for {where()}. It must return a sequence of ids "
             "or of strings, a mapping with 'input_ids', or an object with `ids`."
         )
 
@@ -103,7 +116,7 @@ class Vocabulary(_TextTransform):
         unknown: The token to use for one that is not listed. Without it, such a token is a `SettingsError`.
     """
 
-    _column = "tokens"
+    _columns = ("tokens",)
 
     def __init__(self, tokens: Iterable[str] | Mapping[str, int], *, unknown: str | None = None) -> None:
         # A set's order differs between processes, and a string is more likely a file's name than an alphabet.
@@ -126,14 +139,14 @@ class Vocabulary(_TextTransform):
             raise SettingsError(f"unknown must be a token of the vocabulary, and {unknown!r} is not. Add it.")
         self._unknown = None if unknown is None else self._ids[unknown]
 
-    def _converted(self, value: Any, subject: str) -> Any:
+    def _converted(self, value: Any, where: Callable[[], str]) -> Any:
         several = isinstance(value, list | tuple)
         ids = []
         for token in value if several else [value]:
             ids.append(self._ids.get(token, self._unknown))
             if ids[-1] is None:
                 raise SettingsError(
-                    f"{self._column!r} of {subject} holds {token!r}, which is not in the vocabulary. "
+                    f"{where()} holds {token!r}, which is not in the vocabulary. "
                     "Add it, or pass unknown= with the token to use in its place."
                 )
         return _ids(ids) if several else ids[0]

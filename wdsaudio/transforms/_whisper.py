@@ -8,11 +8,12 @@ import torch
 from numpy.typing import NDArray
 
 from .._base.errors import SettingsError
+from .._batch.batch import Batch
+from .._batch.column import Column, Entry
 from .._dataset.transcripts import is_transcript
-from ._clips import Array, Clips, zeros
-from ._column import clip_table
+from ._base import Scope, subject
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles
-from ._work import Work
+from ._signal import Array, Clips, as_tensor, clip_table, zeros
 
 _RATE, _N_FFT, _HOP, _FRAMES = 16_000, 400, 160, 3000
 _SAMPLES = _FRAMES * _HOP
@@ -55,40 +56,40 @@ class WhisperFeatures(MelFeatures):
         """The frames that hear any of the clip. The others need no FFT."""
         return min(_FRAMES, -(-(length + _N_FFT // 2) // _HOP))
 
-    def _frames(self, work: Work, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
         length = min(mono.shape[1] + _N_FFT, _SAMPLES)
         frames = centred_windows(clips, mono[:, :length], [length] * len(mono), analysis)
         return frames[:, : self._count(mono.shape[1], analysis)]
 
-    def _run(self, work: Work) -> None:
-        column, analysis = self._read(work, to_write=False), self._analysis(work)
-        _refuse_to_cut_text(work, max(column.lengths))
-        column.lengths = lengths = [min(length, _SAMPLES) for length in column.lengths]
+    def _apply(self, batch: Batch, scope: Scope) -> Batch:
+        signal, analysis = self._audio(batch), self._analysis(batch)
+        _refuse_to_cut_text(batch, signal.lengths)
+        signal.lengths = lengths = [min(length, _SAMPLES) for length in signal.lengths]
         rows, shape = range(len(lengths)), (len(lengths), self._bins, _FRAMES)
         features: Array
-        if column.suits_kernel and analysis.plan:
-            array, features = work.allocate(*shape)
+        if signal.suits_kernel and analysis.plan:
+            array, features = batch.allocate(self._output, shape)
             table = clip_table((*shape[1:], 1), rows, [self._count(length, analysis) for length in lengths])
-            column.run("log_mel", rows, array, table, analysis.plan, [])
+            signal.run("log_mel", rows, array, table, analysis.plan, [])
         else:
-            features = zeros(column.values, *shape) + math.log(self._floor)
-            for clips in column.clips([row for row in rows if lengths[row]]):
-                heard = self._log_mel(work, clips, analysis)
+            features = zeros(signal.values, *shape) + math.log(self._floor)
+            for clips in signal.clips([row for row in rows if lengths[row]]):
+                heard = self._log_mel(batch, clips, analysis)
                 features[clips.send(clips.rows), :, : heard.shape[-1]] = heard
-            features = _scaled(features)
-        counts = [-(-length // _HOP) for length in lengths]
-        self._deliver(work, features, counts)
-        if not work.is_batch:
-            work.sample[f"{self._output}_lengths"] = counts[0]
-        work.time_last.add(self._output)
+            features = as_tensor(_scaled(features))
+        counts, widths = -(-np.array(lengths) // _HOP), np.full(len(lengths), _FRAMES)
+        batch.columns[self._output] = Column(Entry(time_axis=-1), features, counts, widths, is_private=True)
+        return batch
 
 
-def _refuse_to_cut_text(work: Work, longest: int) -> None:
+def _refuse_to_cut_text(batch: Batch, lengths: list[int]) -> None:
     """A loader finds this out before it starts. Outside one, only the clip itself tells."""
-    if longest > _SAMPLES and (text := next(filter(is_transcript, work.sample), None)):
+    names = (*batch.columns, *(batch.collated or ()))
+    if (longest := max(lengths)) > _SAMPLES and (text := next(filter(is_transcript, names), None)):
         raise SettingsError(
-            f"WhisperFeatures keeps the first {WHISPER_SECONDS} s of a clip, and {work.subject} has "
-            f"{longest / _RATE:.1f} s, so its {text!r} would no longer match. Drop such clips, or the text."
+            f"WhisperFeatures keeps the first {WHISPER_SECONDS} s of a clip, and "
+            f"{subject(batch, lengths.index(longest))} has {longest / _RATE:.1f} s, so its {text!r} would no "
+            "longer match. Drop such clips, or the text."
         )
 
 
