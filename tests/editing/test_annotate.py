@@ -164,7 +164,7 @@ def test_a_datasets_own_table_changes_nothing(folder, dataset):
     [
         ([{"key": key(1), "a": 1}, {"key": "clip1", "a": 1}], r"'clip1' \(row 2\)"),
         ([{"key": key(1), "a": 1}] * 2, r"more than once: 'clip00001' \(row 1\), 'clip00001' \(row 2\)"),
-        ([{"id": key(1), "a": 1}], "no column 'key'"),
+        ([{"clip": key(1), "a": 1}], "no column 'key'"),
         ([{"key": key(1), "a": 1}, {"a": 1}], "row 2: the key is empty"),
         ([{"key": key(1)}], "no column beside"),
         ([], "no rows"),
@@ -194,15 +194,14 @@ def test_a_bad_table_is_refused_and_changes_nothing(folder, rows, message):
         ("a.rttm", "SPEAKER {key} 1 0 1 <NA> <NA> é <NA> <NA>\n", "Save it as UTF-8"),
         ("a.csv", "{key}|a|b|c|d\n", "Add a first line"),
         ("a.csv", "a.wav,b.wav\n", "Add a first line"),
-        ("a.csv", "{key},0.5\n", "add the header line"),
-        ("a.json", '{{"a": [{{"key": "{key}"}}], "b": [{{"x": 1}}]}}', "Keep one of them"),
+        ("a.csv", "{key},0.5\n", "Add a first line"),
+        ("a.json", '{{"a": [{{"key": "{key}"}}], "b": [{{"x": 1}}]}}', 'records="a"'),
     ],
 )
-def test_advice_about_a_file_names_no_option_of_pack(folder, tmp_path, name, text, advice):
+def test_advice_about_a_file(folder, tmp_path, name, text, advice):
     (tmp_path / name).write_text(text.format(key=key(0)), "latin-1")
-    with pytest.raises(wdsaudio.ManifestError, match=advice) as raised:
+    with pytest.raises(wdsaudio.ManifestError, match=advice):
         wdsaudio.annotate(folder, tmp_path / name)
-    assert "=" not in str(raised.value).partition(name)[2]
     (tmp_path / "b.csv").write_text(f"key,text\n{key(0)},é\n", "utf-8")
     wdsaudio.annotate(folder, tmp_path / "b.csv")
     assert loaded(folder, "text")[key(0)] == "é"
@@ -346,7 +345,9 @@ def test_damage_to_an_annotation_never_gives_a_wrong_value(folder, capsys):
         ("dog", ["dog", "cat"], "key 'clip00000': its label .* is a list"),
         ("dog", {"name": "dog"}, "not a name or a number"),
         (0.5, "high", "not a finite number"),
-        ([0, 1], [1, 1], "repeats a class id"),
+        ([1, 2], [1, 1], "repeats a class id"),
+        ("dog", "Dog", "look alike"),
+        (3, "-1", "look like class ids"),
         (1, 10**7, "^the table: Integer labels .* 10,000,000 is over the limit"),
     ],
 )
@@ -356,12 +357,3 @@ def test_the_advice_about_a_label_can_be_followed(tmp_path, packed, label, fault
         wdsaudio.annotate(tmp_path, [{"key": key(0), "label": label}])
     assert "=" not in str(refusal.value)
     assert wdsaudio.annotate(tmp_path, [{"key": key(0), "guess": label}]).columns == ("guess",)
-
-
-@pytest.mark.parametrize(
-    ("packed", "label", "doubt"), [("dog", "Dog", "look alike"), (3, "-1", "look like numbers")]
-)
-def test_a_warning_about_labels_names_no_option_of_pack(tmp_path, caplog, packed, label, doubt):
-    wdsaudio.pack([row(0) | {"label": packed}], tmp_path)
-    wdsaudio.annotate(tmp_path, [{"key": key(0), "label": label}])
-    assert doubt in caplog.text and "=" not in caplog.text

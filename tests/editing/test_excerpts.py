@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import wdsaudio
 from tests.editing.data import key, keys, make
 from tests.loading.data import RATE, frames_of, waveform
-from wdsaudio._format.blocks import block_bounds
+from wdsaudio._format import block_bounds
 
 
 def spans(dataset):

@@ -81,7 +81,7 @@ def test_an_empty_cell_keeps_the_stored_value(folder, tmp_path, form):
     ]
 
 
-@pytest.mark.parametrize("form", ["dict"])
+@pytest.mark.parametrize("form", ["dict", "csv"])
 def test_names_and_values_stay_as_given(tmp_path, form):
     folder = make(tmp_path / "set", 3)
     wdsaudio.annotate(folder, {"key": [key(0), key(1)], "t": [1, 2]})

@@ -110,10 +110,7 @@ assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
 """
 
 
-@pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
-def test_the_manual_s_ray_recipe(tmp_path):
-    manifest = make_set(tmp_path, 20, name="train.txt")
-    [recipe] = code_blocks("docs/packing.md", "Many machines")
+def run_on_ray(recipe, tmp_path):
     # Even with usage stats off, Ray asks the clouds' metadata services where it runs, unless this file says.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     alone = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0"}
@@ -128,5 +125,11 @@ def test_the_manual_s_ray_recipe(tmp_path):
         done = subprocess.run(script, cwd=tmp_path, env=os.environ | alone, capture_output=True, timeout=300)
         assert not select.select([proxy], [], [], 0)[0]
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
+def test_the_manual_s_ray_recipe(tmp_path):
+    manifest = make_set(tmp_path, 20, name="train.txt")
+    run_on_ray(*code_blocks("docs/packing.md", "Many machines"), tmp_path)
     wdsaudio.pack(manifest, tmp_path / "whole")
     assert contents(tmp_path / "shards") == contents(tmp_path / "whole")

@@ -294,7 +294,9 @@ class Dataset:
         refuse(min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}.")
         return self._with([Selection(Windows(each, seconds, hop)) for each in self._selections])
 
-    def segments(self, table: Any, *, storage_options: Mapping[str, Any] | None = None) -> "Dataset":
+    def segments(
+        self, table: Any, *, storage_options: Mapping[str, Any] | None = None, **described: Any
+    ) -> "Dataset":
         """A dataset in which each row of a table is a clip: a stretch of a recording. Nothing is copied.
 
         Segments come recording by recording, in the order of their starts, and have keys and columns as
@@ -302,15 +304,18 @@ class Dataset:
         of recordings that a filter or split left out are passed over; any other unknown key is an error.
 
         Args:
-            table: An `.rttm` file; or a table as `annotate` takes it, with the columns "key" (the
-                recording's), "start", and "end" or "duration", in seconds. A column "channel" picks one
-                channel: a number from 0, or A or B.
+            table: A file or folder of timed annotations: RTTM, STM, CTM, SRT, WebVTT, Audacity's labels,
+                Raven's selections or Whisper's JSON. Or a table as `annotate` takes it, with the recording's
+                key, id or file name, "start", and "end" or "duration", in seconds. A column "channel" picks
+                one channel: a number from 0, or A or B.
             storage_options: Settings for remote storage, if the table lies there.
+            **described: `format`, `header`, `separator`, `records`, `rename`, `join` or `encoding`, as for
+                `pack`.
         """
         from .segments import with_segments  # Needs pyarrow, which is slow to import.
 
         self._require_recordings("segments")
-        return self._with(with_segments(self._selections, table, storage_options))
+        return self._with(with_segments(self._selections, table, storage_options, **described))
 
     def joined(self, max_seconds: float, max_gap: float = 0) -> "Dataset":
         """Of segments: a dataset in which neighbouring segments of a recording are one clip.

@@ -1,4 +1,4 @@
-"""Excerpts that a table lists: an RTTM file, or any table with a key, a start and an end."""
+"""Excerpts that a table lists: timed annotations, or any table with a key, a start and an end."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,15 +13,14 @@ from .._base.hashing import Ints
 from .._format import Page, Schema, Timing, arrow, read_column
 from .._format.arrow import Values
 from .._ingest.labels import Labels
+from .._ingest.manifests.roles import CHANNELS
 from .clip_source import Mask, Rows, positions_in
 from .excerpts import Excerpts
-from .rttm import is_rttm, rttm_records
 from .selection import Selection
-from .tables import Table, read_table, record_table
+from .tables import Table, read_table
 
 _OVERHANG = 0.1  # Seconds by which a segment may pass its recording's end, as rounded times do.
 _TIME_BITS = 31  # Milliseconds: 24 days.
-_CHANNELS = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1} | {str(n): n for n in range(64)}
 
 
 class Segments(Excerpts):
@@ -100,14 +99,11 @@ class Segments(Excerpts):
 
 
 def with_segments(
-    selections: Sequence[Selection], source: Any, options: Mapping[str, Any] | None
+    selections: Sequence[Selection], source: Any, options: Mapping[str, Any] | None, **described: Any
 ) -> list[Selection]:
     """Rows of recordings that a filter or split left out are passed over."""
-    table = (
-        record_table("the RTTM file", rttm_records(source, options))
-        if is_rttm(source)
-        else read_table(source, options)
-    )
+    table = read_table(source, options, **described).with_plain_times()
+    table = table.matched([selection.index for selection in selections])
     starts, ends = _times(table)
     hashes = arrow.hashes(table.keys)
     stored = [positions_in(read_column(selection.index, "key"), hashes) for selection in selections]
@@ -148,7 +144,7 @@ def _channels(table: Table, rows: Ints, counts: NDArray[Any]) -> Ints:
     values = arrow.to_python(table.columns[name].take(rows[several])) if name else []
     for at, value in zip(several.tolist(), values, strict=False):
         if value is not None:
-            channels[at] = _CHANNELS.get(str(value).strip().lower().removesuffix(".0"), counts[at])
+            channels[at] = CHANNELS.get(str(value).strip().lower().removesuffix(".0"), counts[at])
             if channels[at] >= counts[at]:
                 raise table.fault(
                     rows[at],

@@ -17,10 +17,9 @@ from .._base.hashing import Ints
 from .._dataset.clip_source import positions_in
 from .._dataset.columns import EXACT_IN_FLOAT32, Columns
 from .._dataset.dataset import Dataset
-from .._dataset.rttm import is_rttm, rttm_turns
 from .._dataset.selection import Selection
 from .._dataset.splitting import with_sides_kept
-from .._dataset.tables import Table, read_table, record_table
+from .._dataset.tables import Table, read_table
 from .._format import Index, Section, arrow, read_column
 from .._format.annotations import write_annotation
 from .._format.arrow import Values
@@ -29,8 +28,7 @@ from .._ingest.manifests import RowError
 from .._ingest.manifests.values import json_value
 from .._storage.locations import Location
 from .array_columns import ArrayCells
-from .committing import commit, editable_index
-from .labels import labels_in
+from .committing import commit, editable_index, labels_in
 
 _FAMILIES = {
     "text": "text",
@@ -58,7 +56,11 @@ class AnnotationSummary:
 
 
 def annotate(
-    dataset: Location | Dataset, rows: Any, *, storage_options: Mapping[str, Any] | None = None
+    dataset: Location | Dataset,
+    rows: Any,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    **described: Any,
 ) -> AnnotationSummary:
     """Add columns to a dataset, or correct their values, by key. The tars do not change.
 
@@ -71,9 +73,12 @@ def annotate(
         dataset: The dataset's folder, `index.json` or URL, or a `Dataset` opened from there.
         rows: A table with the column "key": a CSV, TSV, JSON or Parquet file; a data frame or Arrow table;
             an iterable of dicts; a dict of columns; or a dict from each key to a dict of its values.
-            Or an `.rttm` file, which gives each recording the column "turns": a list of
-            `[start, end, speaker]`, for `Field(kind="spans")`.
+            A clip's id or file name serves as its key. Or a file or folder of timed annotations, which gives
+            each recording a list of events for `Field(kind="spans")`: "turns" from RTTM, "words" from CTM,
+            "segments" from STM, subtitles and Whisper's JSON, and "events" from any other.
         storage_options: Settings for remote storage.
+        **described: `format`, `header`, `separator`, `records`, `rename`, `join` or `encoding`, as for
+            `pack`.
 
     Returns:
         A summary with the dataset's `location`, the count of `clips` named, and the `columns` that changed.
@@ -85,12 +90,9 @@ def annotate(
     columns = Columns([Selection.of(index)])
     cells = ArrayCells(columns.by_name(columns.kinds))
     texts = [name for name, kinds in columns.kinds.items() if kinds - {"missing"} == {"text"}]
-    if is_rttm(rows):
-        table = record_table("the RTTM file", rttm_turns(rows, storage_options))
-    else:
-        table = read_table(
-            cells.taken_from(rows), storage_options, [*texts, *map(columns.output_name, texts)]
-        )
+    texts += [columns.output_name(name) for name in texts]
+    table = read_table(cells.taken_from(rows), storage_options, texts, **described)
+    table = table.matched([index]).by_recording()
     if not table.columns:
         raise ManifestError(f"{table.name} has no column beside 'key'. Add the values to store.")
     changed: list[str] = []

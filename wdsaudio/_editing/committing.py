@@ -13,6 +13,7 @@ from .._base.wording import command
 from .._dataset.dataset import Dataset
 from .._dataset.sources import names_tars
 from .._format import INDEX_NAME, Index, open_index
+from .._ingest.labels import Labels
 from .._ingest.packing.publishing import Publisher, exclusive
 from .._storage import ConflictError
 from .._storage.locations import Location
@@ -53,3 +54,11 @@ def commit(index: Index, change: Callable[[Index], Index]) -> None:
             if (waited := time.monotonic() - started) > _PATIENCE:
                 raise
         time.sleep(random.SystemRandom().uniform(0, min(2, 0.05 + waited / 2)))
+
+
+def labels_in(index: Index) -> Labels:
+    """The labels of a dataset that exists, which new and corrected ones must fit."""
+    if index.schema.label_kind != "none":
+        return Labels(index.schema.label_kind, index.schema.labels)
+    kinds = {kind for section in index.sections for kind in section.fields.get("label", ())}
+    return Labels("text" if "text" in kinds else "number" if kinds & {"float", "floats"} else None)

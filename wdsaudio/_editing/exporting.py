@@ -29,7 +29,7 @@ from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import json_bytes
 from .._storage import Store, is_url, open_store
 from .._storage.locations import Location
-from .labels import labels_in
+from .committing import labels_in
 from .stored_clips import StoredClip, StoredClips
 
 MANIFEST_NAME = "manifest.jsonl"

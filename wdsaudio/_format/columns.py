@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from .index import Index
 from .pages import pages_of
 from .streams import read_numbers, stream_type
-from .streams import read_stream as read_stream
 
 
 def read_column(index: Index, name: str) -> NDArray[Any]:

@@ -54,7 +54,3 @@ class Census:
 def _counts(column: NDArray[Any]) -> dict[int, int]:
     values, counts = np.unique(column.astype(np.int64), return_counts=True)
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
-
-
-def parts(indexes: Iterable[Any]) -> Iterator[Any]:
-    return (part for index in indexes for part in index.parts)
