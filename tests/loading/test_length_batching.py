@@ -109,7 +109,6 @@ def test_a_token_budget_holds_with_little_padding(tokens, length):
         ({"batch_tokens": 900}, 'length="codes"'),
         ({"batch_tokens": 900, "length": "text"}, "text"),
         ({"batch_tokens": 900, "length": "codes", "drop_last": True}, "no fixed size"),
-        ({"batch_tokens": 900, "length": "codes", "batch_size": 4}, "either"),
         ({"batch_size": 4, "length": "codes"}, "needs one of them"),
         ({"batch_size": 4, "rows": wdsaudio.Packed()}, "needs batch_seconds or batch_tokens"),
         ({"batch_size": 6, "rows": wdsaudio.Groups("label", 4)}, "multiple of 4"),

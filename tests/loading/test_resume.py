@@ -233,8 +233,8 @@ def test_a_state_that_means_other_clips_is_refused(packed, change, named):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 3},
-        {"order": 3},
+        {"version": 4},
+        {"order": 4},
         {"classes": [1]},
         {"version": None},
         {"epoch": -1},

@@ -60,14 +60,26 @@ CLOSE = {
 }
 
 
-def delivered(case, exact, **more):
+# Sampled epochs now have another order. These pin the one in which a saved state finishes its epoch.
+SAMPLED = "a sample", "oversampled", "balanced", "mixed", "tempered"
+
+
+def _after_first_steps(loader, world_size, batch_size):
+    for epoch in range(2):
+        old = {"version": 2, "order": 2, "epoch": epoch, "history": [[world_size, 1, batch_size, 1, 1]]}
+        loader.load_state_dict(loader.state_dict() | old)
+        yield from loader
+
+
+def delivered(case, exact, resumed=False, **more):
     """Two epochs on every rank: a record a batch, and probes of the audio that is not compared exactly."""
     names, world_size, options = case
     records, probes = [], []
     for rank in range(world_size):
         settings = {"num_workers": 0, "rank": rank, "world_size": world_size} | options | more
         with wdsaudio.Loader([DATA / name for name in names], **settings) as loader:
-            for batch in [*loader, *loader]:
+            epochs = _after_first_steps(loader, world_size, 5) if resumed else [*loader, *loader]
+            for batch in epochs:
                 audio = {} if exact else {n: batch.pop(n) for n in ("audio", "clean") if n in batch}
                 probes += [_probe(rows, batch["lengths"]) for rows in audio.values()]
                 records.append(

@@ -8,12 +8,19 @@ import json
 import numpy as np
 import pytest
 
-from tests.pinned.cases import CLOSE, DATA, EXACT, delivered
+from tests.pinned.cases import CLOSE, DATA, EXACT, SAMPLED, delivered
 
 RECORDS = json.loads((DATA / "batches.json").read_text())
 
 
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", SAMPLED)
+def test_a_saved_state_finishes_its_sampled_epoch_bit_for_bit(name):
+    steps = len(RECORDS[name]) // (2 * EXACT[name][1])
+    expected = [record for number, record in enumerate(RECORDS[name]) if number % steps]
+    assert delivered(EXACT[name], exact=True, resumed=True)[0] == expected
+
+
+@pytest.mark.parametrize("name", [name for name in EXACT if name not in SAMPLED])
 def test_lossless_batches_are_the_same_bit_for_bit(name):
     assert delivered(EXACT[name], exact=True)[0] == RECORDS[name]
 

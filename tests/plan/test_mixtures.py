@@ -36,7 +36,7 @@ def test_quotas_are_floors_or_ceilings_that_average_to_the_shares(case):
     assert (np.abs(epochs.sum(axis=0) - 200 * shares) < 3).all()
     assert (quotas.before(200) == epochs.sum(axis=0)).all()
     assert (quotas.before(2**40 + 6) - quotas.before(2**40 + 5) == quotas.of(2**40 + 5)).all()
-    assert ((epochs - quotas.least) @ costs).max() <= quotas.dearest_extras(costs) <= 99 * quotas.extras
+    assert ((epochs - quotas.least) @ costs).max() <= quotas.most_extra_cost(costs) <= 99 * quotas.extras
 
 
 def test_equal_classes_share_the_remainder_and_their_clips_take_turns():

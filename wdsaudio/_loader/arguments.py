@@ -1,18 +1,23 @@
-"""What a Loader's arguments come to, given its dataset: the audio's shape, and the clips that are loaded."""
+"""What a Loader's arguments come to, given its dataset: the audio's shape, the clips and the columns."""
 
 import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import names, refuse
+from .._batch.fields import Field, Fields
 from .._batch.fitting import Fitting
 from .._batch.views import view_seconds
+from .._dataset.columns import OWN_KEYS, Columns
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Mask
 from .._plan.rows import Partner, Rows
 from .._runtime.reading import warn_if_ungrouped
 from .columns import PlanColumns, source_rates
 from .settings import Settings
+from .withholding import delivery
 
 _log = logging.getLogger("wdsaudio")
 
@@ -40,7 +45,8 @@ def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
     audio, partners = settings.audio, settings.steps.rows.partners
     if audio.max_seconds is not None and audio.too_long == "drop":
         slowest = min(audio.speed)
-        kept = dataset.filter(max_seconds=audio.max_seconds * slowest)
+        seconds = np.concatenate([each.durations() for each in dataset._selections])
+        kept = dataset._keep(seconds <= audio.max_seconds * slowest)
         at_speed = "" if slowest == 1 else f" at speed {slowest:g}"
         dataset = _logged(dataset, kept, f"as longer than {audio.max_seconds:g} s{at_speed}")
     refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
@@ -58,6 +64,43 @@ def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
             f'its own {partner.name!r}. Say Partner(alone="drop") to leave them out, or alone="self".',
         )
     return dataset
+
+
+def fields_of(
+    settings: Settings,
+    dataset: Dataset,
+    known: Columns,
+    fitting: Fitting,
+    columns: Collection[str] | None,
+    fields: Mapping[str, Field],
+    added: Collection[str],
+) -> Fields:
+    """The stored columns that are delivered. `added` are those that a `Mix` adds to every batch."""
+    stored = {*map(known.output_name, (*known.audio, *known.arrays, *known.kinds)), *OWN_KEYS}
+    for name in added:
+        is_left_out = name == "source_name" and columns is not None and name not in columns
+        refuse(
+            name in stored and not is_left_out,
+            f"The Mix would add the column {name!r}, which the clips already have. "
+            + ("Name the others in columns=." if name == "source_name" else "Give the tag another name."),
+        )
+    if columns is not None and added:
+        columns = [name for name in names(columns) if name not in added]
+    audio, processing = settings.audio, settings.processing
+    columns, fields = delivery(
+        dataset,
+        columns,
+        fields,
+        audio=settings.reads_audio,
+        fitting=fitting,
+        speeds=audio.speed,
+        too_long=audio.too_long,
+        transforms=[processing.transform, processing.batch_transform],
+    )
+    indexes = [selection.index for selection in dataset._selections]
+    wanted = Fields(known, indexes, columns, fields, fitting.sample_rate, settings.reads_audio)
+    replace(settings, has_timed_fields=bool(wanted.aligned)).require_no_clash()
+    return wanted
 
 
 def warn_of_scattered_values(dataset: Dataset, rows: Rows) -> None:

@@ -1,6 +1,7 @@
 """`Loader`: exact, resumable batches."""
 
 import inspect
+import json
 import math
 import os
 import sys
@@ -15,25 +16,27 @@ from typing import Any, Literal, NoReturn, Self
 import torch
 from webdataset.utils import PipelineStage
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import one_of, refuse, whole
 from .._base.errors import SettingsError, StateError
-from .._batch.fields import Field, Fields
+from .._base.hashing import seed_of
+from .._batch.fields import Field
 from .._dataset.dataset import Dataset, Source
 from .._plan.cursor import Cursor
+from .._plan.forecast import forecast
 from .._plan.rows import RowKind
 from .._plan.state import ClassIds, State
 from .._runtime.agreement import RollCall
 from .._runtime.ranks import Ranks
 from .._runtime.stats import Stats, Totals
-from . import resuming
-from .arguments import clips_to_load, fitting_of, warn_of_scattered_values
+from .arguments import clips_to_load, fields_of, fitting_of, warn_of_scattered_values
 from .building import build_pipeline
 from .class_ids import Numbering
 from .loops import Loops
-from .mixing import Mixing
+from .mix import Mix
 from .ordering import Ordering
+from .resuming import resumed
 from .settings import Settings
-from .withholding import delivery
+from .sources import opened
 
 _ROLL_CALL_STEPS = 100  # An endless loop has no end at which to wait for the other ranks.
 _ALONE = "To load everything on one rank, give that Loader world_size=1."
@@ -64,21 +67,21 @@ class Loader(PipelineStage):  # type: ignore[misc]
     `"lengths"` (frames before padding; `T` for a repeated clip), `"start"` (the frame where the crop began)
     and `"source_lengths"` (frames before fitting) are int64 `[B]`, counted at `sample_rate`. `"filler"` is
     bool `[B]`, and marks rows that only keep the ranks in step or complete a group: leave them out of losses
-    and metrics. With several datasets, `"source_index"` is the place of each clip's in the list. The
-    dataset's columns follow under their own names.
+    and metrics. With several datasets, `"source_index"` is the place of each clip's in the list. With a
+    `Mix`, `"source_name"` names its source instead. The dataset's columns follow under their own names.
 
     A sample, as `transform` and `collate_fn` get it, has the same keys for one clip, with `"audio"` as a
     tensor `[C, T]`. It also has `"rng"` (the clip's `numpy.random.Generator`), `"sample_rate"`,
     `"epoch_seed"` and `"audio_fields"`, which `Collate` leaves out of the batch.
 
     Args:
-        source: A folder, an `index.json`, a URL, a brace pattern, a `Dataset`, or a list of these.
-        batch_size: Clips in a batch, on each rank.
-        batch_seconds: In place of `batch_size`: the most audio in a batch, padding included. Clips of like
-            length then come together.
-        batch_tokens: In place of `batch_size`: the most tokens in a batch, padding included.
+        source: A folder, an `index.json`, a URL, a brace pattern, a `Dataset`, a list of these, or a `Mix`.
+        batch_size: Clips in a batch, on each rank. With a budget, the most.
+        batch_seconds: The most audio in a batch, padding included. Clips of like length then come together.
+        batch_tokens: The most tokens in a batch, padding included. Give any of these three, and all hold.
         length: What `batch_tokens` or `bucket` measures: a column of whole numbers, or an array or list
-            column, whose first axis counts.
+            column, whose first axis counts. Or a weighted sum of such and of the audio's seconds, as in
+            `{"seconds": 50, "text_tokens": 1}`.
         rows: `Views`, `Groups`, `Partner`, `Packed` or a list of them, for rows that are more than one crop.
         bucket: With `batch_size` and whole clips, puts clips of like length together.
         sort: `"ascending"` or `"descending"` orders a batch's rows by length.
@@ -144,12 +147,12 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
     def __init__(
         self,
-        source: Source,
+        source: Source | Mix,
         batch_size: int | None = None,
         *,
         batch_seconds: float | None = None,
         batch_tokens: int | None = None,
-        length: str | None = None,
+        length: str | Mapping[str, float] | None = None,
         rows: RowKind | Sequence[RowKind] | None = None,
         bucket: bool = False,
         sort: Literal["ascending", "descending"] | None = None,
@@ -201,43 +204,35 @@ class Loader(PipelineStage):  # type: ignore[misc]
         settings = Settings.of(locals())
         settings.require_no_clash()
         self._ranks = Ranks(rank, world_size, group)
-        dataset = Dataset(source, storage_options)
-        indexes = [selection.index for selection in dataset._selections]
+        dataset, tree = opened(source, storage_options)
         settings = replace(settings, reads_audio=settings.audio.audio and bool(dataset._columns.audio))
         settings.require_no_clash()
 
-        fitting, speeds = fitting_of(settings, dataset), settings.audio.speed
+        fitting = fitting_of(settings, dataset)
         self._columns, self._dataset = dataset._columns, clips_to_load(settings, dataset)
         selections = self._dataset._selections
-        columns, fields = delivery(
-            self._dataset,
-            columns,
-            fields or {},
-            audio=settings.reads_audio,
-            fitting=fitting,
-            speeds=speeds,
-            too_long=too_long,
-            transforms=[transform, batch_transform],
-        )
-        wanted = Fields(self._columns, indexes, columns, fields, fitting.sample_rate, settings.reads_audio)
-        replace(settings, has_timed_fields=bool(wanted.aligned)).require_no_clash()
+        self._ordering = ordering = Ordering.of(dataset, settings, tree, fitting)
+        self._fresh_planner, self._sources = ordering.planner(selections)
+        added = self._sources.columns
+        wanted = fields_of(settings, self._dataset, self._columns, fitting, columns, fields or {}, added)
         self._numbering = Numbering(selections, dataset._numbered or None if labels is None else labels)
         self._number_classes(self._numbering.names, self._numbering.ids)
-
-        mixing = Mixing.checked(self._dataset, settings.sampling)
-        self._ordering = ordering = Ordering(settings.steps, settings.sampling, mixing, fitting, speeds)
-        self._fresh_planner = ordering.planner(selections)
         self._cursor = Cursor(self._fresh_planner, partial(ordering.locate, self._ranks))
         self._cursor.epoch_steps()  # Refuses now what cannot be planned.
         self._loops = Loops(self._cursor, settings.sampling.shuffle)
 
-        buffered = ordering.buffer(selections) * ordering.locate(self._ranks)[1].stretches_per_rank
         self._pipeline = build_pipeline(
-            selections, wanted, fitting, settings, buffered_clips=buffered, scattered=ordering.scattered
+            selections,
+            wanted,
+            fitting,
+            settings,
+            buffered_clips=ordering.buffer(selections) * ordering.locate(self._ranks)[1].stretches_per_rank,
+            scattered=ordering.scattered,
+            constants=added,
         )
-        warn_of_scattered_values(self._dataset, ordering.rows)
-        for index in indexes:
-            index.store.close()
+        warn_of_scattered_values(self._dataset, settings.steps.rows)
+        for selection in selections:
+            selection.index.store.close()
         self._running: ExitStack | None = None
         self._process = os.getpid()
         self._ranks_agreed = False
@@ -252,6 +247,16 @@ class Loader(PipelineStage):  # type: ignore[misc]
                 "state_dict() to go on from here."
             )
         super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        cursor, (rank, world_size), count = self._cursor, self._ranks.resolve(), len(self._sources.names)
+        steps = self._ordering.steps
+        limits = ", ".join(f"{name}={getattr(steps, name):g}" for name in steps.limits)
+        data = f"{count:,} sources" if count > 1 else self._dataset._selections[0].index.location
+        return (
+            f"<wdsaudio.Loader of {len(self._dataset):,} clips from {data}, {limits}, rank {rank} of "
+            f"{world_size}, at step {cursor.step:,} of {cursor.epoch_steps():,} in epoch {cursor.epoch}>"
+        )
 
     def __len__(self) -> int:
         """The steps of a full epoch, also after a resume."""
@@ -292,6 +297,11 @@ class Loader(PipelineStage):  # type: ignore[misc]
         return self._cursor.step
 
     @property
+    def global_step(self) -> int:
+        """The batches that were delivered over all epochs. A state keeps it, also under a new mix."""
+        return self._cursor.steps_before + self._cursor.step
+
+    @property
     def steps_left(self) -> int:
         """The batches of this epoch that are still to come."""
         return self._cursor.steps_left()
@@ -305,8 +315,9 @@ class Loader(PipelineStage):  # type: ignore[misc]
     def stats(self) -> Stats:
         """A snapshot of this rank's counters.
 
-        They are `clips`, `fillers`, `skips`, `audio_seconds`, `padding_seconds`, `bytes_read`, `retries`, and
-        `wait_seconds`, the time that the loop has waited for data.
+        They are `clips`, `fillers`, `skips`, `audio_seconds`, `padding_seconds`, `bytes_read`, `retries`,
+        `wait_seconds`, which is the time that the loop has waited for data, and `sources`, which has the
+        `clips` and `seconds` of each source.
         """
         return self._pipeline.stats()
 
@@ -335,6 +346,52 @@ class Loader(PipelineStage):  # type: ignore[misc]
         )
         return Totals(*self._cursor.totals(self.step - 1 if step is None else step))
 
+    def plan(self, steps: int | None = None) -> Any:
+        """What each source will give to all ranks in the coming steps. No audio is read.
+
+        The result is exact for up to 5 million clips in up to 1,000 epochs. For a longer run it has the
+        figures of as many average epochs.
+
+        Args:
+            steps: The steps from the next batch on. By default the rest of its epoch.
+
+        Returns:
+            A `pyarrow.Table` with a row for each source of the `Mix`, or each place in the list: its
+            `source`, `clips`, `seconds` after cropping, `share` in the top level's unit, and `passes`, which
+            is how often each of its clips comes.
+        """
+        sources = self._sources
+        with self._loops.at_next_batch(in_a_loop=self._running is not None):
+            steps = self.steps_left if steps is None else whole("steps", steps, 0)
+            found = forecast(self._cursor, steps, len(sources.names), sources.lengths)
+        return sources.table(found, self.sample_rate)
+
+    def peek(self, which: Literal["next", "largest"] = "next") -> Any:
+        """A batch of this rank, without moving the position or asking the other ranks.
+
+        Args:
+            which: `"next"` is the batch that comes next. `"largest"` is the one of this epoch, or of its
+                first 100,000 steps, with the most padded tokens if there is a `length`, and otherwise the
+                most padded audio. A training step on it tests the GPU's memory.
+        """
+        cursor, packed = self._cursor, self._ordering.steps.rows.packed
+        is_next = one_of("which", which, ("next", "largest")) == "next"
+        with self._loops.at_next_batch(in_a_loop=self._running is not None), ExitStack() as resources:
+            planned = (
+                next(cursor.batches(more_epochs=False), None) if is_next else cursor.largest_batch(packed)
+            )
+            if planned is None:
+                raise SettingsError("This rank has no batch to look at, as there are fewer clips than ranks.")
+            pipeline = copy(self._pipeline)  # Without the workers, which may be busy with a loop.
+            pipeline.workers, pipeline.in_processes, pipeline.counts = 0, False, Stats()
+            pipeline.fetch_rules = None
+            pipeline.forget_skips()
+            # A running loop shares the open files, and closes them when it ends.
+            (built,) = pipeline.run(
+                iter([planned]), math.inf, 1, cursor.stand_ins, self._running or resources
+            )
+            return pipeline.deliver(built)
+
     def set_epoch(self, epoch: int) -> None:
         """Go to the top of an epoch. Naming the current epoch keeps a loaded position.
 
@@ -354,30 +411,28 @@ class Loader(PipelineStage):  # type: ignore[misc]
             epoch: The epoch, from 0.
             step: How many of its batches count as delivered.
         """
-        self._cursor.move_to(epoch, step)
+        self._loops.seek(epoch, step)
         self._stop()
-        self._loops.resume()
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as JSON data that is equal on all ranks."""
-        cursor = self._cursor
-        return State(cursor.position, class_ids=self._class_ids, **cursor.planner.origin).as_data()
+        return self._state_later()()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], *, new_mix: bool = False) -> None:
         """Go on from a saved position, on any world size and batch size. Classes keep their saved ids.
 
         Args:
             state: What `state_dict` returned.
+            new_mix: Lets the state have other weights or sources. Each source then goes on where it stood,
+                and a new epoch begins. If nothing has changed, this is an ordinary resume.
 
         Raises:
             StateError: The data or the settings have changed so that the state would mean other clips.
         """
-        saved, now = State.checked(state), self.dataset._selections
-        saved.require_settings(self._ordering.in_order(saved.order).settings())
-        then = resuming.saved_data(saved, now)
-        names, ids = self._numbering.resumed(saved, then)
-        planner = resuming.planner_of(saved, then, now, self._ordering, self._fresh_planner)
-        self._cursor.load(saved.position, planner, self._fresh_planner)
+        now = self.dataset._selections
+        found = resumed(State.checked(state), now, self._ordering, self._fresh_planner, new_mix)
+        names, ids = self._numbering.resumed(found.state, found.data)
+        self._cursor.load(found.state.position, found.planner, found.later, found.state.steps_before)
         self._stop()
         self._loops.resume()
         self._ranks_agreed = False
@@ -401,6 +456,22 @@ class Loader(PipelineStage):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_running": None}
 
+    def _state_later(self) -> Callable[[], dict[str, Any]]:
+        """A function that gives the state of this moment. Under a mix, that takes some time for each rank."""
+        state, progress = self._state(), self._cursor.progress_later()
+        return lambda: state._replace(sources=progress()).as_data()
+
+    def _state(self) -> State:
+        cursor = self._cursor
+        return State(
+            cursor.position,
+            **cursor.planner.origin,
+            class_ids=self._class_ids,
+            steps_before=cursor.steps_before,
+            start=cursor.planner.start,
+            sources=None,
+        )
+
     def _number_classes(self, names: list[str], ids: ClassIds) -> None:
         self._class_ids = ids
         self.dataset._number_classes(names)
@@ -408,11 +479,13 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
     def _facts(self) -> dict[str, Any]:
         """All that ranks must agree on."""
-        state, shape = self.state_dict(), self._ordering.locate(self._ranks)[1]
+        state, shape = self._state().as_data(), self._ordering.locate(self._ranks)[1]
         return {
             **state.pop("settings"),
             **state,
-            "the batch size": shape.batch,
+            "steps_before": None,  # It changes no batch.
+            "start": seed_of(json.dumps(state["start"], sort_keys=True)),
+            "the batch size": shape.limits or shape.batch,
             "virtual ranks a rank": shape.stretches_per_rank,
             "step_multiple": shape.step_multiple,
             "seconds, in frames": self._ordering.fitting.frames,

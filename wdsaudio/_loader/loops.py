@@ -1,6 +1,9 @@
 """Where each loop over a loader starts."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from typing import NamedTuple
 
 from .._base.errors import StateError
@@ -33,7 +36,14 @@ class Loops:
         self._named = False  # set_epoch was called since the last loop began.
         self._look: _Look | None = None
         self._looks = 0
-        self._left_early = False
+        self._left_early = self._was_endless = False
+
+    def seek(self, epoch: int, step: int) -> None:
+        self._cursor.require_step(epoch, step)
+        if self._look:
+            self._cursor.back_to(self._look.mark)  # So that its batch is not counted among the steps.
+        self._cursor.move_to(epoch, step)
+        self.resume()
 
     def resume(self) -> None:
         """The next loop goes on from the cursor's position."""
@@ -73,6 +83,20 @@ class Loops:
             cursor.move_to(cursor.epoch + (finished or moves_on))
         self._look = None if endless else _Look(cursor.mark(), self._resuming)
         self._resuming = self._named = False
+        self._was_endless = endless
+
+    @contextmanager
+    def at_next_batch(self, in_a_loop: bool) -> Iterator[None]:
+        """Holds the cursor where the next batch will come from, and then puts it back."""
+        mark, cursor = self._cursor.mark(), self._cursor
+        try:
+            if not in_a_loop:
+                copy(self).begin(self._was_endless and not self._named)
+            if cursor.finished():
+                cursor.move_to(cursor.epoch + 1)
+            yield
+        finally:
+            cursor.back_to(mark)
 
     def confirm(self) -> bool:
         """The loop wants more than one batch. Gives whether it is in a new epoch because of a `break`."""

@@ -4,7 +4,7 @@ Each field has the name of the argument that it holds, so `Settings.of` can sort
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -17,6 +17,7 @@ from .._base.errors import SettingsError
 from .._base.threads import MAX_WORKERS
 from .._plan.position import MAX_RANKS, MAX_STEP_MULTIPLE
 from .._plan.rows import Rows
+from .mix import Length, Mix, checked_length, checked_temperature
 
 
 class _Group:
@@ -41,7 +42,7 @@ class Steps(_Group):
     batch_size: int | None
     batch_seconds: float | None
     batch_tokens: int | None
-    length: str | None
+    length: Length | None
     rows: Rows
     bucket: bool
     drop_last: bool
@@ -50,14 +51,11 @@ class Steps(_Group):
     virtual_ranks: int | None
 
     def __post_init__(self) -> None:
-        refuse(
-            not isinstance(self.length, str | None),
-            f'length takes the name of a column, as in length="codes"; got {self.length!r}.',
-        )
         self._store(
             batch_size=_optional(whole, "batch_size", self.batch_size),
             batch_seconds=_optional(positive, "batch_seconds", self.batch_seconds),
             batch_tokens=_optional(whole, "batch_tokens", self.batch_tokens, 1, 2**36),
+            length=_optional(checked_length, "length", self.length),
             rows=Rows.checked(self.rows),
             bucket=bool(self.bucket),
             drop_last=bool(self.drop_last),
@@ -80,7 +78,18 @@ class Steps(_Group):
     @property
     def by_audio_length(self) -> bool:
         """Whether the length of a clip's audio decides which batch it is in."""
-        return self.batch_seconds is not None or (self.bucket and self.length is None)
+        return self.batch_seconds is not None or self.sums_seconds or (self.bucket and self.length is None)
+
+    @property
+    def sums_seconds(self) -> bool:
+        return isinstance(self.length, Mapping) and "seconds" in self.length
+
+    @property
+    def packed_length(self) -> str | None:
+        """The column that `Packed` lays end to end, or None for the audio."""
+        if isinstance(self.length, Mapping):
+            return None if self.sums_seconds else next(iter(self.length))
+        return self.length
 
 
 @dataclass(frozen=True)
@@ -109,11 +118,6 @@ class Sampling(_Group):
             temperature=_optional(checked_temperature, "temperature", self.temperature),
             balance=(self.balance or False) if isinstance(self.balance, str) else bool(self.balance),
         )
-
-
-def checked_temperature(name: str, value: Any) -> float:
-    refuse(positive(name, value) < 0.1, f"{name} must be at least 0.1; got {value}.")
-    return float(value)
 
 
 def _weights(given: Any) -> list[float]:
@@ -155,6 +159,7 @@ class Audio(_Group):
 class Processing(_Group):
     """What happens to clips between decoding and the batch."""
 
+    columns: Collection[str] | None
     sort: str | None
     stages: Sequence[Any]
     transform: Any
@@ -228,13 +233,14 @@ class Settings:
     processing: Processing
     workers: Workers
     reading: Reading
+    is_mix: bool
     reads_audio: bool = True
     has_timed_fields: bool = False  # Some delivered column declares a rate.
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
         groups: Any = Steps, Sampling, Audio, Processing, Workers, Reading
-        return cls(*(group.of(arguments) for group in groups))
+        return cls(*(group.of(arguments) for group in groups), isinstance(arguments["source"], Mix))
 
     def require_no_clash(self) -> None:
         for clash in CLASHES:
@@ -253,9 +259,9 @@ class Clash(NamedTuple):
 
 CLASHES = (
     Clash(
-        "`batch_size`, `batch_seconds`, `batch_tokens`",
-        lambda s: len(s.steps.limits) != 1,
-        "Give either batch_size or batch_seconds or batch_tokens.",
+        "no limit on a batch",
+        lambda s: not s.steps.limits,
+        "Give either batch_size or batch_seconds or batch_tokens, or several of them.",
     ),
     Clash(
         "`batch_tokens` without `length`",
@@ -279,7 +285,10 @@ CLASHES = (
     ),
     Clash(
         "no audio, and `seconds`, `max_seconds` or `batch_seconds`",
-        lambda s: not s.reads_audio and (s.audio.seconds or s.audio.max_seconds or s.steps.batch_seconds),
+        lambda s: (
+            not s.reads_audio
+            and (s.audio.seconds or s.audio.max_seconds or s.steps.batch_seconds or s.steps.sums_seconds)
+        ),
         "seconds, max_seconds and batch_seconds measure audio, and this loader reads none. Use batch_size or "
         "batch_tokens, and choose clips with Dataset.filter.",
     ),
@@ -299,10 +308,10 @@ CLASHES = (
         "Views gives every crop its length, so it needs batch_size, without bucket=True or Packed().",
     ),
     Clash(
-        "`seconds` and `bucket` or `batch_seconds`",
+        "`seconds` and batches by the audio's length",
         lambda s: s.audio.seconds is not None and s.steps.by_audio_length,
-        "bucket and batch_seconds group whole clips by length, so they need seconds=None. Limit the length "
-        "with max_seconds.",
+        "bucket, batch_seconds and a length of seconds group whole clips, so they need seconds=None. Limit "
+        "the length with max_seconds.",
     ),
     Clash(
         "`too_long` alone",
@@ -327,7 +336,7 @@ CLASHES = (
     Clash(
         "`Packed` without a budget",
         lambda s: s.steps.rows.packed and not s.steps.budgeted,
-        "Packed fills a budget, so it needs batch_seconds or batch_tokens in place of batch_size.",
+        "Packed fills a budget, so it needs batch_seconds or batch_tokens.",
     ),
     Clash(
         "`Groups` and a budget, `bucket` or a `batch_size` that splits a group",
@@ -344,9 +353,26 @@ CLASHES = (
         "sort would break up the runs of rows that Groups makes. Leave it out.",
     ),
     Clash(
+        "a `Mix` and `weights`, `temperature` or `balance`",
+        lambda s: s.is_mix and (s.sampling.weights or s.sampling.temperature or s.sampling.balance),
+        "A Mix sets its own shares, so give weights or a temperature to it. Mix.by evens out a column.",
+    ),
+    Clash(
+        "`Stems` and `Views`, or no audio",
+        lambda s: s.steps.rows.stems and (s.steps.rows.others or not s.reads_audio),
+        "Stems crops all stems alike, so it needs the audio and does not go with Views.",
+    ),
+    Clash(
+        "`Sequences` and `Groups`, `sort` or `Views`",
+        lambda s: (
+            s.steps.rows.sequences and (s.steps.rows.groups or s.processing.sort or s.steps.rows.others)
+        ),
+        "Sequences keeps whole clips in their order, so it goes with neither Groups, sort nor Views.",
+    ),
+    Clash(
         "`weights` and `temperature` or `balance`",
         lambda s: s.sampling.weights is not None and (s.sampling.temperature or s.sampling.balance),
-        "weights goes with neither temperature nor balance.",
+        "weights goes with neither temperature nor balance. A Mix can have both, one at each level.",
     ),
     Clash(
         "one of `cache_dir` and `cache_size`",

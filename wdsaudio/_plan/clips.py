@@ -39,6 +39,36 @@ class ByClip:
         return values
 
 
+class ByDataset:
+    """A value for each clip id, which is the same for all clips of a dataset."""
+
+    def __init__(self, values: Ints) -> None:
+        self._values = values
+
+    def __call__(self, clips: Ints) -> Ints:
+        return self._values[clips >> SOURCE_SHIFT]
+
+
+class Table:
+    """A value for each clip id, from one array in which the datasets' numbers follow each other.
+
+    With many datasets this is several times quicker than `ByClip`. `load` gives the array at first use.
+    """
+
+    def __init__(self, load: Callable[[], NDArray[Any]], sizes: Sequence[int]) -> None:
+        self._load = load
+        self._shifts = bounds_of(np.array(sizes))[:-1] - (np.arange(len(sizes)) << SOURCE_SHIFT)
+
+    @cached_property
+    def _values(self) -> NDArray[Any]:
+        return self._load()
+
+    def __call__(self, clips: Ints) -> Ints:
+        if len(self._shifts) > 1:
+            clips = clips + self._shifts.take(clips >> SOURCE_SHIFT)
+        return self._values.take(clips).astype(np.int64)
+
+
 def pieces(count: int, size: int = AT_ONCE) -> Iterator[Ints]:
     """The numbers up to `count`, a piece at a time."""
     return (np.arange(at, min(at + size, count)) for at in range(0, count, size))

@@ -1,6 +1,7 @@
 """Where a loader stands in its data, and the plans that lead on from there."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ from .._base.arguments import refuse, whole
 from .epoch import EpochPlan, PlannedBatch
 from .planner import Planner
 from .position import Phase, Position, StepShape
+from .state import Entries
 
 _STAND_INS = 32
+_MOST_SEARCHED_STEPS = 100_000
 
 
 class Mark(NamedTuple):
@@ -17,6 +20,7 @@ class Mark(NamedTuple):
 
     position: Position
     planner: Planner
+    steps_before: int
 
 
 class Cursor:
@@ -30,6 +34,7 @@ class Cursor:
         # This epoch's planner differs from that of later ones after a resume with older data or order.
         self.planner = self._later = planner
         self.position = Position(0)
+        self.steps_before = 0  # Those of all earlier epochs.
         self.last_passed: PlannedBatch | None = None
         self._plans: dict[tuple[Planner, Position], EpochPlan] = {}
 
@@ -48,10 +53,7 @@ class Cursor:
         return self._full_steps(self.planner)
 
     def steps_left(self) -> int:
-        position = self._here()
-        if len(position.phases) == 1:
-            return max(0, self.epoch_steps() - position.phases[0].steps)
-        return max(0, self.plan().steps(self._locate()[0]) - position.phases[-1].steps)
+        return self._steps_left(self._locate()[0])
 
     def finished(self) -> bool:
         return self.step > 0 and not self.steps_left()
@@ -64,22 +66,38 @@ class Cursor:
         step = whole("step", step, first, self.step + self.steps_left() - 1)
         return self.plan().totals(step - first)
 
+    def require_step(self, epoch: int, step: int) -> None:
+        whole("epoch", epoch, 0)
+        whole("step", step, 0, self._full_steps(self._later) if step else 0)
+
     def move_to(self, epoch: int, step: int = 0) -> None:
         """To a step of an epoch that had steps of the present shape from its start."""
-        step = whole("step", step, 0, self._full_steps(self._later) if step else 0)
-        self.position = Position(whole("epoch", epoch, 0), (Phase(self._locate()[1], step),))
+        self.require_step(epoch, step)
+        epoch, step = int(epoch), int(step)
+        if epoch < self.epoch:
+            self.steps_before = epoch * self._full_steps(self._later, rank=0)
+        elif epoch > self.epoch:
+            # An epoch that was passed over counts in full, and one that was left early as far as it came.
+            taken = self.step + self._steps_left(0) * self.finished()
+            self.steps_before += taken + (epoch - self.epoch - bool(taken)) * self._full_steps(self._later, 0)
+        self.position = Position(epoch, (Phase(self._locate()[1], step),))
         self.planner = self._later
 
-    def load(self, position: Position, planner: Planner, later: Planner) -> None:
+    def load(
+        self, position: Position, planner: Planner, later: Planner, steps_before: int | None = None
+    ) -> None:
         self._plans = {}  # A plan refuses impossible steps only as it is made.
         self._plan(planner, position.on(self._locate()[1]))
         self.position, self.planner, self._later = position, planner, later
+        self.steps_before = (
+            position.epoch * self._full_steps(planner, 0) if steps_before is None else steps_before
+        )
 
     def mark(self) -> Mark:
-        return Mark(self.position, self.planner)
+        return Mark(self.position, self.planner, self.steps_before)
 
     def back_to(self, mark: Mark) -> None:
-        self.position, self.planner = mark
+        self.position, self.planner, self.steps_before = mark
 
     def passed(self, batch: PlannedBatch) -> None:
         if batch.epoch != self.position.epoch:
@@ -107,6 +125,28 @@ class Cursor:
 
         return chain() if more_epochs else first
 
+    def plans_ahead(self, steps: int) -> Iterator[tuple[EpochPlan, int, int]]:
+        """The plans of the next steps, each with the first and the stop of those that lie in it."""
+        plan, first = self.plan(), self._here().phases[-1].steps
+        for epoch in count(self.epoch + 1):
+            stop = min(first + steps, max(first, plan.steps(0)))
+            yield plan, first, stop
+            if not (steps := steps - (stop - first)) or not self._full_steps(self._later, 0):
+                return
+            plan, first = EpochPlan(self._later, Position(epoch).on(self._locate()[1])), 0
+
+    def largest_batch(self, packed: bool) -> PlannedBatch | None:
+        """The batch of this whole epoch that takes most room on this rank."""
+        rank, shape = self._locate()
+        plan = self._plan(self.planner, Position(self.epoch).on(shape))
+        return next(plan.batches(rank, plan.largest(rank, _MOST_SEARCHED_STEPS, packed)), None)
+
+    def progress_later(self) -> Callable[[], Entries | None]:
+        """A function that gives how far each named source had come at this moment."""
+        if not self.step or not self._steps_left(0):
+            return partial(self.planner.progress, self.epoch + bool(self.step))
+        return partial(self.plan().progress, self._here().phases[-1].steps)
+
     def stand_ins(self, batch: PlannedBatch) -> list[PlannedBatch]:
         if not self.planner.batching.rules.even:
             return []
@@ -116,9 +156,16 @@ class Cursor:
     def _here(self) -> Position:
         return self.position.on(self._locate()[1])
 
-    def _full_steps(self, planner: Planner) -> int:
-        rank, shape = self._locate()
-        return planner.batching.steps(shape, rank) * shape.stretches_per_rank
+    def _steps_left(self, rank: int) -> int:
+        """Where ranks may differ in their steps, rank 0 has the most."""
+        *earlier, last = self._here().phases
+        return max(
+            0, (self.plan().steps(rank) if earlier else self._full_steps(self.planner, rank)) - last.steps
+        )
+
+    def _full_steps(self, planner: Planner, rank: int | None = None) -> int:
+        own, shape = self._locate()
+        return planner.batching.steps(shape, own if rank is None else rank) * shape.stretches_per_rank
 
     def _fresh_plan(self, epoch: int) -> EpochPlan:
         return self._plan(self._later, Position(epoch).on(self._locate()[1]))

@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 from .._base.hashing import Ints, hashed, seed_of
 from .clips import bounds_of
 from .planner import Planner
-from .position import Position
-from .schedules.base import Mask
+from .position import Phase, Position
+from .schedules.base import Mask, Stride
+from .state import Entries
+
+_MOST_GROUPED_DRAWS = 1 << 20
 
 
 class PlannedBatch(NamedTuple):
+    """The clips of one step of one rank, and all that is left to chance about them."""
+
     epoch: int
     step: int  # Within the position's last phase.
     clips: Ints
@@ -23,15 +28,20 @@ class PlannedBatch(NamedTuple):
     filler: bool  # The whole batch only keeps the ranks in step.
     epoch_seed: int  # Fits an int64 tensor.
     filler_rows: Mask | None = None  # Under Groups, the rows that only complete a group.
-    partners: tuple[Ints, ...] = ()  # For each Partner, a clip a row.
+    partners: tuple[Ints, ...] = ()  # For each Partner and each remixed stem, a clip a row.
+    sources: Ints | None = None  # With several named sources, the number of each row's.
+    sequences: Ints | None = None  # Under Sequences, a number that the rows of a sequence share.
 
 
 class _Rows(NamedTuple):
+    """The arrays of `PlannedBatch`, for all steps of a stride."""
+
     clips: Ints
     draws: NDArray[np.uint64]
     speeds: NDArray[np.float64]
     filler: Mask | None
     partners: tuple[Ints, ...]
+    sources: Ints | None
 
 
 class _Tally:
@@ -43,11 +53,13 @@ class _Tally:
 
 
 class EpochPlan:
+    """The batches of all ranks in the last phase of a position."""
+
     def __init__(self, planner: Planner, position: Position) -> None:
         self.planner = planner
         self._epoch = position.epoch
-        self._order_epoch = planner.order_epoch(position.epoch)
-        self._seed = seed_of(planner.seed, self._order_epoch, "epoch")
+        self.order_epoch = planner.order_epoch(position.epoch)
+        self._seed = seed_of(planner.seed, self.order_epoch, "epoch")
         *earlier, (self._shape, _) = position.phases
         self._rounds_before = sum(steps // shape.stretches_per_rank for shape, steps in earlier)
         self._line, self._remaining, self._schedule = planner.resume(position)
@@ -75,7 +87,7 @@ class EpochPlan:
             if empty := own.start == own.stop:
                 place = seed_of(self._seed, stretch, round_, "filler") % self._line.count
                 rows, own = self._filler(place), slice(None)
-            clips, draws, speeds, filler, partners = rows
+            clips, draws, speeds, filler, partners, sources = rows
             yield PlannedBatch(
                 epoch,
                 step,
@@ -87,20 +99,21 @@ class EpochPlan:
                 epoch_seed,
                 None if filler is None else filler[own],
                 partners and tuple(each[own] for each in partners),
+                None if sources is None else sources[own],
             )
 
     def stand_ins(self, batch: PlannedBatch, count: int) -> list[PlannedBatch]:
         """Fillers to try in turn when every clip of the batch was skipped."""
         places = hashed(int(batch.draws[0]), np.arange(count)) % np.uint64(self._line.count)
         return [
-            batch._replace(clips=c, draws=d, speeds=s, filler=True, filler_rows=f, partners=p)
-            for c, d, s, f, p in map(self._filler, places.tolist())
+            batch._replace(clips=c, draws=d, speeds=s, filler=True, filler_rows=f, partners=p, sources=n)
+            for c, d, s, f, p, n in map(self._filler, places.tolist())
         ]
 
     def totals(self, step: int) -> tuple[int, int]:
         """Clips and frames (or tokens) of all stretches in this step's round, without filler or padding."""
         round_, stretches = step // self._shape.stretches_per_rank, self._shape.stretches
-        all_alike = self.planner.repeat and self._counts_audio
+        all_alike = self.planner.fit.is_uniform and self._counts_audio
         if all_alike and (clips := self._schedule.clips_at(round_)) is not None:
             return clips, clips * (self._frames(round_) or 0)
         tally = self._tally(round_, stretches)
@@ -109,6 +122,51 @@ class EpochPlan:
             self._tally(tally.stop, stretches * (round_ - tally.first_round + 1) // len(tally.sums))
         clips, frames = tally.sums[round_ - tally.first_round].tolist()
         return clips, frames
+
+    def delivered(self, first_step: int, stop_step: int) -> Iterator[tuple[Ints, Ints]]:
+        """The clips that all ranks get in these steps, and their frames of audio, a stride at a time."""
+        firsts, stops = (
+            Phase(self._shape, step).steps_by_stretch().tolist() for step in (first_step, stop_step)
+        )
+        for stretch, (round_, stop) in enumerate(zip(firsts, stops, strict=True)):
+            while round_ < stop:
+                stride = self._schedule.stride(stretch, round_)
+                bounds = stride.bounds[round_ - stride.first_step : stop - stride.first_step + 1]
+                clips, rows = self._clips(stride), np.arange(bounds[0], bounds[-1])
+                rows = rows if stride.filler is None else rows[~stride.filler[rows]]
+                yield clips[rows], self._audio_frames(stride, clips)[rows]
+                round_ += len(bounds) - 1
+
+    def largest(self, rank: int, steps: int, packed: bool) -> int:
+        """Which of a rank's first steps takes most room: in tokens if they are measured, else in frames."""
+        lengths, per_rank = self.planner.batching.rules.lengths, self._shape.stretches_per_rank
+        found = []
+        for turn in range(per_rank):
+            round_ = 0
+            while round_ * per_rank < min(steps, self.steps(rank)):
+                stride = self._schedule.stride(rank * per_rank + turn, round_)
+                clips, sizes = self._clips(stride), np.diff(stride.bounds)
+                is_fitted = self._counts_audio and self.planner.frames
+                each = self._fitted(stride) if is_fitted else lengths.padded(clips, self.order_epoch)
+                if len(filled := np.flatnonzero(sizes)):
+                    longest = np.maximum.reduceat(each, stride.bounds[filled])
+                    room = np.add.reduceat(each, stride.bounds[filled]) if packed else longest * sizes[filled]
+                    best = np.lexsort((longest, room))[-1]
+                    found.append((room[best], longest[best], (round_ + filled[best]) * per_rank + turn))
+                round_ += len(sizes)
+        return int(max(found)[2]) if found else 0
+
+    def progress(self, steps: int) -> Entries | None:
+        """How far each named source has come after so many steps. None if that is not recorded."""
+        # Groups gather a value's clips from all over the line, so a state would need a bit for each draw.
+        is_too_costly = self.planner.batching.group_rows and self._line.count > _MOST_GROUPED_DRAWS
+        if not self.planner.fingerprints or is_too_costly:
+            return None
+        left = self._remaining.at(self._schedule.frontier(Phase(self._shape, steps).steps_by_stretch()))
+        places = np.append(left.places(np.arange(min(left.size, left.scattered + 1))), self._line.count)
+        return self.planner.progress(
+            self._epoch, self._line, places[: left.scattered], places[left.scattered]
+        )
 
     @property
     def _counts_audio(self) -> bool:
@@ -125,18 +183,27 @@ class EpochPlan:
         return tally
 
     def _stride_totals(self, stretch: int, round_: int) -> tuple[int, Ints]:
-        first, numbers, bounds, filler = self._schedule.stride(stretch, round_)
-        clips, sizes = self._line.clips(self._remaining.places(numbers)), np.diff(bounds)
-        lengths = self.planner.batching.rules.lengths
-        if self.planner.frames is None or not self._counts_audio:
-            frames = lengths.real(clips, self._order_epoch)
-        else:
-            frames = np.repeat([self._frames(first + at) or 0 for at in range(len(sizes))], sizes)
-            if not self.planner.repeat:
-                frames = np.minimum(frames, lengths.real(clips, self._order_epoch))
+        first, _, bounds, filler = stride = self._schedule.stride(stretch, round_)
+        clips, sizes, lengths = self._clips(stride), np.diff(bounds), self.planner.batching.rules.lengths
+        frames = (
+            self._audio_frames(stride, clips) if self._counts_audio else lengths.real(clips, self.order_epoch)
+        )
         if filler is not None:
             frames, sizes = frames * ~filler, np.diff(bounds_of(~filler)[bounds])
         return first, np.stack([sizes, np.diff(bounds_of(frames)[bounds])], axis=1)
+
+    def _clips(self, stride: Stride) -> Ints:
+        return self._line.clips(self._remaining.places(stride.numbers))
+
+    def _fitted(self, stride: Stride) -> Ints:
+        """The length that each row is fitted to."""
+        sizes = np.diff(stride.bounds)
+        return np.repeat([self._frames(stride.first_step + at) or 0 for at in range(len(sizes))], sizes)
+
+    def _audio_frames(self, stride: Stride, clips: Ints) -> Ints:
+        if self.planner.frames is None:
+            return self.planner.audio.real(clips, self.order_epoch)
+        return self.planner.fit.at(clips, self.order_epoch, self._fitted(stride))
 
     def _rows(self, places: Ints, filler: Mask | None) -> _Rows:
         clips = self._line.clips(places)
@@ -145,7 +212,8 @@ class EpochPlan:
         if filler is not None:
             draws[filler] += hashed(self._seed, np.flatnonzero(filler))
         partners = tuple(each.partners(self._line, places, clips, draws) for each in self.planner.pairings)
-        return _Rows(clips, draws, self.planner.audio.speeds.of(clips, self._order_epoch), filler, partners)
+        speeds, sources = self.planner.audio.speeds.of(clips, self.order_epoch), self.planner.sources
+        return _Rows(clips, draws, speeds, filler, partners, sources(clips) if sources else None)
 
     def _filler(self, place: int) -> _Rows:
         """The smallest batch that is allowed: one row, or one group."""

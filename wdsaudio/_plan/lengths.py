@@ -29,6 +29,8 @@ class Speeds:
 
 
 class Lengths(Protocol):
+    """A measure of clips, by which batches are sorted and budgets are kept."""
+
     @property
     def period(self) -> int:
         """After so many epochs, every clip has the same length again."""
@@ -44,12 +46,15 @@ class Lengths(Protocol):
 
 @dataclass(frozen=True)
 class Frames:
+    """The audio of whole clips, as a batch holds it. A clip without audio has none."""
+
     stored_frames: Lookup
     stored_rates: Lookup | int  # A number if all clips have one rate, so that no column is read.
     sample_rate: int
     speeds: Speeds
     max_frames: int | None = None
     multiple: int = 1
+    some_lack_audio: bool = False
 
     @property
     def period(self) -> int:
@@ -59,11 +64,15 @@ class Frames:
         frames: Ints = self.stored_frames(clips)
         if self.stored_rates != self.sample_rate or self.speeds.factors != (1,):
             stored = self.stored_rates if isinstance(self.stored_rates, int) else self.stored_rates(clips)
-            frames = output_frames(frames, sped_rates(stored, self.speeds.of(clips, epoch)), self.sample_rate)
+            rates = sped_rates(stored, self.speeds.of(clips, epoch))
+            if self.some_lack_audio:
+                frames = output_frames(frames, np.maximum(rates, 1), self.sample_rate) * (frames > 0)
+            else:
+                frames = output_frames(frames, rates, self.sample_rate)
         return frames if self.max_frames is None else np.minimum(frames, self.max_frames)
 
     def padded(self, clips: Ints, epoch: int) -> Ints:
-        frames = self.real(clips, epoch)
+        frames = np.maximum(self.real(clips, epoch), 1) if self.some_lack_audio else self.real(clips, epoch)
         return frames if self.multiple == 1 else round_up(frames, self.multiple)
 
     def over_budget(self, longest: int, budget: int) -> str:
@@ -75,7 +84,47 @@ class Frames:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """The audio that the model gets of a clip, after crops and repeats and without padding."""
+
+    audio: Frames
+    frames: tuple[int, int] | None  # The least and most that a step's clips are fitted to.
+    repeat: bool
+    is_tail: Lookup | None  # Which clips are padded even under `repeat`.
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all clips of a step get the same length."""
+        return self.repeat and not self.is_tail and not self.audio.some_lack_audio
+
+    def at(self, clips: Ints, epoch: int, fitted: Ints) -> Ints:
+        """The frames of clips whose steps fit them to these lengths."""
+        if self.is_uniform:
+            return fitted
+        real = self.audio.real(clips, epoch)
+        return np.where(self._repeats(clips, real), fitted, np.minimum(real, fitted))
+
+    def mean(self, clips: Ints, epoch: int) -> Ints:
+        """Their frames in an average step."""
+        if self.frames is None:
+            return self.audio.real(clips, epoch)
+        low, high = self.frames
+        middle = np.full(len(clips), (low + high) // 2)
+        if self.is_uniform:
+            return middle
+        real = np.minimum(self.audio.real(clips, epoch), high)
+        cropped_off = np.maximum(real - low, 0) ** 2.0 / (2 * max(1, high - low))
+        return np.where(self._repeats(clips, real), middle, real - cropped_off.astype(np.int64))
+
+    def _repeats(self, clips: Ints, real: Ints) -> NDArray[np.bool_]:
+        repeats: NDArray[np.bool_] = (real > 0) & self.repeat
+        return repeats & (self.is_tail(clips) == 0) if self.is_tail and self.repeat else repeats
+
+
+@dataclass(frozen=True)
 class Tokens:
+    """The lengths that a column gives."""
+
     counts: Lookup
     column: str
     period = 1
@@ -90,4 +139,29 @@ class Tokens:
         return (
             f"The longest {self.column!r} has {longest:,} tokens, more than batch_tokens={budget}. "
             "Raise batch_tokens, or leave such clips out with Dataset.filter or Dataset.select."
+        )
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """Tokens that are a weighted sum of other lengths, rounded up."""
+
+    terms: tuple[tuple[Lengths, float], ...]
+
+    @property
+    def period(self) -> int:
+        return max(lengths.period for lengths, _ in self.terms)
+
+    def real(self, clips: Ints, epoch: int) -> Ints:
+        total = sum(lengths.real(clips, epoch) * weight for lengths, weight in self.terms)
+        tokens: Ints = np.ceil(total - 1e-7).astype(np.int64)  # A whole sum must not be rounded up.
+        return tokens
+
+    def padded(self, clips: Ints, epoch: int) -> Ints:
+        return np.maximum(self.real(clips, epoch), 1)
+
+    def over_budget(self, longest: int, budget: int) -> str:
+        return (
+            f"The longest clip comes to {longest:,} tokens by length=, more than batch_tokens={budget}. "
+            "Raise batch_tokens, or leave such clips out with max_seconds or Dataset.filter."
         )

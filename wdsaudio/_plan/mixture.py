@@ -23,6 +23,8 @@ class Mixture(ABC):
 
     pools: Pools
     count: int
+    # Whether the ranks go through the line side by side. Otherwise each gets one long stretch of it.
+    abreast = False
 
     @abstractmethod
     def line(self, epoch: int) -> Line: ...
@@ -36,17 +38,59 @@ class Mixture(ABC):
         """The highest total cost that the draws of an epoch can have."""
 
     @abstractmethod
+    def mean_draws(self, places: Ints) -> NDArray[np.float64]:
+        """How often these members are drawn in an average epoch."""
+
+    @abstractmethod
     def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
         """For each value from 0 up, the fewest and the most draws that its clips can get in an epoch."""
 
 
-class PoolMixture(Mixture):
-    """Draws from each pool in proportion to its weight.
+class QuotaMixture(Mixture):
+    """Each pool gives a quota of draws an epoch, which follow each other on a fixed cycle of its clips."""
 
-    A pool gives as many whole laps as fit its quota. The rest comes from a fixed cycle through its
-    blocks, where each epoch goes on from the last, so that all its clips are drawn equally often.
+    _quotas: Quotas
 
-    Order 1 rounds the quotas alike in every epoch, never cuts a run, and lays out any line whole.
+    def most(self, costs: NDArray[Any]) -> int:
+        least, most = self._quotas.least, self._quotas.most
+        firsts = bounds_of(self.pools.sizes).tolist()
+        low, extra = 0, np.zeros(len(least), np.int64)
+        for pool, (fewer, more) in enumerate(zip(least.tolist(), most.tolist(), strict=True)):
+            own = costs[firsts[pool] : firsts[pool + 1]]
+            low += (cost := _costliest_arc(own, fewer))
+            if more > fewer:
+                extra[pool] = _costliest_arc(own, more) - cost
+        return low + self._quotas.most_extra_cost(extra)
+
+    def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
+        kinds = int(values.max()) + 1
+        ends = np.cumsum(self.pools.sizes)
+        found = [
+            np.unique(np.searchsorted(ends, at, side="right") * kinds + values[at], return_counts=True)
+            for at in pieces(len(values))
+        ]
+        pairs, which = np.unique(np.concatenate([pairs for pairs, _ in found]), return_inverse=True)
+        clips = np.bincount(which, np.concatenate([counts for _, counts in found])).astype(np.int64)
+        pools, values = np.divmod(pairs, kinds)
+        sizes = self.pools.sizes[pools]
+        laps, rest = np.divmod(self._quotas.least[pools], sizes)
+        fewest = np.bincount(values, laps * clips + np.maximum(0, rest - (sizes - clips)))
+        laps, rest = np.divmod(self._quotas.most[pools], sizes)
+        most = np.bincount(values, laps * clips + np.minimum(clips, rest))
+        return fewest.astype(np.int64), most.astype(np.int64)
+
+    def mean_draws(self, places: Ints) -> NDArray[np.float64]:
+        pools = np.searchsorted(np.cumsum(self.pools.sizes), places, side="right")
+        draws: NDArray[np.float64] = self._quotas.shares(pools) / self.pools.sizes[pools]
+        return draws
+
+
+class PoolMixture(QuotaMixture):
+    """An epoch of each clip once. It also finishes the sampled epoch of a state that has order 1 or 2.
+
+    In such an epoch a pool gives as many whole laps as fit its quota. The rest comes from a fixed cycle
+    through its blocks, where each epoch goes on from the last. Order 1 rounds the quotas alike in every
+    epoch, never cuts a run, and lays out any line whole.
     """
 
     def __init__(
@@ -101,34 +145,6 @@ class PoolMixture(Mixture):
         whole_laps = not self._quotas.extras and not (self._quotas.least % self.pools.sizes).any()
         return (self.pools if whole_laps else self._cycles).line()
 
-    def most(self, costs: NDArray[Any]) -> int:
-        least, most = self._quotas.least, self._quotas.most
-        firsts = bounds_of(self.pools.sizes).tolist()
-        low, extra = 0, np.zeros(len(least), np.int64)
-        for pool, (fewer, more) in enumerate(zip(least.tolist(), most.tolist(), strict=True)):
-            own = costs[firsts[pool] : firsts[pool + 1]]
-            low += (cost := _dearest(own, fewer))
-            if more > fewer:
-                extra[pool] = _dearest(own, more) - cost
-        return low + self._quotas.dearest_extras(extra)
-
-    def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
-        kinds = int(values.max()) + 1
-        ends = np.cumsum(self.pools.sizes)
-        found = [
-            np.unique(np.searchsorted(ends, at, side="right") * kinds + values[at], return_counts=True)
-            for at in pieces(len(values))
-        ]
-        pairs, which = np.unique(np.concatenate([pairs for pairs, _ in found]), return_inverse=True)
-        clips = np.bincount(which, np.concatenate([counts for _, counts in found])).astype(np.int64)
-        pools, values = np.divmod(pairs, kinds)
-        sizes = self.pools.sizes[pools]
-        laps, rest = np.divmod(self._quotas.least[pools], sizes)
-        fewest = np.bincount(values, laps * clips + np.maximum(0, rest - (sizes - clips)))
-        laps, rest = np.divmod(self._quotas.most[pools], sizes)
-        most = np.bincount(values, laps * clips + np.minimum(clips, rest))
-        return fewest.astype(np.int64), most.astype(np.int64)
-
     @cached_property
     def _cycles(self) -> Pools:
         pools = self.pools
@@ -142,17 +158,14 @@ class PoolMixture(Mixture):
         if self._shuffle and len(quotas) > 1:
             if self._longest_run:
                 # A run of small clips that fills much of the shuffle buffer would crowd the other pools out.
-                cuts = -(-counts // self._longest_run)
-                skipped = counted(cuts) * self._longest_run
-                starts = np.repeat(starts, cuts) + skipped
-                counts = np.minimum(np.repeat(counts, cuts) - skipped, self._longest_run)
+                starts, counts, cuts = cut_runs(starts, counts, self._longest_run)
                 runs = np.diff(bounds_of(cuts)[bounds_of(runs)])
             # Each pool is spread evenly, so that every rank and every buffer gets the planned mix.
             times = fractions(seed_of(self._seed, name, "mix"), np.arange(len(counts)))
             times *= -counts
             times += np.cumsum(counts) - np.repeat(bounds_of(quotas)[:-1], runs)
             times /= np.repeat(quotas, runs)
-            order = _by_time(times, len(quotas))
+            order = by_time(times, len(quotas))
             starts, counts = starts[order], counts[order]
         return Runs(starts, counts, self.pools.ids)
 
@@ -184,6 +197,13 @@ class PoolMixture(Mixture):
         return starts[within], counts[within], runs
 
 
+def cut_runs(starts: Ints, counts: Ints, longest: int) -> tuple[Ints, Ints, Ints]:
+    """The starts and counts of the runs once none is longer than this, and how many each became."""
+    cuts = -(-counts // longest)
+    skipped = counted(cuts) * longest
+    return np.repeat(starts, cuts) + skipped, np.minimum(np.repeat(counts, cuts) - skipped, longest), cuts
+
+
 def _arcs(cycles: Pools, firsts: Ints, sizes: Ints) -> tuple[Ints, Ints, Ints]:
     """The runs of so many clips of each pool's cycle from its first, and how many runs each pool has."""
     edges, bases = bounds_of(cycles.counts), bounds_of(cycles.sizes)[:-1]
@@ -209,14 +229,14 @@ def _permutations(seeds: Sequence[int], counts: Ints) -> Ints:
     return order[stable_order(np.repeat(np.arange(len(counts)), counts)[order])]
 
 
-def _by_time(times: NDArray[np.float64], pools: int) -> Ints:
-    """A stable sort merges a few runs fast. For many the default is quicker, and equal but for ties."""
+def by_time(times: NDArray[np.float64], pools: int) -> Ints:
+    """A stable argsort. With many pools the default sort is quicker, and the same if no times are equal."""
     if pools > _FEW_POOLS and np.diff(times[order := np.argsort(times)]).all():
         return order
     return np.argsort(times, kind="stable")
 
 
-def _dearest(costs: NDArray[Any], draws: int) -> int:
+def _costliest_arc(costs: NDArray[Any], draws: int) -> int:
     """The most that so many draws in a row, from any place of this cycle, can cost."""
     laps, rest = divmod(draws, len(costs))
     total = laps * int(costs.sum(dtype=np.int64)) if laps else 0

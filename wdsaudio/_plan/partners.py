@@ -1,11 +1,12 @@
 """Choosing each clip's partner. It follows from the clip's draw, so it is the same on any hardware."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.hashing import Ints, hashed, seed_of
+from .._base.hashing import Ints, fractions, hashed, seed_of
 from .clips import Lookup, equal_runs, stable_order, tabulate
 from .line import Line
 from .pools import Pools
@@ -38,6 +39,32 @@ class AnyClip:
         numbers = _below(count, draws[same], self._name, _TRIES)
         numbers += self._members.clips(numbers) == clips[same]
         partners[same] = self._members.clips(numbers % count)
+        return partners
+
+
+class Remix:
+    """The clip that one stem comes from: for a share of the draws another clip, and else the row's own.
+
+    `earlier` are those of the stems before it, whose clips it avoids where the data allows.
+    """
+
+    def __init__(self, share: float, choice: AnyClip, earlier: Sequence["Remix"]) -> None:
+        self._share, self._choice, self._earlier = share, choice, tuple(earlier)
+
+    def partners(self, line: Line, places: Ints, clips: Ints, draws: NDArray[np.uint64]) -> Ints:
+        rows = np.flatnonzero(fractions(seed_of("remix"), draws) < self._share)
+        places, own, draws, taken = places[rows], clips[rows], draws[rows], []
+        for stem in (*self._earlier, self):
+            chosen = stem._choice.partners(line, places, own, draws)
+            for attempt in range(_TRIES if taken else 0):
+                if not len(again := np.flatnonzero(np.any(chosen == np.array(taken), axis=0))):
+                    break
+                chosen[again] = stem._choice.partners(
+                    line, places[again], own[again], hashed(attempt, draws[again])
+                )
+            taken.append(chosen)
+        partners = clips.copy()
+        partners[rows] = taken[-1]
         return partners
 
 

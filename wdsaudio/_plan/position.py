@@ -23,6 +23,8 @@ class StepShape(NamedTuple):
     stretches_per_rank: int
     batch: int  # Clips, or a budget in frames or tokens.
     step_multiple: int
+    # Where several limits hold together: the most clips, frames and tokens, each 0 if there is no such limit.
+    limits: tuple[int, ...] = ()
 
     @property
     def stretches(self) -> int:

@@ -61,6 +61,11 @@ class Quotas:
     def most(self) -> NDArray[Any]:
         return self.least + (self._fractions > 0) if self.extras else self.least
 
+    def shares(self, numbers: Ints) -> NDArray[np.float64]:
+        """The draws of these weights in an average epoch."""
+        shares: NDArray[np.float64] = self.least[numbers].astype(np.float64)
+        return shares + self._fractions[numbers] / _UNIT if self.extras else shares
+
     def of(self, epoch: int) -> NDArray[Any]:
         draws, edge = self.least.copy(), self._offsets(epoch % _PERIOD)
         for at in range(0, len(self._fractions), AT_ONCE):
@@ -79,7 +84,7 @@ class Quotas:
                 draws += self._extras_in(_PERIOD).astype(object) * periods
         return draws
 
-    def dearest_extras(self, costs: NDArray[Any]) -> int:
+    def most_extra_cost(self, costs: NDArray[Any]) -> int:
         """The most that the extra draws of any epoch can cost, given what each weight's would."""
         if not self.extras:
             return 0

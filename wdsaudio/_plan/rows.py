@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 from .._base.arguments import names, one_of, positive, refuse, whole
@@ -47,7 +48,8 @@ class Partner(RowKind):
         column: The column whose value the partner shares, or None for any clip. Every clip must have one.
         seconds: The length of the partner's crop. By default it is fitted like the row's own audio.
         name: The partner's key in the batch.
-        columns: Further columns of the partner, which come as `<name>_<column>`.
+        columns: The partner's columns, arrays and audio fields to deliver, as `<name>_<column>`, in place of
+            its label. Those that follow the audio follow the partner's crop, also under `audio=False`.
         alone: What becomes of a clip that has no other to be its partner. `"drop"` leaves it out, and
             `"self"` makes it its own partner. By default such a clip is an error.
     """
@@ -82,6 +84,59 @@ class Packed(RowKind):
     """
 
 
+@dataclass(frozen=True, init=False)
+class Stems(RowKind):
+    """Delivers several audio fields of each clip as one tensor, as source separation needs.
+
+    `batch["stems"]` is `[clips, stems, channels, frames]`, all cropped alike, and `batch["audio"]` is their
+    sum, also after a transform on `"stems"`. `batch["present"]` is bool `[clips, stems]`, and False where a
+    clip lacks the stem, which is then silent. No other audio is read, unless `columns=` names it.
+
+    Args:
+        *names: The audio fields, in the order of the tensor's second axis.
+        remix: The share of rows that take each stem from another clip, with a crop of its own. The batch
+            then lists those clips in `stems_key`, and has only the stored columns that `columns=` names.
+    """
+
+    names: tuple[str, ...]
+    remix: float
+
+    def __init__(self, *names: str, remix: float = 0.0) -> None:
+        refuse(
+            not all(isinstance(name, str) for name in names) or not 0 < len(set(names)) == len(names),
+            f'Stems names each audio field once, as in Stems("drums", "vocals"); got {names!r}.',
+        )
+        refuse(
+            not (isinstance(remix, Real) and 0 <= float(remix) <= 1),
+            f"remix is the share of rows that are remixed, from 0 to 1; got {remix!r}.",
+        )
+        vars(self).update(names=names, remix=float(remix))
+
+
+@dataclass(frozen=True)
+class Sequences(RowKind):
+    """Keeps the clips that share a value together, whole and in order, such as the turns of a dialogue.
+
+    Each clip is still a row. Sequence `i` has the rows from `batch["sequence_offsets"][i]` up to the next
+    offset. It is planned as one item: `batch_size` and `num_samples` count sequences, a budget counts the sum
+    of a sequence's lengths, and its clips share one speed. A damaged clip costs its whole sequence.
+
+    Args:
+        column: The column whose value the clips of a sequence share, within one dataset. A clip that has no
+            value is a sequence by itself.
+        order: A column of numbers that orders a sequence's clips. By default they come as they are stored.
+    """
+
+    column: str
+    order: str | None = None
+
+    def __post_init__(self) -> None:
+        refuse(
+            not (isinstance(self.column, str) and isinstance(self.order, str | None)),
+            f'Sequences takes names of columns, as in Sequences("dialogue", order="turn"); got {self!r}.',
+        )
+
+
 class Rows(NamedTuple):
     """The argument `rows=`, sorted by kind."""
 
@@ -89,13 +144,16 @@ class Rows(NamedTuple):
     packed: bool = False
     partners: tuple[Partner, ...] = ()
     others: tuple[RowKind, ...] = ()  # Kinds that do not concern the plan.
+    stems: Stems | None = None
+    sequences: Sequences | None = None
 
     @classmethod
     def checked(cls, rows: Any) -> "Rows":
         kinds = list(rows) if isinstance(rows, list | tuple) else [] if rows is None else [rows]
         refuse(
             not all(isinstance(kind, RowKind) for kind in kinds),
-            f"rows takes Views(...), Groups(...), Partner(...), Packed() or a list of them; got {rows!r}.",
+            "rows takes Views(...), Groups(...), Partner(...), Packed(), Sequences(...), Stems(...) or a "
+            f"list of them; got {rows!r}.",
         )
         partners = tuple(kind for kind in kinds if isinstance(kind, Partner))
         names = [kind.name if isinstance(kind, Partner) else type(kind) for kind in kinds]
@@ -107,5 +165,9 @@ class Rows(NamedTuple):
             next((kind for kind in kinds if isinstance(kind, Groups)), None),
             any(isinstance(kind, Packed) for kind in kinds),
             partners,
-            tuple(kind for kind in kinds if not isinstance(kind, Groups | Packed | Partner)),
+            tuple(
+                kind for kind in kinds if not isinstance(kind, Groups | Packed | Partner | Stems | Sequences)
+            ),
+            next((kind for kind in kinds if isinstance(kind, Stems)), None),
+            next((kind for kind in kinds if isinstance(kind, Sequences)), None),
         )

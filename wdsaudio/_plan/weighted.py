@@ -70,7 +70,10 @@ class ClipMixture(Mixture):
         return self.pools.line()
 
     def most(self, costs: NDArray[Any]) -> int:
-        return int(self._quotas.least.astype(np.int64) @ costs) + self._quotas.dearest_extras(costs)
+        return int(self._quotas.least.astype(np.int64) @ costs) + self._quotas.most_extra_cost(costs)
+
+    def mean_draws(self, places: Ints) -> NDArray[np.float64]:
+        return self._quotas.shares(places)
 
     def draws_by_value(self, values: NDArray[Any]) -> tuple[Ints, Ints]:
         fewest, most = np.bincount(values, self._quotas.least), np.bincount(values, self._quotas.most)

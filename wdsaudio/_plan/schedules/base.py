@@ -2,11 +2,14 @@
 
 A schedule deals the clips that remain, numbered from 0 in the order of the line, to stretches and
 steps. Each stretch (a rank, or a virtual rank) gets neighbouring clips, so it reads only its own bytes.
+Usually that is one long part of the line. Under a mix the stretches go abreast: they take a shuffle buffer
+or a pile each in turn, so that what has been delivered at any step is about the line's beginning.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +38,14 @@ class Rules:
     even: bool = True
 
     def counts(self, clips: int, shape: StepShape) -> Counts:
-        return Counts(clips, shape, self.drop_last, self.even)
+        return Counts(clips, shape, self.drop_last, self.even, spread=self.mixture.abreast)
+
+
+class Frontier(NamedTuple):
+    """What has not been delivered: the ascending numbers `due`, and all from `reached` on."""
+
+    due: Ints
+    reached: int
 
 
 class Remaining(NamedTuple):
@@ -43,15 +53,27 @@ class Remaining(NamedTuple):
 
     size: int
     lookups: tuple[Callable[[Ints], Ints], ...] = ()  # Newest first; each gives numbers of the one before.
+    scattered: int = 0  # After so many, the places follow each other up to the line's end.
 
     def places(self, numbers: Ints) -> Ints:
         for lookup in self.lookups:
             numbers = lookup(numbers)
         return numbers
 
-    def only(self, waiting: Mask) -> "Remaining":
-        places = self.places(np.flatnonzero(waiting))
-        return Remaining(len(places), (places.__getitem__,))
+    def at(self, frontier: Frontier) -> "Remaining":
+        stop = max(frontier.reached, self.scattered)
+        listed = self.places(np.r_[frontier.due, np.arange(frontier.reached, stop)])
+        onward = int(self.places(np.array([stop]))[0]) if stop < self.size else 0
+        return Remaining(
+            len(listed) + self.size - stop, (partial(_listed_then, listed, onward),), len(listed)
+        )
+
+
+def _listed_then(listed: Ints, onward: int, numbers: Ints) -> Ints:
+    places = numbers + (onward - len(listed))
+    early = np.flatnonzero(numbers < len(listed))
+    places[early] = listed[numbers[early]]
+    return places
 
 
 class Work(NamedTuple):
@@ -78,6 +100,8 @@ class Stride(NamedTuple):
 
 
 class Schedule(ABC):
+    """The clips of each stretch at each step of one phase."""
+
     steps: int
     neighbour_steps: int  # Neighbouring clips are delivered within about this many steps of each other.
 
@@ -85,7 +109,10 @@ class Schedule(ABC):
     def stride(self, stretch: int, step: int) -> Stride: ...
 
     @abstractmethod
-    def remaining_after(self, steps_by_stretch: Ints) -> Remaining: ...
+    def frontier(self, steps_by_stretch: Ints) -> Frontier: ...
+
+    def remaining_after(self, before: Remaining, steps_by_stretch: Ints) -> Remaining:
+        return before.at(self.frontier(steps_by_stretch))
 
     def own_steps(self, stretch: int) -> int:
         """The steps in which the stretch has clips of its own."""
@@ -97,10 +124,16 @@ class Schedule(ABC):
 
 
 class Batching(ABC):
+    """A way of forming batches, which counts an epoch's steps and makes its schedules."""
+
     group_rows = 0  # Rows in a group, if batches are made of groups.
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
+
+    def under(self, rules: Rules) -> "Batching":
+        """The same way of forming batches, under other rules."""
+        return type(self)(rules)
 
     def steps(self, shape: StepShape, stretch: int) -> int:
         """The steps of any whole epoch, without planning one."""

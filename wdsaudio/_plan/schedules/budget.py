@@ -22,7 +22,7 @@ from ..._base.hashing import Ints, seed_of
 from ..clips import AT_ONCE, bounds_of, counted, tabulate
 from ..position import StepShape
 from .base import Batching, Rules, Schedule, Work
-from .piles import FEWEST_PILE_STEPS, SortingSchedule, roughly_sorted
+from .piles import FEWEST_PILE_STEPS, SortingSchedule, in_line_order, pile_numbers, roughly_sorted
 from .sliding import SlidingSchedule
 
 _BATCH = 1 << 24  # The cost of a full batch. Costs are whole numbers, so their sums are exact.
@@ -64,6 +64,8 @@ class Budgeted(Batching):
 
 @dataclass(frozen=True)
 class _Prices:
+    """What part of a batch a clip of each length costs."""
+
     budget: int
     longest: int
     shortest: int  # Shorter clips are priced at this length: a few tiny ones must not add steps.
@@ -87,6 +89,8 @@ class _Prices:
 
 
 class ByBudget(Budgeted):
+    """Padded batches of clips of like length."""
+
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self._priced: dict[int, tuple[_Prices, int]] = {}
@@ -144,17 +148,15 @@ class ByBudget(Budgeted):
 
 
 class BudgetSchedule(SortingSchedule):
-    """Needs at least one clip for every step of every stretch."""
+    """Fills each pile's batches longest first. Needs at least one clip for every step of every stretch."""
 
     def __init__(self, rules: Rules, work: Work, cuts: Ints, edges: Ints) -> None:
-        piles, stretches = len(edges) - 1, work.shape.stretches
+        piles = pile_numbers(work.shape.stretches, len(edges) - 1, rules.mixture.abreast)
         # Move the cuts so that each pile has a clip for every step. A pile that this changes ends up
         # smaller than it was, or with exactly one clip a step, so it still fits.
-        needed = bounds_of(np.tile(np.diff(edges), stretches))
+        needed = bounds_of(in_line_order(piles, np.diff(edges)))
         cuts = needed + np.minimum(np.maximum.accumulate(cuts - needed), work.remaining.size - needed[-1])
-        super().__init__(
-            rules, work, cuts[np.arange(stretches)[:, None] * piles + np.arange(piles + 1)], edges
-        )
+        super().__init__(rules, work, cuts, edges)
 
     def _sorted(self, stretch: int, first_step: int, numbers: Ints, picks: Ints) -> tuple[Ints, Ints]:
         work, shuffle, steps = self._work, self._rules.shuffle, len(picks)

@@ -10,7 +10,10 @@ from ..position import StepShape
 
 
 class Counts:
-    def __init__(self, clips: int, shape: StepShape, drop_last: bool, even: bool) -> None:
+    """If the clips do not fill all steps, the last batches shrink. With `spread`, many lose a clip each."""
+
+    def __init__(self, clips: int, shape: StepShape, drop_last: bool, even: bool, spread: bool) -> None:
+        self._spread = spread
         self.batch, self.stretches = shape.batch, shape.stretches
         self._shrink = even and not drop_last
         self._each, self._extra = each, extra = divmod(clips, self.stretches)
@@ -32,6 +35,8 @@ class Counts:
         size = self._each + np.less(stretch, self._extra).astype(np.int64)
         if not self._shrink or self.batch == 1 or not self.steps:
             return np.asarray(np.minimum(steps * self.batch, size))
+        if self._spread:
+            return np.asarray(steps * (size // self.steps) + np.minimum(steps, size % self.steps))
         # As many full batches as leave a clip for every later step; the later steps share the rest.
         full = np.minimum(self.steps - 1, np.maximum(size - self.steps, 0) // (self.batch - 1))
         shared = -(-np.maximum(steps - full, 0) * (size - full * self.batch) // (self.steps - full))

@@ -5,31 +5,47 @@ batches (too many of one speaker, say), it is joined with a neighbour, and at wo
 """
 
 from abc import abstractmethod
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._base.hashing import Ints
-from .base import Mask, Remaining, Schedule, Stride, Work
+from ..clips import bounds_of
+from .base import Frontier, Mask, Rules, Schedule, Stride, Work
+from .piles import in_line_order, pile_numbers
 
 
 class Dealt(NamedTuple):
+    """The batches of one heap, as in a `Stride`."""
+
     numbers: Ints
     bounds: Ints
     filler: Mask | None = None
 
 
 class DealingSchedule(Schedule):
-    """Batches are numbered stretch by stretch. A heap is a run of piles that are dealt together."""
+    """Batches are numbered pile by pile along the line. A heap is a run of piles that are dealt together."""
 
-    def __init__(self, work: Work, edges: Ints) -> None:
-        self._work, self._edges = work, edges
+    def __init__(self, rules: Rules, work: Work, edges: Ints) -> None:
+        self._work, self._edges, self._abreast = work, edges, rules.mixture.abreast
         self.steps = int(edges[-1])
         self.neighbour_steps = 2 * int(np.diff(edges).max())
-        firsts = np.arange(work.shape.stretches)[:, None] * self.steps + edges[:-1]
-        self._pile_batches = np.append(firsts, work.shape.stretches * self.steps)
+        self._piles = pile_numbers(work.shape.stretches, len(edges) - 1, self._abreast)
+        self._pile_batches = bounds_of(in_line_order(self._piles, np.diff(edges)))
         self._heaps = np.arange(len(self._pile_batches))  # The first pile of each, then the total.
         self._last: tuple[int, Dealt] | None = None
+
+    def _by_batch(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A value for each stretch's each step, in the order of the batches' numbers."""
+        if not self._abreast:
+            return values.ravel()
+        return np.concatenate([values[:, first:stop].ravel() for first, stop in pairwise(self._edges)])
+
+    def _window(self, first_pile: int, stop_pile: int) -> tuple[int, int, int]:
+        """The first pile with a number in the range that these piles' numbers span, and that range."""
+        return 0, 0, self._work.remaining.size
 
     @abstractmethod
     def _unsuited(self, heaps: Ints) -> Mask:
@@ -52,27 +68,30 @@ class DealingSchedule(Schedule):
     def stride(self, stretch: int, step: int) -> Stride:
         pile = int(np.searchsorted(self._edges, step, side="right")) - 1
         first, stop = self._edges[pile : pile + 2].tolist()
-        heap = int(np.searchsorted(self._heaps, stretch * (len(self._edges) - 1) + pile, side="right")) - 1
+        own = self._piles[stretch, pile]
+        heap = int(np.searchsorted(self._heaps, own, side="right")) - 1
         numbers, bounds, filler = self._dealt(heap)
-        bounds = bounds[stretch * self.steps + first - self._pile_batches[self._heaps[heap]] :][
-            : stop - first + 1
-        ]
+        bounds = bounds[self._pile_batches[own] - self._pile_batches[self._heaps[heap]] :][: stop - first + 1]
         rows = slice(bounds[0], bounds[-1])
         return Stride(first, numbers[rows], bounds - bounds[0], None if filler is None else filler[rows])
 
-    def remaining_after(self, steps_by_stretch: Ints) -> Remaining:
-        done = (np.arange(self.steps) < steps_by_stretch[:, None]).ravel()
-        waiting = np.ones(self._work.remaining.size, bool)
-        piles, batches = self._heaps.tolist(), self._pile_batches[self._heaps].tolist()
-        for heap in range(len(piles) - 1):
+    def frontier(self, steps_by_stretch: Ints) -> Frontier:
+        done = self._by_batch(np.arange(self.steps) < steps_by_stretch[:, None])
+        piles, batches = self._heaps, self._pile_batches[self._heaps]
+        # From the first heap with a batch that is due, to the last with one that is done.
+        first = int(np.searchsorted(batches, np.append(done, False).argmin(), side="right")) - 1
+        stop = max(first, int(np.searchsorted(batches, len(done) - np.append(done[::-1], True).argmax())))
+        first_pile, low, high = self._window(piles[first], piles[stop])
+        due = np.ones(high - low, bool)
+        for heap in range(int(np.searchsorted(piles, first_pile)), stop):
             own = done[batches[heap] : batches[heap + 1]]
             if own.all():
-                waiting[self._members(piles[heap], piles[heap + 1])] = False
+                due[self._members(piles[heap], piles[heap + 1]) - low] = False
             elif own.any():
                 numbers, bounds, filler = self._dealt(heap)
                 delivered = np.repeat(own, np.diff(bounds))
-                waiting[numbers[delivered if filler is None else delivered & ~filler]] = False
-        return self._work.remaining.only(waiting)
+                due[numbers[delivered if filler is None else delivered & ~filler] - low] = False
+        return Frontier(low + np.flatnonzero(due), high)
 
     def _dealt(self, heap: int) -> Dealt:
         last = self._last

@@ -31,6 +31,9 @@ class InGroups(Batching):
         super().__init__(rules)
         self.values, self.group_rows = values, size
 
+    def under(self, rules: Rules) -> Batching:
+        return InGroups(rules, self.values, self.group_rows)
+
     def steps(self, shape: StepShape, stretch: int) -> int:
         counts = self.counts(self.planned_groups, shape)
         return counts.steps if self.rules.even else counts.own_steps(stretch)
@@ -70,7 +73,7 @@ class GroupSchedule(DealingSchedule):
         group_bounds = bounds_of(clips // size if rules.drop_last else -(-clips // size))
         groups = int(group_bounds[-1])
         self._counts = batching.counts(batching.planned_groups if work.whole else groups, work.shape)
-        super().__init__(work, pile_edges(self._counts.steps, rules.buffer / work.shape.batch))
+        super().__init__(rules, work, pile_edges(self._counts.steps, rules.buffer / work.shape.batch))
         found = batching.counts(groups, work.shape)
         self._batch_bounds = bounds_of(self._batch_sizes(found, rules.drop_last)).astype(holding(groups))
         kept, drop_seed = int(self._batch_bounds[-1]), seed_of(work.seed, "drop")
@@ -106,10 +109,9 @@ class GroupSchedule(DealingSchedule):
     def _batch_sizes(self, found: Counts, drop_last: bool) -> Ints:
         steps = np.arange(self._counts.steps + 1)
         if drop_last or found.steps == self._counts.steps:
-            return np.diff(found.delivered(np.arange(found.stretches)[:, None], steps)).ravel()
+            return self._by_batch(np.diff(found.delivered(np.arange(found.stretches)[:, None], steps)))
         # This epoch has fewer groups than its steps could hold, so all batches are a little smaller.
-        sizes: Ints = np.diff(-(-np.diff(found.starts)[:, None] * steps // steps[-1])).ravel()
-        return sizes
+        return self._by_batch(np.diff(-(-np.diff(found.starts)[:, None] * steps // steps[-1])))
 
     def _unsuited(self, heaps: Ints) -> Mask:
         batches, sizes = self._pile_batches[heaps], np.diff(self._batch_bounds)

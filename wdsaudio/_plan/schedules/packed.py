@@ -27,6 +27,8 @@ _FEWEST_PILE_STEPS = 32
 
 
 class EndToEnd(Budgeted):
+    """Batches without padding, for `Packed`."""
+
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self._batches: dict[int, int] = {}
@@ -60,9 +62,11 @@ class EndToEnd(Budgeted):
 
 
 class PackedSchedule(DealingSchedule):
+    """Cuts the line into piles of equal length, and deals each pile's clips to its batches."""
+
     def __init__(self, rules: Rules, work: Work, lengths: NDArray[Any], steps: int) -> None:
         buffered = rules.buffer * steps * work.shape.stretches / len(lengths)
-        super().__init__(work, pile_edges(steps, max(_FEWEST_PILE_STEPS, buffered)))
+        super().__init__(rules, work, pile_edges(steps, max(_FEWEST_PILE_STEPS, buffered)))
         self._lengths, self._shuffle = lengths, rules.shuffle
         self._cuts = cuts_by_cost(lengths, self._pile_batches)
         self._fits: dict[tuple[int, int], bool] = {}
@@ -85,6 +89,9 @@ class PackedSchedule(DealingSchedule):
             return False
         safe = batches * (budget // lengths[0])  # So many fit whatever their lengths.
         return bool((bounds_of(lengths)[:-1] < batches * (budget - lengths + 1))[safe:].all())
+
+    def _window(self, first_pile: int, stop_pile: int) -> tuple[int, int, int]:
+        return first_pile, int(self._cuts[first_pile]), int(self._cuts[stop_pile])
 
     def _members(self, first_pile: int, stop_pile: int) -> Ints:
         return np.arange(self._cuts[first_pile], self._cuts[stop_pile])
