@@ -1,10 +1,11 @@
-"""What a 3 s crop of lossy and telephone audio costs: against a plain loop, and in an hour against 10 s.
+"""3 s crops of lossy and telephone audio: a seek's error, M4A's time, and an hour against 10 s.
 
-    python -m benchmarks.crops [--crops 96] [--minutes 60]
+    python -m benchmarks.crops [--tables errors m4a long] [--crops 96] [--minutes 60]
 
-Every figure is CPU time a crop on one core, delivered at 16 kHz: the least of nine turns. wdsaudio reads its
+The times of MP3 and Opus against other loaders are in the race.
+A time here is CPU time a crop on one core, delivered at 16 kHz: the least of nine turns. wdsaudio reads its
 shards from the page cache and checks them. The plain loop has each file in memory, knows its length, seeks
-with whichever of soundfile, PyAV and torchcodec is quickest for the codec, and resamples with soxr.
+with whichever of PyAV and torchcodec is quicker, and resamples with soxr.
 The first run also spends some minutes on encoding the long clips.
 """
 
@@ -35,8 +36,7 @@ Samples = NDArray[np.float32]
 
 RATE, SECONDS, BATCH_SIZE, TURNS = 16000, 3, 32, 9
 SHORT_SECONDS, SHORT_CLIPS = 10, 32
-# What RFC 7845 asks a player to decode before the place that it seeks. It also covers an AAC frame.
-PRE_ROLL_SECONDS = 0.08
+PRE_ROLL_SECONDS = 0.08  # It covers an AAC frame.
 
 
 def _by_libsndfile(audio: Samples, rate: int, **options: Any) -> bytes:
@@ -67,28 +67,30 @@ def _vorbis(audio: Samples, rate: int) -> bytes:
 
 
 class Codec(NamedTuple):
+    """How speech is stored for a row of a table."""
+
     name: str
     rate: int
     encode: Callable[[Samples, int], bytes]
+    hiss: float = 0  # The level of added noise. Without any above 8 kHz, Opus does not choose hybrid mode.
 
 
-_opus = partial(_by_ffmpeg, container="ogg", encoder="libopus", compression_level="2")
+_opus = partial(_by_ffmpeg, container="ogg", encoder="libopus", compression_level="5")
 _aac = partial(_by_ffmpeg, container="mp4", encoder="aac", kbps=48, aac_coder="fast")
 CODECS = {
     "mp3": Codec("MP3, 48 kHz", 48000, partial(_by_ffmpeg, container="mp3", encoder="libmp3lame", kbps=64)),
     "m4a": Codec("M4A, 16 kHz", 16000, partial(_aac, aac_pns="0")),
     "noisy-m4a": Codec("M4A, 44.1 kHz, with noise bands", 44100, _aac),
-    "opus": Codec("Opus, 48 kHz", 48000, partial(_opus, kbps=64)),
-    "speech-opus": Codec("Opus, speech mode", 16000, partial(_opus, kbps=24, application="voip")),
+    "opus": Codec("Opus, music mode", 48000, partial(_opus, kbps=64)),
+    "speech-opus": Codec("Opus, speech mode", 16000, partial(_opus, kbps=32)),
+    "hybrid-opus": Codec("Opus, hybrid mode", 48000, partial(_opus, kbps=32, application="voip"), hiss=1e-3),
     "vorbis": Codec("Vorbis", 16000, _vorbis),
     "sphere": Codec("PCM SPHERE", 16000, partial(_by_libsndfile, format="NIST", subtype="PCM_16")),
     "mu-law": Codec("µ-law SPHERE", 8000, partial(_by_libsndfile, format="NIST", subtype="ULAW")),
     "a-law": Codec("A-law WAV", 8000, partial(_by_libsndfile, format="WAV", subtype="ALAW")),
 }
-RACES = [
-    *((kind, SHORT_SECONDS) for kind in ("mp3", "m4a", "noisy-m4a", "opus", "speech-opus")),
-    ("opus", 240),
-]
+INEXACT = ("speech-opus", "hybrid-opus", "opus", "noisy-m4a")
+TABLES = ("errors", "m4a", "long")
 
 
 def prepare(kind: str, seconds: int, audio: Path) -> Path:
@@ -103,16 +105,14 @@ def prepare(kind: str, seconds: int, audio: Path) -> Path:
         for file, clip in zip(
             files, np.split(np.concatenate(speech)[: count * seconds * RATE], count), strict=True
         ):
-            file.write_bytes(codec.encode(soxr.resample(clip, RATE, codec.rate), codec.rate))
-        wdsaudio.pack([{"audio": file} for file in files], folder / "shards")
+            source = soxr.resample(clip, RATE, codec.rate)
+            source += np.random.default_rng(0).normal(0, codec.hiss, len(source))
+            file.write_bytes(codec.encode(source, codec.rate))
+            if seconds == SHORT_SECONDS:
+                np.save(file.with_suffix(".npy"), soxr.resample(source, codec.rate, RATE))
+        wdsaudio.pack([{"id": file.stem, "audio": file} for file in files], folder / "shards")
 
-    return corpora.cached(corpora.CACHE / f"crops-{kind}-{seconds}", write)
-
-
-def with_soundfile(data: bytes, start: float) -> tuple[Samples, int]:
-    with soundfile.SoundFile(io.BytesIO(data)) as file:
-        file.seek(int(start * file.samplerate))
-        return file.read(SECONDS * file.samplerate, "float32"), file.samplerate
+    return corpora.cached(corpora.CACHE / f"seeks-{kind}-{seconds}", write)
 
 
 def with_pyav(data: bytes, start: float) -> tuple[Samples, int]:
@@ -142,7 +142,7 @@ def with_torchcodec(data: bytes, start: float) -> tuple[Samples, int]:
     return samples.data[0].numpy(), samples.sample_rate
 
 
-LIBRARIES = {"soundfile": with_soundfile, "PyAV": with_pyav, "torchcodec": with_torchcodec}
+LIBRARIES = {"PyAV": with_pyav, "torchcodec": with_torchcodec}
 
 
 def plain_loop(
@@ -162,32 +162,39 @@ def plain_loop(
 def quickest_library(files: list[bytes], seconds: int) -> str:
     costs = {}
     for name, read in LIBRARIES.items():
-        # libsndfile has no M4A, and torchcodec may lack its FFmpeg.
-        with suppress(soundfile.LibsndfileError, ImportError, RuntimeError):
+        with suppress(ImportError, RuntimeError):  # torchcodec may lack its FFmpeg.
             costs[name] = min(plain_loop(read, files, seconds, 8) for _ in range(TURNS))
     return min(costs, key=costs.__getitem__)
 
 
-def _loader(folder: Path, crops: int, exact: bool) -> wdsaudio.Loader:
+def _loader(folder: Path, crops: int, exact: bool = False) -> wdsaudio.Loader:
     options = {"seconds": SECONDS, "sample_rate": RATE, "num_samples": crops, "exact_crops": exact}
     return wdsaudio.Loader(folder / "shards", BATCH_SIZE, num_workers=0, **options)
 
 
-def quick_error(folder: Path, crops: int) -> str:
-    """The power of a quick crop's error against that of the exact crop, in the median and at worst."""
-    with _loader(folder, crops, False) as quick_loader, _loader(folder, crops, True) as exact_loader:
-        quick, exact = (
-            torch.cat([batch["audio"] for batch in each]) for each in (quick_loader, exact_loader)
-        )
-    decibels = 10 * torch.log10((quick - exact).square().sum(2) / exact.square().sum(2))
-    return " / ".join(
-        f"{level:.0f} dB" if level.isfinite() else "none" for level in (decibels.median(), decibels.max())
-    )
+def errors(kind: str, audio: Path, crops: int) -> list[str]:
+    """A crop's difference from the exact crop: against its power, and against the codec's own error."""
+    folder, powers = prepare(kind, SHORT_SECONDS, audio), []
+    with _loader(folder, crops) as seeking, _loader(folder, crops, exact=True) as from_start:
+        for batch, exact in zip(seeking, from_start, strict=True):
+            rows = zip(
+                batch["key"],
+                batch["start"],
+                batch["audio"][:, 0].numpy(),
+                exact["audio"][:, 0].numpy(),
+                strict=True,
+            )
+            for key, start, found, right in rows:
+                source = np.load(folder / f"{key}.npy")[start:][: len(right)]
+                powers.append([np.square(each).sum() for each in (found - right, right, right - source)])
+    error, *references = np.transpose(powers)
+    levels = [10 * np.log10(np.maximum(error / reference, 1e-20)) for reference in references]
+    return [CODECS[kind].name, *(f"{np.median(each):.0f} dB / {each.max():.0f} dB" for each in levels)]
 
 
-def ours(folder: Path, crops: int, exact: bool) -> tuple[float, float]:
+def ours(folder: Path, crops: int) -> tuple[float, float]:
     """Milliseconds and bytes read a crop."""
-    with _loader(folder, crops, exact) as loader:
+    with _loader(folder, crops) as loader:
         next(iter(loader))
         loader.set_epoch(1)
         began, before = time.process_time(), loader.stats.bytes_read
@@ -195,60 +202,51 @@ def ours(folder: Path, crops: int, exact: bool) -> tuple[float, float]:
         return (time.process_time() - began) * 1000 / count, (loader.stats.bytes_read - before) / count
 
 
-def race(kind: str, seconds: int, audio: Path, crops: int) -> list[str]:
-    folder = prepare(kind, seconds, audio)
+def race(kind: str, audio: Path, crops: int) -> list[str]:
+    folder = prepare(kind, SHORT_SECONDS, audio)
     files = [path.read_bytes() for path in sorted(folder.glob("*.audio"))]
-    library = quickest_library(files, seconds)
+    library = quickest_library(files, SHORT_SECONDS)
     turns = [
-        (
-            plain_loop(LIBRARIES[library], files, seconds, crops),
-            ours(folder, crops, exact=False)[0],
-            ours(folder, crops, exact=True)[0],
-        )
+        (plain_loop(LIBRARIES[library], files, SHORT_SECONDS, crops), ours(folder, crops)[0])
         for _ in range(TURNS)
     ]
-    theirs, quick, exact = np.min(turns, axis=0)
-    leads = (f"{cost:.2f} ({theirs / cost:.2f}×)" for cost in (quick, exact))
-    return [
-        f"{CODECS[kind].name}, {seconds} s",
-        f"{theirs:.2f} ({library})",
-        *leads,
-        quick_error(folder, crops),
-    ]
+    theirs, own = np.min(turns, axis=0)
+    return [CODECS[kind].name, f"{theirs:.2f} ({library})", f"{own:.2f} ({theirs / own:.2f}×)"]
 
 
 def long_against_short(kind: str, seconds: int, audio: Path, crops: int) -> list[str]:
     folders = prepare(kind, SHORT_SECONDS, audio), prepare(kind, seconds, audio)
-    row = [CODECS[kind].name]
-    for exact in (False, True):
-        if exact and kind == "noisy-m4a":  # Each crop would decode half an hour.
-            row += ["from the start"] * 2
-            continue
-        short, long = np.min(
-            [[ours(folder, crops, exact) for folder in folders] for _ in range(TURNS)], axis=0
-        )
-        row += [f"{ratio:.2f}×" for ratio in long / short]
+    short, long = np.min([[ours(folder, crops) for folder in folders] for _ in range(TURNS)], axis=0)
     index_bytes = sum(path.stat().st_size for path in (folders[1] / "shards").glob("*.clips"))
-    return [*row, f"{index_bytes / 1000:.0f} kB"]
+    return [CODECS[kind].name, *(f"{ratio:.2f}×" for ratio in long / short), f"{index_bytes / 1000:.0f} kB"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--crops", type=int, default=96, help="crops in a turn")
     parser.add_argument("--minutes", type=int, default=60, help="length of the long clips")
     corpora.add_audio_option(parser)
     args = parser.parse_args()
     torch.set_num_threads(1)
-    print_table(
-        "Milliseconds a crop, and wdsaudio's lead",
-        ["Clips", "Plain loop", "`exact_crops=False`", "Exact", "Error if not exact: median / worst"],
-        [race(kind, seconds, args.audio, args.crops) for kind, seconds in RACES],
-    )
-    print_table(
-        f"A crop of {args.minutes} minutes against one of {SHORT_SECONDS} s",
-        ["Codec", "Time", "Bytes", "Time, exact", "Bytes, exact", "The long clip's index page"],
-        [long_against_short(kind, 60 * args.minutes, args.audio, args.crops) for kind in CODECS],
-    )
+    if "errors" in args.tables:
+        print_table(
+            "A crop's difference from the whole clip: median / worst",
+            ["Clips", "Against the crop's power", "Against the codec's own error"],
+            [errors(kind, args.audio, args.crops) for kind in INEXACT],
+        )
+    if "m4a" in args.tables:
+        print_table(
+            "Milliseconds a crop, and wdsaudio's lead",
+            ["Clips", "Plain loop", "wdsaudio"],
+            [race(kind, args.audio, args.crops) for kind in ("m4a", "noisy-m4a")],
+        )
+    if "long" in args.tables:
+        print_table(
+            f"A crop of {args.minutes} minutes against one of {SHORT_SECONDS} s",
+            ["Codec", "Time", "Bytes", "The long clip's index page"],
+            [long_against_short(kind, 60 * args.minutes, args.audio, args.crops) for kind in CODECS],
+        )
 
 
 if __name__ == "__main__":
