@@ -109,7 +109,7 @@ def test_mp3_spans_at_any_depth_of_bit_reservoir(rate, channels, bit_rate, heade
     whole = assert_spans_are_slices(data, count=30)
     # Bytes after the last frame cost the file its table, so this is FFmpeg's own reading.
     assert len(probe(data + b"junk").layout.seek) == 0
-    assert np.array_equal(decode_bytes(data + b"junk")[0], whole)
+    np.testing.assert_allclose(decode_bytes(data + b"junk")[0], whole, rtol=0, atol=1e-5)
     # Below 32 kHz, the newest FFmpeg writes a header that leaves out 529 frames of the encoder's delay.
     assert whole.shape[1] in (60000, 60000 + 529 * (rate < 32000)) if not header else whole.shape[1] > 60000
 

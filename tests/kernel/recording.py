@@ -16,7 +16,7 @@ from wdsaudio._kernel import binding
 from . import examples
 
 EXAMPLES = [module.name for module in pkgutil.iter_modules(examples.__path__)]
-MAX_SEED_BYTES = 1 << 16
+MAX_SEED_BYTES = 1 << 17
 
 
 class Call(NamedTuple):

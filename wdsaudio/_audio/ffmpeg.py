@@ -127,8 +127,9 @@ def _head_and_blocks(container: InputContainer) -> Iterator[Stream | Samples]:
     seconds = _stated_seconds(container, track, demuxer)
     pending: list[AudioFrame] = []
     frames = delivered = rate = 0
-    # FLAC that has its header begins at time 0. Anything else may have been cut from a longer stream.
-    begins = 0 if demuxer == "flac" and track.codec_context.extradata else math.inf
+    # FLAC that states its length begins at time 0. Anything else may have been cut from a longer stream, as
+    # by `ffmpeg -f segment`, whose parts keep their frames' numbers.
+    begins = 0 if demuxer == "flac" and track.codec_context.extradata and track.duration else math.inf
     for frame in _checked(_frames(container, track, demuxer), begins, _MAX_GAPS.get(demuxer, math.inf)):
         if not rate:  # The format is certain only once a frame is decoded.
             rate, channels = frame.sample_rate, frame.layout.nb_channels

@@ -11,7 +11,7 @@ import soundfile
 
 from .. import _kernel
 from .layout import Layout, Read, damaged
-from .samples import Floats, Samples
+from .samples import Samples
 
 SOUNDFILE_DEPTHS = (8, 16, 24)
 # The marker, then STREAMINFO as the last metadata block, with no frame sizes or MD5.
@@ -36,33 +36,11 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | 
     """None where neither the kernel nor libsndfile can decode it, and the file must go through FFmpeg."""
     block, (low, high) = layout.detail >> 8, extent_of_span(layout, start, stop)
     first, data = start // block, read(low, high)
-    if _kernel.available() and (planes := _by_kernel(layout, data, low, start, stop)) is not None:
-        return planes.T
+    if (samples := _kernel.decode_span(layout, data, low, start, stop)) is not None:
+        return samples
     if layout.detail & 255 not in SOUNDFILE_DEPTHS:
         return None
     return _by_soundfile(layout, data, stop - first * block)[start - first * block :]
-
-
-def _by_kernel(layout: Layout, data: bytes | memoryview, offset: int, start: int, stop: int) -> Floats | None:
-    planes = np.empty((layout.channels, stop - start), np.float32)
-    reads = _kernel.read_from_memory(
-        None,
-        offset=-offset,
-        size=layout.size,
-        codec=layout.codec,
-        detail=layout.detail,
-        stored_frames=layout.frames,
-        channels=layout.channels,
-        seek_words=len(layout.seek),
-        frames=layout.frames,
-        source_start=start,
-        source_stop=stop,
-        out_channels=layout.channels,
-        **dict.fromkeys(("count", "period", "length", "width", "out_stride"), stop - start),
-    )
-    left = bytearray(1)
-    _kernel.run("fill", reads, left, [planes], [np.asarray(layout.seek, np.uint32)], [data], [])
-    return None if left[0] else planes
 
 
 def _by_soundfile(layout: Layout, data: bytes | memoryview, frames: int) -> Samples:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .id3 import skip_tags
-from .layout import FLAC, Layout, check_format, check_length, damaged
+from .layout import FLAC, Layout, Read, check_format, check_length, damaged
 
 _SCAN_BYTES = 1 << 20
 _MAX_FRAME_BYTES = 1 << 21
@@ -50,7 +50,7 @@ def parse(data: bytes) -> Layout | None:
     if bits > _MAX_BITS:
         return None
 
-    first = _skip_metadata(data, start + 4)
+    first = _skip_metadata(lambda low, high: data[low:high], len(data), start + 4)
     offsets = array("I")
     frames = 0
     stray = -1
@@ -85,11 +85,19 @@ def is_whole_frame(tail: bytes) -> bool:
     return crc == 0
 
 
-def _skip_metadata(data: bytes, offset: int) -> int:
+def check_first_frame(read: Read, size: int, start: int) -> None:
+    """FFmpeg passes over a broken first frame, and where no length is stated nothing else shows the loss."""
+    offset = _skip_metadata(read, size, start + 4)
+    if offset < size and _header(bytes(read(offset, min(offset + 16, size)))) is None:
+        raise damaged("the first FLAC frame has no valid header")
+
+
+def _skip_metadata(read: Read, size: int, offset: int) -> int:
     last = False
-    while not last and offset + 4 <= len(data):
-        last = data[offset] >= 0x80
-        offset += 4 + int.from_bytes(data[offset + 1 : offset + 4])
+    while not last and offset + 4 <= size:
+        head = read(offset, offset + 4)
+        last = head[0] >= 0x80
+        offset += 4 + int.from_bytes(head[1:])
     return offset
 
 

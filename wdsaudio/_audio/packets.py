@@ -38,8 +38,3 @@ def decode(track: Track, packets: Iterable[bytes | memoryview], frames: int) -> 
     if whole is None or (whole.sample_rate, whole.layout.nb_channels) != (track.rate, track.channels):
         return None
     return samples_of([whole])
-
-
-def decode_run(track: Track, run: bytes | memoryview, frames: int) -> Samples | None:
-    """`decode` for a run of MP3 frames."""
-    return decode(track._replace(decoder="mp3float"), [run], frames)

@@ -63,7 +63,13 @@ _DECODERS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
     PADDED_PCM: wav.decode_padded_span,
     JOINED_MP3: mp3.decode_span,
 }
-_EXTENTS = {PCM: wav.extent_of_span, PADDED_PCM: wav.extent_of_span, FLAC: flac.extent_of_span}
+_EXTENTS = {
+    PCM: wav.extent_of_span,
+    PADDED_PCM: wav.extent_of_span,
+    FLAC: flac.extent_of_span,
+    MP3: mp3.extent_of_span,
+    JOINED_MP3: mp3.extent_of_span,
+}
 
 
 def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool = False) -> Samples:

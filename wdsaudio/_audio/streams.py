@@ -6,10 +6,12 @@ from collections.abc import Generator, Sequence
 from functools import partial
 
 from .._base.errors import DataError
-from . import ffmpeg, ogg, vorbis
+from . import ffmpeg, flac_frames, ogg, vorbis
+from .id3 import skip_tags
 from .layout import AFTER_LEAD_IN, CHAINED_OGG, FFMPEG, VORBIS, Layout, Read, damaged
 from .samples import Samples, Stream, as_floats
 
+_FLAC_LENGTH = slice(22, 26)  # The low bytes of the count of frames in its header.
 _SPHERE_COMPRESSION = re.compile(rb"sample_coding -s\d+ ([\w-]+),embedded-([a-z]+)")
 _SPHERE_CODINGS = {"ulaw": "µ-law", "mu-law": "µ-law", "alaw": "A-law", "pcm": "PCM"}
 
@@ -21,6 +23,10 @@ def open_stream(read: Read, size: int) -> tuple[Layout, Stream]:
         raise damaged(f"the file is truncated, with {size:,} of its {stated:,} bytes")
     if head.startswith(b"NIST_1A"):
         _check_sphere_compression(head)
+    if (start := skip_tags(head)) + _FLAC_LENGTH.stop <= size:
+        info = bytes(read(start, start + _FLAC_LENGTH.stop))
+        if info.startswith(b"fLaC") and not any(info[_FLAC_LENGTH]):
+            flac_frames.check_first_frame(read, size, start)
     links = ogg.checked_links(read, size) if head.startswith(b"OggS") else []
     if len(links) > 1:
         codec, source, detail = FFMPEG, chained_stream(read, links), CHAINED_OGG
