@@ -11,12 +11,12 @@ from wdsaudio import _kernel
 from wdsaudio._batch import fill
 
 pytestmark = pytest.mark.skipif(not _kernel.available(), reason="needs the kernel")
-COVERED = ["wav", "wav24", "float", "flac", "flac24", "aiff", "sph"]
+COVERED = ["wav", "wav24", "float", "flac", "flac24", "aiff", "mp3"]
 
 
 @pytest.fixture
 def mixed(tmp_path):
-    rows = [{"id": f"{kind}-{n}", "audio": example(kind, n)} for kind in [*COVERED, "mp3"] for n in (1, 2)]
+    rows = [{"id": f"{kind}-{n}", "audio": example(kind, n)} for kind in [*COVERED, "ogg"] for n in (1, 2)]
     wdsaudio.pack(rows, tmp_path)
     return tmp_path
 
@@ -37,7 +37,7 @@ def only_batch(folder, **settings):
 @pytest.mark.parametrize("fetch", ["windows", "blocks"])
 def test_python_decodes_only_what_the_kernel_cannot(mixed, in_python, fetch):
     assert len(only_batch(mixed, seconds=1, fetch=fetch)["key"]) == 16
-    assert in_python == [3, 3]
+    assert in_python == [4, 4]
 
 
 @pytest.mark.parametrize("settings", [{}, {"seconds": 9, "channels": 2}], ids=str)
@@ -54,4 +54,4 @@ def test_a_damaged_clip_leaves_the_other_rows_as_they_were_decoded(mixed, in_pyt
     kept = [row for row, key in enumerate(whole["key"]) if key != "flac-2"]
     assert batch["key"] == [whole["key"][row] for row in kept]
     np.testing.assert_array_equal(batch["audio"], whole["audio"][kept][..., : batch["audio"].shape[-1]])
-    assert sorted(in_python) == [2, 3, 3]
+    assert sorted(in_python) == [2, 4, 4]

@@ -286,6 +286,15 @@ class Counts(NamedTuple):
     fillers: int = 0
     frames: int = 0
     padding: int = 0
+    sources: Sequence[tuple[Any, int]] = ()  # If there are several: the source and the frames of each clip.
+
+    def by_source(self, columns: Mapping[str, Column], audio: Column | None) -> "Counts":
+        if (named := columns.get("source_name") or columns.get("source_index")) is None:
+            return self
+        fillers = columns["filler"].rows()
+        frames = [0] * len(fillers) if audio is None or audio.lengths is None else audio.lengths.tolist()
+        rows = zip(named.rows(), frames, fillers, strict=True)
+        return self._replace(sources=[(source, own) for source, own, is_filler in rows if not is_filler])
 
     @classmethod
     def of(cls, fillers: list[bool], audio: Column | None) -> "Counts":

@@ -98,7 +98,7 @@ class Builder:
         counts = job.counts
         if damage or self.stages or len(batch) != len(planned.clips):
             audio = batch.columns.get(main_audio(batch.audio_fields) or "")
-            counts = Counts.of(batch.columns["filler"].rows(), audio)
+            counts = Counts.of(batch.columns["filler"].rows(), audio).by_source(batch.columns, audio)
         for step in self.steps:
             batch = step(batch)
         output = batch.as_dict()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._audio import decode_read, render_reads
+from .._audio import decode_read, mp3, render_reads
 from .._audio.samples import Samples
 from .._base.errors import DataError
 from .._base.frames import round_up
@@ -77,19 +77,24 @@ class Filler:
         damage: Damage,
         each: Map,
     ) -> None:
+        out_rate = self._layout.fitting.sample_rate
+
         def role_of(read: np.void) -> int:
             return group.read_roles[read["output"]]
 
-        def decoded(read: np.void) -> Samples | DataError:
+        def decoded(read: np.void) -> Samples | DataError | None:
             clips, at = group.clips[role_of(read)], int(read["clip"])
             if not read["size"]:
                 return np.zeros((0, 1), np.float32)
+            channel = -1 if group.channels is None else group.channels[at * len(outputs) + read["output"]]
             try:
                 member = self._locator.member(clips, at, int(read["member"]))
-                samples = decode_read(read, *self._locator.reader(clips, at).audio(*member), self._exact)
+                audio = self._locator.reader(clips, at).audio(*member)
+                if channel < 0 and mp3.fill_row(read, *audio, outputs[read["output"]], out_rate):
+                    return None
+                samples = decode_read(read, *audio, self._exact)
             except DataError as error:
                 return self._blamed(group, role_of(read), at, error)
-            channel = -1 if group.channels is None else group.channels[at * len(outputs) + read["output"]]
             return samples if channel < 0 else samples[:, channel : channel + 1]
 
         is_held = [bool(group.clips[role_of(read)].held[read["clip"]]) for read in reads]
@@ -98,9 +103,9 @@ class Filler:
         for number, result in enumerate([*map(decoded, here), *each(decoded, away)]):
             if isinstance(result, DataError):
                 damage.setdefault(int(reads[number]["clip"]) - job.rows.start, result)
-            else:
+            elif result is not None:
                 sound[number] = result
-        render_reads(reads[list(sound)], list(sound.values()), outputs, self._layout.fitting.sample_rate)
+        render_reads(reads[list(sound)], list(sound.values()), outputs, out_rate)
 
     def _copied(self, copies: Copies) -> NDArray[Any] | None:
         """None if the kernel leaves any array, for damage or for another dtype."""

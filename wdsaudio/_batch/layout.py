@@ -38,7 +38,7 @@ class Layout:
     """The columns of a loader's batches, in their order, and the crops that they follow.
 
     `packed` is the column that `Packed` lays end to end. `constants` has, for some further columns, a value
-    for each dataset.
+    for each named source.
     """
 
     def __init__(

@@ -166,6 +166,7 @@ class Group:
         for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True):
             named = dict(zip(layout.entries, own, strict=True))
             counts = Counts.of(named["filler"].values.tolist(), named.get("audio"))
+            counts = counts.by_source(named, named.get("audio"))
             jobs.append(Job(self, rows, named, reads, {}, counts))
         return jobs
 
@@ -232,9 +233,7 @@ class Group:
         if source.origin == "field":
             return self._layout.fields.column(source.name, *self.field_rows(role))
         if source.origin == "dataset":
-            return list(
-                map(self._layout.constants[source.name].__getitem__, self.clips[role].datasets.tolist())
-            )
+            return list(map(self._layout.constants[source.name].__getitem__, self._named_sources().tolist()))
         match source.name:
             case "key":
                 pages, rows = self.field_rows(role)
@@ -246,7 +245,7 @@ class Group:
             case "views_start":
                 return np.stack([self.crops[crop].starts for crop in source.crops], axis=1)
             case "source_index":
-                return self.clips[0].datasets
+                return self._named_sources()
             case "speed":
                 return self._speeds.astype(np.float32)
         fillers = np.repeat([batch.filler for batch in self._batches], self._sizes)
@@ -254,6 +253,12 @@ class Group:
             if batch.filler_rows is not None:  # Such rows are never sorted.
                 fillers[rows_] |= batch.filler_rows
         return fillers
+
+    def _named_sources(self) -> Ints:
+        """Each row's leaf of the `Mix`, or its place in the list of sources."""
+        return np.concatenate([batch.sources for batch in self._batches if batch.sources is not None])[
+            self.order
+        ]
 
     def _audio_column(self, entry: Entry, source: Source) -> list[Column]:
         entry = entry if entry.join == "pack" else entry._replace(join="pad")
@@ -272,6 +277,7 @@ class Group:
         for name in ("codec", "detail", "channels", "seek_words"):
             reads[name] = record[name]
         reads["stored_frames"], reads["member"] = record["frames"], member
+        reads["stored_rate"] = record["rate"]
         reads["seek_at"] = clips.seeks_at + 4 * record["first_seek"].astype(np.int64)
         reads["origin"], frames = source_frames(record, clips.record(0), clips.origins, clips.excerpt_frames)
         aim(reads, frames, self._rates(record, self._speeds), fitting.sample_rate, crops, spans)

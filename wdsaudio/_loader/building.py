@@ -38,14 +38,14 @@ def build_pipeline(
     """`buffered_clips` are those in this rank's shuffle buffers. `constants` is as `Layout` takes it."""
     processing, workers, reading = settings.processing, settings.workers, settings.reading
     rows, joining = settings.steps.rows, joining_of(processing.collate_fn)
-    packed = _packed_column(settings.steps.length, fields, joining) if rows.packed else None
+    packed = _packed_column(settings.steps.packed_length, fields, joining) if rows.packed else None
     layout = Layout(
         fields,
         fitting,
         rows,
         joining or Joining(),
         packed=packed,
-        datasets=len(selections),
+        datasets=1 if constants else len(selections),  # A Mix names its sources instead.
         constants=constants or {},
     )
     readers = open_readers(selections, layout, buffered_clips, reading.cache_dir, reading.cache_size)

@@ -30,6 +30,7 @@ from .._storage import cancelled_by
 
 _READS_AT_ONCE = 64
 _DEEPENING = 4  # Batches that are added to the read-ahead when one is late. One on time takes one off.
+_ARRAY_GAP = 1 << 12  # A tar of added arrays holds no audio, and only headers lie between neighbours.
 _LONGEST_READ = 2 * BLOCK_BYTES
 _FETCH_FRAMES = 1 << 22  # Of a long recording: some minutes, so that several fetches can read it at once.
 _NEXT_EPOCH_SHARE = 0.04  # Of an epoch's bytes: all that is wasted if the next epoch never comes.
@@ -219,7 +220,7 @@ class ReadAhead:
             runs = [
                 (file, *run)
                 for file, spans in self._spans(source, shard, page, list(parts)).items()
-                for run in _runs(spans, self._rules.bridged_gap)
+                for run in _runs(spans, _ARRAY_GAP if file else self._rules.bridged_gap)
             ]
             if not self._resize(fetch, sum(stop - start for _, start, stop, _ in runs)):
                 return page, {}

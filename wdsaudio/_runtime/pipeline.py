@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from .device import bind_thread, moved, pinned, pinning_device, side_stream
 from .fetch import Carried, FetchRules, ReadAhead
 from .preparing import Preparer
 from .processes import Processes
-from .stats import Stats, Traffic, traffic
+from .stats import SourceStats, Stats, Traffic, traffic
 from .threads import Threads
 
 _log = logging.getLogger("wdsaudio")
@@ -61,7 +62,10 @@ class Pipeline:
         own = traffic(self.builder.resolver.locator.readers)
         counts = self.counts
         return replace(
-            counts, bytes_read=counts.bytes_read + own.bytes_read, retries=counts.retries + own.retries
+            counts,
+            sources=deepcopy(counts.sources),
+            bytes_read=counts.bytes_read + own.bytes_read,
+            retries=counts.retries + own.retries,
         )
 
     def run(
@@ -129,6 +133,10 @@ class Pipeline:
         counts.fillers += built.counts.fillers
         counts.audio_seconds += built.counts.frames / rate
         counts.padding_seconds += built.counts.padding / rate
+        for source, frames in built.counts.sources:
+            own = counts.sources.get(source) or counts.sources.setdefault(source, SourceStats())
+            own.clips += 1
+            own.seconds += frames / rate
         return self.joining.finish(output) if self.joining else output
 
     def forget_skips(self) -> None:

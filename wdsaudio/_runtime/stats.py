@@ -1,7 +1,7 @@
 """Counters of a loader's work."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._format import ClipReader
@@ -20,6 +20,8 @@ class Stats:
         bytes_read: The bytes that were read from the dataset, also ahead of the loop.
         retries: The requests that were repeated after a fault or a failed checksum.
         wait_seconds: How long the loop has waited for batches.
+        sources: The `clips` and `seconds` of each source, by `source_name` or `source_index`, if there are
+            several.
     """
 
     clips: int = 0
@@ -30,6 +32,15 @@ class Stats:
     bytes_read: int = 0
     retries: int = 0
     wait_seconds: float = 0.0
+    sources: dict[str | int, "SourceStats"] = field(default_factory=dict)
+
+
+@dataclass
+class SourceStats:
+    """What one source has given."""
+
+    clips: int = 0
+    seconds: float = 0.0
 
 
 class Totals(NamedTuple):
