@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ._batch.views import Views
     from ._computing.compute import compute
     from ._computing.gathering import gather
+    from ._computing.measuring import measure
     from ._dataset.dataset import Dataset
     from ._editing.annotating import annotate
     from ._editing.exporting import export
@@ -56,6 +57,7 @@ __all__ = [
     "export",
     "gather",
     "index",
+    "measure",
     "merge",
     "pack",
     "transforms",
@@ -77,6 +79,7 @@ _HOMES = {
     "export": "._editing.exporting",
     "gather": "._computing.gathering",
     "index": "._ingest.foreign",
+    "measure": "._computing.measuring",
     "merge": "._ingest.packing.parts",
     "pack": "._editing.packer",
 }

@@ -5,6 +5,7 @@
 speaker      2 s crops, a 0.5 s room for 40% of them, noise for 60%, 80 Kaldi filter banks, the mean removed
 recognition  batches of 200 s at three speeds, 80 Kaldi filter banks, unit variance, SpecAugment
 whisper      whole clips as Whisper's 80 x 3000 input
+enhancement  4 s pairs: a room with an early target, noise, clipping or a low pass for half, one loudness
 
 Each contender runs in a process of its own with one maths thread. After a warm-up it is timed over whole
 epochs. The contenders take turns, and the tables show medians.
@@ -40,10 +41,11 @@ def main() -> None:
     with ExitStack() as stack:
         processes = {name: stack.enter_context(own_process()) for name in {name for name, *_ in entrants}}
         for job in options.jobs:
-            data = jobs.prepare(options.audio, options.clips if job == "speaker" else -(-options.clips // 2))
+            is_cropped = job in ("speaker", "enhancement")
+            data = jobs.prepare(options.audio, options.clips if is_cropped else -(-options.clips // 2))
             turns = defaultdict(list)
             for name, *threads in entrants * options.repeats:
-                if (name, job) != ("lhotse_cuts", "whisper"):
+                if name != "lhotse_cuts" or job in ("speaker", "recognition"):
                     turn = processes[name].submit(take_turn, name, job, data, options.seconds, *threads)
                     turns[name, *threads].append(turn.result())
             medians = {

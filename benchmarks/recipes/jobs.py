@@ -16,9 +16,17 @@ BATCH_SIZE, BATCH_SECONDS, WHISPER_BATCH_SIZE = 32, 200, 16
 CROP_SECONDS, REVERB_SHARE, NOISE_SHARE, SNR_DB = 2, 0.4, 0.6, (0, 15)
 SPEEDS = (0.9, 1.0, 1.1)
 ROOMS, ROOM_SECONDS, NOISES = 64, 0.5, 64
-TITLES = {"speaker": "Speaker", "recognition": "Recognition", "whisper": "Whisper's input features"}
+# Enhancement.
+PAIR_SECONDS, EARLY_SECONDS, PAIR_SNR_DB, LUFS = 4, 0.05, (-5, 20), (-30, -20)
+CLIPPING_DB, LOW_PASS_HZ, DEGRADED_SHARE = (-18, -3), (2000, 7000), 0.5
+TITLES = {
+    "speaker": "Speaker",
+    "recognition": "Recognition",
+    "whisper": "Whisper's input features",
+    "enhancement": "Enhancement",
+}
 
-# Epochs without end, each of which yields batches of features.
+# Epochs without end, each of which yields batches of features, or for enhancement of targets.
 Epochs = Iterator[Iterable[torch.Tensor]]
 
 

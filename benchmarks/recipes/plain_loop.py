@@ -1,4 +1,4 @@
-"""A loop over files in memory, on soundfile, soxr, torch, torchaudio's fbank and Whisper's extractor.
+"""A loop over files in memory, on soundfile, soxr, torch, SciPy, torchaudio and Whisper's extractor.
 
 It has no loader around it: no file is opened, nothing is checked, and noises and rooms are already decoded.
 """
@@ -13,14 +13,21 @@ import numpy as np
 import soundfile
 import soxr
 import torch
+from scipy import fft, signal
 from torch.nn.utils.rnn import pad_sequence
 from torchaudio.compliance import kaldi
 
 from . import jobs
 from .jobs import RATE, Data, Epochs
 
-CROP = jobs.CROP_SECONDS * RATE
+CROP, PAIR = jobs.CROP_SECONDS * RATE, jobs.PAIR_SECONDS * RATE
 FFT_SIZE = 40960  # The least size with only small factors that holds a crop and a room.
+
+# BS.1770's two filters at 16 kHz.
+K_WEIGHTING = np.array(
+    [[1.4432952, -1.8315754, 0.6816588, 1, -1.1015338, 0.3949124], [1, -2, 1, 1, -1.9702895, 0.9705105]],
+    np.float32,
+)
 
 fbank = partial(kaldi.fbank, num_mel_bins=jobs.BINS, sample_frequency=RATE)
 
@@ -40,11 +47,44 @@ def _in_batches(files: list[bytes], size: int) -> Iterator[list[bytes]]:
     return (files[at : at + size] for at in range(0, len(files), size))
 
 
-def _speaker_clip(file: bytes, noises: list[torch.Tensor], rooms: list[torch.Tensor]) -> torch.Tensor:
+def _crop(file: bytes, frames: int) -> np.ndarray:
     with soundfile.SoundFile(io.BytesIO(file)) as sound:
-        sound.seek(random.randint(0, max(0, sound.frames - CROP)))
-        samples = sound.read(CROP, dtype="float32")
-    audio = torch.from_numpy(samples if len(samples) == CROP else np.resize(samples, CROP))
+        sound.seek(random.randint(0, max(0, sound.frames - frames)))
+        samples = sound.read(frames, dtype="float32")
+    return samples if len(samples) == frames else np.resize(samples, frames)
+
+
+def _loudness(audio: np.ndarray) -> float:
+    """BS.1770 on arrays, which is several times quicker than pyloudnorm's loop over blocks."""
+    steps = np.square(signal.sosfilt(K_WEIGHTING, audio)).reshape(-1, RATE // 10).mean(1)
+    blocks = np.convolve(steps, np.full(4, 0.25), "valid")
+    blocks = blocks[blocks > 10 ** (-69.309 / 10)]
+    return 10 * np.log10(blocks[blocks > blocks.mean() / 10].mean()) - 0.691 if len(blocks) else -70
+
+
+def _pair(file: bytes, noises: list[np.ndarray], rooms: list[np.ndarray]) -> np.ndarray:
+    """[degraded, target]. One transform of the clip serves both convolutions."""
+    dry, room, noise = _crop(file, PAIR), random.choice(rooms), random.choice(noises)
+    peak, size = int(abs(room).argmax()), fft.next_fast_len(PAIR + len(room), real=True)
+    both = np.stack([room, room * (np.arange(len(room)) <= peak + jobs.EARLY_SECONDS * RATE)])
+    pair = fft.irfft(fft.rfft(dry, size) * fft.rfft(both, size), size)[:, peak : peak + PAIR]
+    level = np.linalg.norm(dry)
+    pair *= level / max(1e-10, np.linalg.norm(pair[0]))
+    noise = noise[random.randint(0, len(noise) - PAIR) :][:PAIR]
+    gain = 10 ** (-random.uniform(*jobs.PAIR_SNR_DB) / 20) * level / max(1e-10, np.linalg.norm(noise))
+    pair[0] += noise * np.float32(gain)
+    if (choice := random.random()) < jobs.DEGRADED_SHARE / 2:
+        limit = abs(pair[0]).max() * 10 ** (random.uniform(*jobs.CLIPPING_DB) / 20)
+        pair[0].clip(-limit, limit, out=pair[0])
+    elif choice < jobs.DEGRADED_SHARE:
+        taps = signal.firwin(257, random.uniform(*jobs.LOW_PASS_HZ), window=("kaiser", 8), fs=RATE)
+        pair[0] = signal.oaconvolve(pair[0], taps.astype(np.float32), "same")
+    gain = 10 ** ((random.uniform(*jobs.LUFS) - _loudness(pair[0])) / 20)
+    return pair * np.float32(min(gain, 10 ** (-1 / 20) / abs(pair[0]).max()))
+
+
+def _speaker_clip(file: bytes, noises: list[torch.Tensor], rooms: list[torch.Tensor]) -> torch.Tensor:
+    audio = torch.from_numpy(_crop(file, CROP))
     if random.random() < jobs.REVERB_SHARE:
         spectrum = torch.fft.rfft(audio, FFT_SIZE) * torch.fft.rfft(random.choice(rooms), FFT_SIZE)
         wet = torch.fft.irfft(spectrum, FFT_SIZE)[:CROP]
@@ -88,6 +128,11 @@ def epochs(job: str, data: Data) -> Epochs:
         clip = partial(_speaker_clip, noises=_decoded(data.noises), rooms=_decoded(data.rooms))
         while True:
             yield (torch.stack(list(map(clip, batch))) for batch in _in_batches(files, jobs.BATCH_SIZE))
+    if job == "enhancement":
+        noises, rooms = ([wave.numpy() for wave in _decoded(folder)] for folder in (data.noises, data.rooms))
+        while True:
+            batches = _in_batches(files, jobs.BATCH_SIZE)
+            yield (torch.from_numpy(np.stack([_pair(f, noises, rooms) for f in b]))[:, 1:] for b in batches)
     if job == "recognition":
         while True:
             yield _recognition_epoch(files, [data.speech.frames[number] for number in numbers])

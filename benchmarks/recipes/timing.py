@@ -23,8 +23,9 @@ class Turn(NamedTuple):
 def check(job: str, features: torch.Tensor) -> None:
     """Lhotse has two more frames in a crop than Kaldi, since it keeps those at the edges."""
     shapes = {"speaker": [(198, jobs.BINS), (200, jobs.BINS)], "whisper": [(jobs.BINS, 3000)]}
+    shapes["enhancement"] = [(1, jobs.PAIR_SECONDS * jobs.RATE)]
     is_shaped = features.shape[1:] in shapes.get(job, [(features.shape[1], jobs.BINS)])
-    if not (is_shaped and features[0].isfinite().all() and features[0].std() > 0.05):
+    if not (is_shaped and features[0].isfinite().all() and features[0].std() > 0.01):
         raise ValueError(f"A batch of shape {list(features.shape)} does not hold the {job} job's features.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import soxr
 import torch
 
 import wdsaudio
@@ -60,7 +61,7 @@ def augmentation_of(wet, clean):
 
 
 def test_speaker_embedding():
-    heading, voices = "Speaker embedding with noise and reverb", {"ann": 300, "bob": 500}
+    heading, voices = "Speaker", {"ann": 300, "bob": 500}
     more = [f"wav/{name}/{n}.wav|{name}" for name in voices for n in range(2, 31)]
     rng = np.random.default_rng(0)
     for row in write_manifest("speakers.txt", heading, "text", more):
@@ -122,7 +123,7 @@ def test_speaker_embedding():
 
 
 def test_speech_recognition():
-    heading = "Speech recognition with tokens"
+    heading = "Recognition"
     more = [json.dumps({"audio": f"wav/{n}.wav", "text": "Go " * n + "№"}) for n in range(3, 31)]
     rows = [json.loads(row) for row in write_manifest("transcripts.jsonl", heading, "json", more)]
     seconds = {row["text"].lower(): 25 if n == 29 else 1 + n / 4 for n, row in enumerate(rows)}
@@ -150,7 +151,7 @@ def test_speech_recognition():
 
 
 def test_speech_synthesis():
-    heading, voices = "Speech synthesis with a prompt", {"ann": 300, "bob": 500}
+    heading, voices = "Synthesis", {"ann": 300, "bob": 500}
     more = [f"wav/{n}.wav,{'bob' if n % 2 else 'ann'},Line {n}" for n in range(3, 13)]
     for n, row in enumerate(write_manifest("voices.csv", heading, "csv", more)[1:]):
         path, speaker, _ = row.split(",")
@@ -167,7 +168,7 @@ def test_speech_synthesis():
 
 
 def test_diarisation():
-    heading = "Diarisation with frame targets"
+    heading = "Diarisation"
     write_manifest("meetings.jsonl", heading, "json", [])
     write("wav/1.wav", tone(440, 24))
 
@@ -178,7 +179,7 @@ def test_diarisation():
 
 
 def test_packed_tokens():
-    heading = "Packed tokens"
+    heading = "Speech language models"
     more = [json.dumps({"audio": f"wav/{n}.wav", "codes": [n] * 5 * n}) for n in range(3, 21)]
     rows = [json.loads(row) for row in write_manifest("tokens.jsonl", heading, "json", more)]
     for row in rows:
@@ -193,8 +194,75 @@ def test_packed_tokens():
     assert sorted(clips) == sorted(row["codes"] for row in rows)
 
 
-def test_enhancement_pairs():
-    heading, rng, sources = "Enhancement pairs", np.random.default_rng(0), {}
+def test_separation():
+    rng = np.random.default_rng(0)
+    for row in write_manifest("songs.csv", "Separation", "csv", [])[1:]:
+        sources = rng.uniform(-0.3, 0.3, (2, 8 * 8000, 2))
+        for path, audio in zip(row.split(","), [sources.sum(0), *sources], strict=True):
+            write(path, audio, 8000)
+
+    batch = run_examples(PAGE, "Separation")["batch"]
+    assert batch["vocals"].shape == (2, 2, 48000) and (batch["vocals"].amax((1, 2)) - 0.3).abs().min() > 1e-3
+    torch.testing.assert_close(batch["vocals"] + batch["backing"], batch["audio"])
+
+
+def test_enhancement_pairs_equal_scipys():
+    signal, pyloudnorm = pytest.importorskip("scipy.signal"), pytest.importorskip("pyloudnorm")
+    rng, meter = np.random.default_rng(0), pyloudnorm.Meter(48000, filter_class="DeMan")
+    for n in range(24):
+        write(f"speech/{n}.wav", tone(200 + 20 * n, 4.2) + rng.normal(0, 0.02, 67200))
+    for n in range(3):
+        room = rng.normal(0, 0.05, 4000) * np.logspace(0, -2, 4000)
+        room[40 * n] = 0.8
+        write(f"rooms/{n}.wav", room)
+    # It is as long as a crop, so all of it is added. Its top is empty, for the meter's resampling.
+    noise = signal.resample(rng.normal(0, 0.1, 48000), 64000)
+    write("noises/1.wav", noise)
+
+    exec(code_blocks(PAGE, "Enhancement")[0], names := {})
+    names["loader"].set_epoch(0)
+    rooms, faults = wdsaudio.Dataset("shards/rooms"), set()
+    for batch in names["loader"]:
+        for row in map(dict, zip(*([(name, each) for each in batch[name]] for name in batch), strict=True)):
+            dry = wdsaudio.Dataset("shards/speech")[row["key"]]["audio"][0, row["start"] :][:64000].astype(
+                float
+            )
+            room = rooms[int(row["room"])]["audio"][0]
+            peak = abs(room).argmax()
+            wet, early = (signal.fftconvolve(dry, taps)[peak:][:64000] for taps in (room, room[: peak + 801]))
+            wet, early = np.array([wet, early]) * np.linalg.norm(dry) / np.linalg.norm(wet)
+            mix = wet + noise * np.linalg.norm(wet) / np.linalg.norm(noise) / 10 ** (float(row["snr"]) / 20)
+            faults.add(fault := int(row["fault"]))
+            if fault == 0:
+                limit = abs(mix).max() * 10 ** (float(row["limit"]) / 20)
+                mix = mix.clip(-limit, limit)
+            if fault == 1:
+                taps = signal.firwin(257, float(row["hz"]), window=("kaiser", 8), fs=16000)
+                mix = signal.fftconvolve(mix, taps, "same")
+            audio, clean = row["audio"][0].double().numpy(), row["clean"][0].double().numpy()
+            gain = np.linalg.norm(clean) / np.linalg.norm(early)
+            np.testing.assert_allclose(clean, early * gain, atol=1e-5)
+            if fault == 2:  # SciPy has no MP3.
+                assert signal.correlate(audio, mix).argmax() == len(mix) - 1
+            else:
+                np.testing.assert_allclose(audio, mix * gain, atol=1e-5)
+            loudness = meter.integrated_loudness(signal.resample(audio, 3 * len(audio)))
+            assert loudness == pytest.approx(float(row["lufs"]), abs=0.1)
+    assert faults == {-1, 0, 1, 2}
+
+
+def test_codecs_and_vocoders():
+    hiss = np.random.default_rng(0).normal(0, 0.1, 24000)
+    write("audio/wide.wav", hiss, 24000)
+    write("audio/narrow.wav", soxr.resample(hiss, 16000, 48000), 48000)
+
+    batch = run_examples(PAGE, "Codecs and vocoders")["batch"]
+    assert batch["key"] == ["wide"] and batch["audio"].shape == (1, 1, 16384)
+    assert batch["features"].shape == (1, 65, 100) and 0.02 < batch["audio"].std() < 0.06
+
+
+def test_stored_pairs():
+    heading, rng, sources = "Stored pairs", np.random.default_rng(0), {}
     more = [f"noisy/{n}.wav,clean/{n}.wav" for n in range(3, 13)]
     for n, row in enumerate(write_manifest("pairs.csv", heading, "csv", more)[1:]):
         noisy, clean = row.split(",")
@@ -215,7 +283,7 @@ def test_enhancement_pairs():
 
 
 def test_multi_label_tagging():
-    heading, sounds = "Multi-label tagging", {"dog": 500, "rain": 2000, "wind": 6000}
+    heading, sounds = "Tagging", {"dog": 500, "rain": 2000, "wind": 6000}
     more = [f"wav/{n}.wav,{'rain' if n < 6 else 'wind'}" for n in range(3, 31)]
     for row in write_manifest("tags.csv", heading, "csv", more)[1:]:
         path, tags = row.replace('"', "").split(",", 1)
@@ -234,7 +302,7 @@ def test_multi_label_tagging():
 
 def test_a_weighted_mix_of_languages():
     heading, languages = (
-        "A weighted mix of languages",
+        "Mixing languages",
         {"en": (300, 16000), "zh": (500, 8000), "hak": (700, 22050)},
     )
     write_manifest("hak.txt", heading, "text", [f"hak/{n}.wav|hak" for n in range(3, 9)])

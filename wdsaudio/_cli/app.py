@@ -15,6 +15,7 @@ from .bench import bench
 from .export import export
 from .index import index
 from .info import info
+from .measure import measure
 from .merge import merge
 from .pack import pack
 from .report import report
@@ -55,6 +56,7 @@ EXAMPLES: dict[Callable[..., None], str] = {
     merge: "wdsaudio merge shards/",
     index: "wdsaudio index 'tars/train-{000000..000099}.tar' indexed/",
     annotate: "wdsaudio annotate shards/ scores.csv",
+    measure: "wdsaudio measure shards/",
     export: "wdsaudio export shards/ files/ --where label=dog",
     add_seek_tables: "wdsaudio add-seek-tables shards/",
     info: "wdsaudio info shards/",

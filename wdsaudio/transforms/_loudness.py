@@ -7,8 +7,8 @@ import numpy as np
 from ._convolution import Wave, convolved
 from ._signal import Array, Clips, zeros
 
-STEPS_A_SECOND = 10  # A block is four steps long, and one starts at every step.
-FILTER_SECONDS = 0.05  # How far the K-weighting reaches to each side. What lies beyond is negligible.
+_STEPS_A_SECOND = 10  # A block is four steps long, and one starts at every step.
+_FILTER_SECONDS = 0.05  # How far the K-weighting reaches to each side. What lies beyond is negligible.
 
 # The standard's two filters at 48 kHz, as numerators and denominators: a high shelf and a high pass.
 _STAGES = (
@@ -16,7 +16,7 @@ _STAGES = (
     ((1.0, -2.0, 1.0), (1.0, -1.99004745483398, 0.99007225036621)),
 )
 _CALIBRATION = 10 ** (-0.691 / 10)  # Takes back the filters' gain at 997 Hz.
-_ABSOLUTE_GATE, _RELATIVE_GATE = 10 ** (-70 / 10), 10 ** (-10 / 10)
+ABSOLUTE_GATE, _RELATIVE_GATE = 10 ** (-70 / 10), 10 ** (-10 / 10)
 # In WAV's order, 5.0 and 5.1: the surround channels count more, and the low-frequency one not at all.
 _CHANNEL_WEIGHTS = {5: (1, 1, 1, 1.41, 1.41), 6: (1, 1, 1, 0, 1.41, 1.41)}
 
@@ -24,14 +24,14 @@ _CHANNEL_WEIGHTS = {5: (1, 1, 1, 1.41, 1.41), 6: (1, 1, 1, 0, 1.41, 1.41)}
 @lru_cache(maxsize=16)
 def k_weighting(rate: int) -> Wave:
     """The impulse response that has, at any rate, the frequency response of the standard's filters."""
-    reach, size = round(rate * FILTER_SECONDS), 1 << rate.bit_length()
+    reach, size = round(rate * _FILTER_SECONDS), 1 << rate.bit_length()
     z = np.exp(2j * np.pi / 48_000 * np.fft.rfftfreq(size, 1 / rate).clip(max=24_000))
     gains = np.prod([np.polyval(above, z) / np.polyval(below, z) for above, below in _STAGES], axis=0)
     return np.roll(np.fft.irfft(gains), reach)[None, : 2 * reach + 1].astype(np.float32)
 
 
 def step_frames(rate: int) -> int:
-    return round(rate / STEPS_A_SECOND)
+    return round(rate / _STEPS_A_SECOND)
 
 
 def gated_power(clips: Clips, rate: int) -> Array:
@@ -62,5 +62,5 @@ def gated(clips: Clips, energies: Array, lengths: list[int], rate: int) -> Array
         return (powers * passes).sum(1) / (clips.xp.ones_like(powers) * passes).sum(1).clip(min=1)
 
     is_whole = np.arange(steps) <= (frames // step - 4).clip(min=0)
-    passes = clips.send(is_whole) & (powers > _ABSOLUTE_GATE)
+    passes = clips.send(is_whole) & (powers > ABSOLUTE_GATE)
     return mean(passes & (powers > mean(passes)[:, None] * _RELATIVE_GATE))
