@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ._ingest.foreign import index
     from ._ingest.packing.parts import merge
     from ._loader.loader import Loader
+    from ._loader.mix import Mix
     from ._plan.rows import Groups, Packed, Partner
 
 __version__ = "0.2.0"
@@ -44,6 +45,7 @@ __all__ = [
     "Groups",
     "Loader",
     "ManifestError",
+    "Mix",
     "NotFoundError",
     "Packed",
     "Partner",
@@ -71,6 +73,7 @@ _HOMES = {
     "Field": "._batch.fields",
     "Groups": "._plan.rows",
     "Loader": "._loader.loader",
+    "Mix": "._loader.mix",
     "Packed": "._plan.rows",
     "Partner": "._plan.rows",
     "Views": "._batch.views",
