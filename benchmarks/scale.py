@@ -7,6 +7,7 @@ really read and decoded. Each case runs in a new process, from making the Loader
 """
 
 import argparse
+import json
 import statistics
 import time
 from pathlib import Path
@@ -29,6 +30,7 @@ SHARD_CLIPS = 2000
 MILLION_SHARDS = 1_000_000 // SHARD_CLIPS
 CROPS = {"batch_size": 32, "seconds": 3}
 STEPS_A_SECOND = 5
+MIX_LEAVES, MIX_CHANGES = 1000, 20
 RECORDING_SECONDS = 6000  # As large as a shard of clips.
 
 # title: (the Loader's options, datasets, the world size on which the epoch's first 90% ran)
@@ -39,6 +41,12 @@ CASES: dict[str, tuple[dict[str, Any], int, int | None]] = {
     "two datasets by weight": (CROPS | {"weights": [3, 1]}, 2, None),
     "batch_seconds": ({"batch_seconds": 200}, 1, None),
     "batch_seconds, resumed at 90%": ({"batch_seconds": 200}, 1, RANKS),
+    "batch_seconds, a Mix of 1,000 leaves": ({"batch_seconds": 200, "mix": 0}, MIX_LEAVES, None),
+    "batch_seconds, that Mix resumed after 20 changes": (
+        {"batch_seconds": 200, "mix": MIX_CHANGES},
+        MIX_LEAVES,
+        RANKS,
+    ),
     "as many 3 s windows of recordings": (CROPS | {"windows": 3}, 1, None),
 }
 
@@ -77,7 +85,44 @@ def recordings(count: int) -> str:
     ).location
 
 
+def leaf_index(million: Index, clips: int) -> str:
+    shards = million.shards[: clips // SHARD_CLIPS]
+    sections = write_sections(million.store, million.schema, shards)
+    return write_index(million.store, million.schema, shards, sections, f"leaf-{clips}.json").location
+
+
+def mix_of(leaves: list[Any], change: int, unit: str = "seconds") -> wdsaudio.Mix:
+    """Each change has other weights, and leaves out another tenth of the sources."""
+    weights = np.random.default_rng(change).uniform(1, 4, len(leaves))
+    if change < MIX_CHANGES and change:
+        weights[change % 10 :: 10] = 0
+    names = [f"corpus{number}" for number in range(len(leaves))]
+    sources, shares = (dict(zip(names, values, strict=True)) for values in (leaves, weights.tolist()))
+    return wdsaudio.Mix(sources, weights=shares, unit=unit)
+
+
+def state_after_changes(leaves: list[Any], options: dict[str, Any], world_size: int) -> dict[str, Any]:
+    """The earlier mixes load crops, which are quicker to plan. Nothing of them is replayed on a resume."""
+    changes, state = options.pop("mix"), None
+    opened = [wdsaudio.Dataset(leaf) for leaf in leaves]
+    for change in range(changes + 1):
+        mix, own = (
+            (mix_of(opened, change), options)
+            if change == changes
+            else (mix_of(opened, change, "clips"), CROPS)
+        )
+        with wdsaudio.Loader(mix, rank=0, world_size=world_size, num_workers=0, **own) as loader:
+            if state:
+                loader.load_state_dict(state, new_mix=True)
+            loader.seek(loader.epoch, 1 + len(loader) // 50)
+            state = loader.state_dict()
+    assert state
+    return state
+
+
 def state_near_the_end(source: Any, options: dict[str, Any], world_size: int) -> dict[str, Any]:
+    if "mix" in options:
+        return state_after_changes(source, options, world_size)
     loader = wdsaudio.Loader(source, rank=0, world_size=world_size, **options)
     loader.seek(0, len(loader) * 9 // 10)
     return loader.state_dict()
@@ -89,6 +134,8 @@ def first_batch(source: Any, options: dict[str, Any], state: dict[str, Any] | No
     before, start = resident_mb(), time.perf_counter()
     if seconds := options.pop("windows", None):
         source = wdsaudio.Dataset(source).windows(seconds)
+    if "mix" in options:
+        source = mix_of(source, options.pop("mix"))
     loader = make_loader(source, rank=RANKS - 1, world_size=RANKS, num_workers=0, **options)
     if state:
         loader.load_state_dict(state)
@@ -100,13 +147,17 @@ def first_batch(source: Any, options: dict[str, Any], state: dict[str, Any] | No
 
 def measure(million: Index, millions: int, case: str, repeats: int) -> str:
     options, datasets, earlier_ranks = CASES[case]
-    source = [synthetic_index(million, millions // datasets)] * datasets
+    if "mix" in options:
+        source = [leaf_index(million, millions * 1_000_000 // datasets)] * datasets
+    else:
+        source = [synthetic_index(million, millions // datasets)] * datasets
     if "windows" in options:
         source = [recordings(millions * 1_000_000 * options["windows"] // RECORDING_SECONDS)]
     state = earlier_ranks and in_own_process(state_near_the_end, source, options, earlier_ranks)
     runs = [in_own_process(first_batch, source, options, state) for _ in range(repeats)]
     seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
-    return f"{seconds:.2f} s, {megabytes:,.0f} MB"
+    size = f", a state of {len(json.dumps(state)) / 1000:,.0f} kB" if state and "mix" in options else ""
+    return f"{seconds:.2f} s, {megabytes:,.0f} MB{size}"
 
 
 def print_demand(million: Index) -> None:

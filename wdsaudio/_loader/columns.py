@@ -12,7 +12,7 @@ from .._base.arguments import refuse
 from .._base.hashing import Ints
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
-from .._format.blocks import block_bounds
+from .._format import block_bounds
 from .._plan.clips import SOURCE_SHIFT, ByClip, Lookup, Table
 from .._plan.pools import Pools
 
