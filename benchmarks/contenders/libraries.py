@@ -19,7 +19,6 @@ Reader = Callable[[Any, int, Samples], None]
 PCM_SCALE = np.float32(2**-15)
 WAV_HEADER = 44  # bytes, in every clip of the corpora
 PRE_ROLL_SECONDS = 0.08  # What RFC 7845 asks for before a place in Opus. It also covers MP3's reservoir here.
-MP3_DELAY = 1105  # frames, in every clip of the corpora. dr_mp3 does not remove them.
 
 
 def read_pcm(source: str | bytes, start: int, out: Samples) -> None:
@@ -58,7 +57,7 @@ def read_dr_mp3(source: str | bytes, start: int, out: Samples) -> None:
         lib.ma_dr_mp3_init_file(mp3, os.fsencode(source), ffi.NULL)
     else:
         lib.ma_dr_mp3_init_memory(mp3, source, len(source), ffi.NULL)
-    lib.ma_dr_mp3_seek_to_pcm_frame(mp3, start + MP3_DELAY)
+    lib.ma_dr_mp3_seek_to_pcm_frame(mp3, start)
     frames = lib.ma_dr_mp3_read_pcm_frames_f32(mp3, len(out), ffi.from_buffer("float[]", out))
     lib.ma_dr_mp3_uninit(mp3)
     out[frames:] = 0

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._base.errors import DataError
 from .file import File
-from .flac_frames import is_whole_frame
+from .flac_frames import is_whole_frame, position_of
 from .layout import Read, check_format, check_length, damaged
 from .samples import Samples, Stream, signed
 
@@ -170,6 +170,9 @@ def _frames(container: InputContainer, track: AudioStream, demuxer: str) -> Iter
     for packet in container.demux(track):
         if demuxer == "flac" and packet.size and packet.pts is None:
             raise damaged("a FLAC frame has no valid header")
+        # If one of the first frames is lost, FFmpeg shifts the times of those before it to close the gap.
+        if demuxer == "flac" and packet.size and not last and packet.pts != position_of(bytes(packet)):
+            raise damaged("one of the first FLAC frames is broken")
         last = packet if packet.size else last
         try:
             frames = track.decode(_with_padding(packet, track) if demuxer == "mov" else packet)

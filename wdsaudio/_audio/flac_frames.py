@@ -92,6 +92,12 @@ def check_first_frame(read: Read, size: int, start: int) -> None:
         raise damaged("the first FLAC frame has no valid header")
 
 
+def position_of(frame: bytes) -> int | None:
+    """Where in its stream a FLAC frame says that it begins. Blocks of varying size state that outright."""
+    header = _header(frame[:16])
+    return header and header[0] * (1 if frame[1] & 1 else header[1])
+
+
 def _skip_metadata(read: Read, size: int, offset: int) -> int:
     last = False
     while not last and offset + 4 <= size:
