@@ -32,10 +32,10 @@ class Outputs:
 
     def values(self, result: Any, keys: Sequence[str], seconds: Sequence[float]) -> dict[str, list[Any]]:
         """For each column, each clip's array, JSON value or None."""
-        refuse(
-            not isinstance(result, Mapping) or not all(isinstance(name, str) and name for name in result),
-            f'The function must return a dict of columns, such as {{"score": scores}}; got {result!r:.80}.',
-        )
+        if not isinstance(result, Mapping) or not all(isinstance(name, str) and name for name in result):
+            raise SettingsError(
+                f'The function must return a dict of columns, like {{"score": scores}}; got {result!r:.80}.'
+            )
         refuse(
             list(result.get("key", keys)) != list(keys),
             'The function returned other keys than its batch has. Keep the order of batch["key"].',

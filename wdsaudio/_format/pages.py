@@ -54,6 +54,7 @@ RECORD = np.dtype(
     ]
 )
 _RAW_RECORD = np.dtype((np.void, RECORD.itemsize))
+_WORDS, _FIRST_HASH_WORD = RECORD.itemsize // 4, 8
 _COUNTS = struct.Struct("<4I")
 _HEADER_BYTES = 8 + _COUNTS.size
 _READS_AT_ONCE = 8
@@ -220,13 +221,16 @@ class Page:
         """Make an added array a further member of each clip. Without its page, no clip has one."""
         clips = len(self.keys)
         records, hashes, seeks, text = _COUNTS.unpack_from(self.counts_and_records)
-        table = np.zeros((clips, self.width + 1), _RAW_RECORD)
-        table[:, :-1] = np.frombuffer(self.counts_and_records, _RAW_RECORD, offset=_COUNTS.size).reshape(
-            clips, self.width
+        # As rows of plain words, which NumPy handles far faster than records with fields.
+        table = np.zeros((clips, _WORDS * (self.width + 1)), "<u4")
+        table[:, :-_WORDS] = np.frombuffer(self.counts_and_records, "<u4", offset=_COUNTS.size).reshape(
+            clips, _WORDS * self.width
         )
         if added:
-            table[:, -1] = np.frombuffer(added.counts_and_records, _RAW_RECORD, offset=_COUNTS.size)
-            table.view(RECORD)["first_hash"][:, -1] += hashes
+            table[:, -_WORDS:] = np.frombuffer(added.counts_and_records, "<u4", offset=_COUNTS.size).reshape(
+                clips, -1
+            )
+            table[:, _FIRST_HASH_WORD - _WORDS] += hashes
             self.tables = b"".join(
                 [self.tables[: self._seeks_at], added.tables, self.tables[self._seeks_at :]]
             )
