@@ -96,6 +96,10 @@ SEQ2SEQ = (
     ("trainer = Trainer(", "class Mine(Trainer, Seq2SeqTrainer): ...\ntrainer = Mine("),
     ("    use_cpu", "    restore_callback_states_from_checkpoint=True, use_cpu"),
 )
+MIX = (
+    'loader = wdsaudio.Loader("train/"',
+    'loader = wdsaudio.Loader(wdsaudio.Mix.by("train/", "label", weights={"a": 4, "b": 1, "c": 1})',
+)
 VIRTUAL_RANKS = "BATCH_SIZE, **CLIPS", "BATCH_SIZE, virtual_ranks=2, **CLIPS"
 TRAINER_EVALUATES = (
     ("    use_cpu", '    eval_strategy="epoch", remove_unused_columns=False, label_names=["label"], use_cpu'),
@@ -126,6 +130,8 @@ def stories(framework):
         "accumulating, resumed": chain(2, 1, 3, 2, 3, accumulate=2),
     }
     if framework in BY_STEPS:
+        found["mixing"] = chain(edits=(MIX,))
+        found["mixing, resumed"] = chain(2, 3, 1, 4, edits=(MIX,))
         by_steps = (BY_STEPS[framework], *([NO_VALIDATION] if framework == LIGHTNING else []))
         found["resumed by steps"] = chain(2, 3, 1, edits=by_steps)
         found["resumed by steps at epoch ends"] = chain(7, 6, edits=(at_end, *by_steps))

@@ -56,7 +56,7 @@ def test_every_clip_trains_once_an_epoch_in_a_new_order(played, train_keys, fram
 )
 def test_a_resumed_run_equals_the_unbroken_one(played, framework, story):
     folder = played(framework, story)
-    unbroken = played(framework, "accumulating" if "accumulating" in story else "unbroken")
+    unbroken = played(framework, story.removesuffix(", resumed") if ", resumed" in story else "unbroken")
     assert trained_keys(folder / "ledger") == trained_keys(unbroken / "ledger")
     assert outcome(folder)["weights"] == outcome(unbroken)["weights"]
     assert all(min(steps) > 1 for steps in runs(folder / "ledger")[1:] if steps), "It started afresh."

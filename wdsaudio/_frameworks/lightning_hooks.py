@@ -5,6 +5,7 @@ little, and the hooks do nothing to a Trainer that has no `Loader`.
 """
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._base.errors import StateError
@@ -20,6 +21,7 @@ class LightningHooks:
     def __init__(self) -> None:
         self._loaded_state: dict[str, Any] | None = None
         self._loop_state: dict[str, Any] | None = None  # As it was after the last optimizer step.
+        self._loader_states: list[Callable[[], Any]] | None = None  # Worked out only for a checkpoint.
         self._global_step = 0
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
@@ -39,9 +41,11 @@ class LightningHooks:
         loop, loaded, self._loaded_state = trainer.fit_loop, self._loaded_state, None
         if loaders := _loaders(loop._combined_loader.flattened):
             self._global_step = trainer.global_step
-            self._loop_state = loaded or self._loop_state or loop.state_dict()
             if loaded:
+                self._loop_state, self._loader_states = loaded, None
                 _resume(loop, loaders)
+            elif not self._loop_state:
+                self._loop_state, self._loader_states = _snapshot(loop)
         else:
             self._loop_state = None
 
@@ -49,20 +53,33 @@ class LightningHooks:
         # Accumulated gradients are not saved, so their batches must come again.
         if self._loop_state and trainer.global_step != self._global_step:
             self._global_step = trainer.global_step
-            self._loop_state = state = trainer.fit_loop.state_dict()
+            self._loop_state, self._loader_states = _snapshot(trainer.fit_loop)
             if trainer.is_last_batch:
-                _move_to_next_epoch(state)
+                _move_to_next_epoch(self._loop_state)
                 if trainer.reload_dataloaders_every_n_epochs:  # The next epoch's loader may hold other data.
-                    del state["state_dict"]["combined_loader"]
+                    self._loader_states = None
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        if self._loop_state:
+        if self._loop_state and "loops" in checkpoint:
+            if self._loader_states:
+                self._loop_state["state_dict"]["combined_loader"] = [get() for get in self._loader_states]
             checkpoint["loops"]["fit_loop"] = self._loop_state
 
 
 def _loaders(iterables: list[Any]) -> "list[Loader]":
     module = sys.modules.get("wdsaudio._loader.loader")
     return [each for each in iterables if module and isinstance(each, module.Loader)]
+
+
+def _snapshot(loop: Any) -> tuple[dict[str, Any], list[Callable[[], Any]]]:
+    """The loop's state without its loaders', and a function for each of those. A mix's takes milliseconds."""
+    combined, loop._combined_loader = loop._combined_loader, None
+    try:
+        state = loop.state_dict()
+    finally:
+        loop._combined_loader = combined
+    stateful = [each for each in combined.flattened if hasattr(each, "load_state_dict")]
+    return state, [each._state_later() if _loaders([each]) else each.state_dict().copy for each in stateful]
 
 
 def _resume(loop: Any, loaders: "list[Loader]") -> None:

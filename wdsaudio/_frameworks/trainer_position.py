@@ -1,6 +1,7 @@
 """Resuming Hugging Face's Trainer. It needs that package, so only `wdsaudio.transformers` imports this."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -16,14 +17,17 @@ class _LoaderPosition(transformers.TrainerCallback, ExportableState):
     """Keeps the loader's state in checkpoints. Its name is a key in trainer_state.json, so it must stay."""
 
     position: dict[str, Any] | None = None
+    _after_last_step: Callable[[], dict[str, Any]] | None = None  # A mix's state takes milliseconds to make.
 
     def state(self) -> dict[str, Any]:
-        return {"args": {}, "attributes": {"position": self.position}}
+        position = self._after_last_step() if self._after_last_step else self.position
+        return {"args": {}, "attributes": {"position": position}}
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.position = kwargs["train_dataloader"].state_dict()
+        self._after_last_step = kwargs["train_dataloader"]._state_later()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._after_last_step = None
         saved = state.stateful_callbacks.setdefault(type(self).__name__, self.state())
         if not state.global_step or args.ignore_data_skip:
             return
