@@ -1,15 +1,23 @@
-"""A clip's sound and spectrogram as data URLs, small enough to embed."""
+"""What pages are made of: the templates, and sounds and pictures as data URLs, small enough to embed."""
 
 import base64
 import io
 import struct
 import zlib
 
+import jinja2
 import numpy as np
 import soundfile
 import soxr
 from numpy.typing import NDArray
 
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "page"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 _PLAYER_RATE = 32_000
 _WIDTH, _HEIGHT = 320, 128
 _DYNAMIC_RANGE_DB = 70
@@ -38,7 +46,18 @@ def spectrogram(mono: NDArray[np.float32], rate: int) -> str:
     hertz = 700 * ((1 + rate / 1400) ** (np.arange(_HEIGHT) / _HEIGHT) - 1)
     bands = np.maximum.reduceat(power, (hertz / rate * points).astype(int), axis=1)
     decibels = 10 * np.log10(bands.T[::-1] + 1e-20)
-    level = 1 + (decibels - max(decibels.max(), _FLOOR_DB)) / _DYNAMIC_RANGE_DB
+    return _picture(1 + (decibels - max(decibels.max(), _FLOOR_DB)) / _DYNAMIC_RANGE_DB)
+
+
+def heat_map(features: NDArray[np.float32]) -> str:
+    """Features [frames, bins], from their least to their largest value."""
+    frames = np.linspace(0, len(features), _WIDTH, endpoint=False).astype(int)
+    bins = np.linspace(0, features.shape[1], _HEIGHT, endpoint=False).astype(int)[::-1]
+    shown = features[frames][:, bins].T
+    return _picture((shown - shown.min()) / (np.ptp(shown) or 1))
+
+
+def _picture(level: NDArray[np.floating]) -> str:
     return _data_url("image/png", _png((level.clip(0, 1) * (_SHADES - 1)).astype(np.uint8)))
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
-import jinja2
 import numpy as np
 
 from .._base.progress import Show
@@ -21,6 +20,7 @@ from .cards import PREVIEW_SECONDS, Card, make_card
 from .census import Census, by_section
 from .clips import Clips, Table
 from .info import describe
+from .media import TEMPLATES
 from .plots import Histogram, duration_histogram, score_histogram
 from .suspects import Suspects, find_suspects
 
@@ -59,15 +59,8 @@ def write_report(dataset: Dataset, store: Store, name: str, *, by: str | None = 
         tables.append(table)
         progress("Screening shards", done, len(shards))
     screened = np.concatenate(tables)
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "page"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    script = pages.get_template("player.js").render()
-    page = pages.get_template("report.html").render(
+    script = TEMPLATES.get_template("player.js").render()
+    page = TEMPLATES.get_template("report.html").render(
         title=_title([selection.index for selection in dataset._selections]),
         info=info,
         census=census,

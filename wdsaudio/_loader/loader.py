@@ -26,6 +26,7 @@ from .._plan.forecast import forecast
 from .._plan.rows import RowKind
 from .._plan.state import ClassIds, State
 from .._runtime.agreement import RollCall
+from .._runtime.pipeline import Pipeline
 from .._runtime.ranks import Ranks
 from .._runtime.stats import Stats, Totals
 from .arguments import clips_to_load, fields_of, fitting_of, warn_of_scattered_values
@@ -374,23 +375,21 @@ class Loader(PipelineStage):  # type: ignore[misc]
                 first 100,000 steps, with the most padded tokens if there is a `length`, and otherwise the
                 most padded audio. A training step on it tests the GPU's memory.
         """
-        cursor, packed = self._cursor, self._ordering.steps.rows.packed
-        is_next = one_of("which", which, ("next", "largest")) == "next"
-        with self._loops.at_next_batch(in_a_loop=self._running is not None), ExitStack() as resources:
-            planned = (
-                next(cursor.batches(more_epochs=False), None) if is_next else cursor.largest_batch(packed)
-            )
-            if planned is None:
-                raise SettingsError("This rank has no batch to look at, as there are fewer clips than ranks.")
-            pipeline = copy(self._pipeline)  # Without the workers, which may be busy with a loop.
-            pipeline.workers, pipeline.in_processes, pipeline.counts = 0, False, Stats()
-            pipeline.fetch_rules = None
-            pipeline.forget_skips()
-            # A running loop shares the open files, and closes them when it ends.
-            (built,) = pipeline.run(
-                iter([planned]), math.inf, 1, cursor.stand_ins, self._running or resources
-            )
-            return pipeline.deliver(built)
+        return self._peek(which, copy(self._pipeline))
+
+    def show(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Show the next batch as the model gets it, with players and spectrograms. The position stays.
+
+        Args:
+            path: An HTML file to write. By default the batch appears in the notebook, or outside one goes to
+                a temporary file whose name is printed.
+        """
+        from .._inspection.preview import show_batch  # Training needs none of what this imports.
+
+        pipeline = copy(self._pipeline)
+        seen = pipeline.keep_batches()
+        self._peek("next", pipeline)
+        show_batch(seen[0], self.dataset.labels, path)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the top of an epoch. Naming the current epoch keeps a loaded position.
@@ -455,6 +454,26 @@ class Loader(PipelineStage):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_running": None}
+
+    def _peek(self, which: str, pipeline: Pipeline) -> Any:
+        """`pipeline` is a copy of the loader's."""
+        cursor, packed = self._cursor, self._ordering.steps.rows.packed
+        is_next = one_of("which", which, ("next", "largest")) == "next"
+        with self._loops.at_next_batch(in_a_loop=self._running is not None), ExitStack() as resources:
+            planned = (
+                next(cursor.batches(more_epochs=False), None) if is_next else cursor.largest_batch(packed)
+            )
+            if planned is None:
+                raise SettingsError("This rank has no batch to look at, as there are fewer clips than ranks.")
+            # The workers may be busy with a loop.
+            pipeline.workers, pipeline.in_processes, pipeline.counts = 0, False, Stats()
+            pipeline.fetch_rules = None
+            pipeline.forget_skips()
+            # A running loop shares the open files, and closes them when it ends.
+            (built,) = pipeline.run(
+                iter([planned]), math.inf, 1, cursor.stand_ins, self._running or resources
+            )
+            return pipeline.deliver(built)
 
     def _state_later(self) -> Callable[[], dict[str, Any]]:
         """A function that gives the state of this moment. Under a mix, that takes some time for each rank."""

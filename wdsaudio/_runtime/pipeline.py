@@ -13,7 +13,7 @@ import torch
 import webdataset
 
 from .._base.errors import DataError
-from .._batch.batch import Step
+from .._batch.batch import Batch, Step
 from .._batch.buffers import Buffers
 from .._batch.builder import Builder, Built, Task
 from .._batch.collate import Joining
@@ -138,6 +138,18 @@ class Pipeline:
             own.clips += 1
             own.seconds += frames / rate
         return self.joining.finish(output) if self.joining else output
+
+    def keep_batches(self) -> list[Batch]:
+        """The list that is returned gets each delivered batch, with the types of its columns."""
+        kept: list[Batch] = []
+
+        def keep(batch: Batch) -> Batch:
+            kept.append(batch.hand_over(batch.as_dict()))
+            return batch
+
+        self.builder = replace(self.builder, has_later_steps=True)
+        self.later_steps = [*self.later_steps, keep]
+        return kept
 
     def forget_skips(self) -> None:
         self._skips = 0
