@@ -11,7 +11,7 @@ import webdataset
 import wdsaudio
 from tests.doc_examples import REPOSITORY, code_blocks, run_examples
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
 def clips(name, count):
@@ -45,13 +45,16 @@ def test_the_examples_run(page, folder, monkeypatch):
     names.clear()
 
 
-def test_the_readmes_loop_can_be_run_again(folder, monkeypatch):
+def test_the_readmes_loop_goes_on_after_a_resume(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    names = run_examples("README.md")
-    [code] = (block for block in code_blocks("README.md", None) if "for epoch in" in block)
-    delivered = names["loader"].stats.clips
-    exec(code[code.index("for epoch in") :], names)
-    assert names["loader"].stats.clips == 2 * delivered > 0
+    [code] = (block for block in code_blocks("README.md") if "for epoch in" in block)
+    making, loop = code[: code.index("for epoch in")], code[code.index("for epoch in") :]
+    exec(making, stopped := {})
+    stopped["loader"].seek(7, 1)
+    exec(making, resumed := {})
+    resumed["loader"].load_state_dict(stopped["loader"].state_dict())
+    exec(loop, resumed)
+    assert (resumed["loader"].epoch, resumed["loader"].stats.clips) == (10, 3 * 60 - 32)
 
 
 def test_the_example_of_an_iterable_packs(tmp_path, monkeypatch):
@@ -91,4 +94,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []

@@ -26,7 +26,8 @@ def shown():
 def follow(folder):
     """What each command prints."""
     for script in code_blocks(PAGE):
-        (folder / script.split()[1]).write_text(script)
+        if script.startswith("# "):  # The others are cells of a notebook, which has a test of its own.
+            (folder / script.split()[1]).write_text(script)
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(REPOSITORY),
