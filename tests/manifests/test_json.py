@@ -18,6 +18,11 @@ def test_values_keep_their_json_types(manifest):
         assert fields(manifest(text)) == [record]
 
 
+def test_rows_under_a_key_that_could_name_audio(manifest):
+    path = manifest(json.dumps({"audios": [{"path": "a.wav"}, {"path": "b.wav"}]}, indent=1))
+    assert fields(path) == [{"path": "a.wav"}, {"path": "b.wav"}]
+
+
 def test_nemo_offsets_give_three_clips_of_one_file(manifest):
     path = manifest(
         lines(

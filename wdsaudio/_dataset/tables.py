@@ -24,6 +24,8 @@ from .._ingest.manifests import RowError, names, read_records
 from .._ingest.manifests.files import File
 from .._ingest.manifests.formats import TIMED
 from .._ingest.manifests.parquet import whole_table
+from .._ingest.manifests.spans import time_value
+from .._ingest.manifests.timed import recording_of
 from .._ingest.manifests.values import json_value
 from .._storage import Folder, split
 from .selection import Mask
@@ -70,6 +72,17 @@ class Table:
         return replace(self, keys=arrow.from_python(keys))
 
     def with_plain_times(self) -> "Table":
+        """The rows that are stretches. One with nothing but its key says that its recording has none."""
+        table = self._plainly_named()
+        filled = [table.given.get(name, np.ones(len(self.keys), bool)) for name in table.columns]
+        if (kept := np.any(filled, axis=0)).all() or not kept.any():
+            return table
+        rows = np.flatnonzero(kept)
+        columns = {name: values.take(rows) for name, values in table.columns.items()}
+        given = {name: mask[rows] for name, mask in table.given.items() if not mask[rows].all()}
+        return Table(self.name, self.keys.take(rows), columns, lambda row: self.place(int(rows[row])), given)
+
+    def _plainly_named(self) -> "Table":
         """With the names "start", "end" and "label" for columns such as DCASE's onset and event_label."""
         keys = tuple(self.columns)
         plain = _time_columns(keys) | ({} if "label" in keys else {"event_label": "label"})
@@ -86,7 +99,7 @@ class Table:
         are_events = "onset" in map(str.lower, times) or len(pc.unique(self.keys)) < len(self.keys)
         if not (self.events or (times and are_events)):
             return self
-        cells = {name: arrow.to_python(values) for name, values in self.with_plain_times().columns.items()}
+        cells = {name: arrow.to_python(values) for name, values in self._plainly_named().columns.items()}
         name, words = self.events or "events", cells.pop("words", None)
         others = [column for column in cells if column not in ("start", "end", "duration")]
         firsts: dict[Any, int] = {}
@@ -97,18 +110,26 @@ class Table:
             event = {column: values[row] for column, values in cells.items() if values[row] not in (None, "")}
             if words:
                 gathered["words"].setdefault(key, []).extend(words[row] or ())
-            if not event:  # DCASE lists a recording without events so.
+            if not event:  # The recording has no events.
                 continue
             start, end, duration = (event.pop(time, None) for time in ("start", "end", "duration"))
-            if not all(isinstance(time, int | float) for time in (start, duration if end is None else end)):
-                raise self.fault(row, "its start and end (or duration) must be numbers of seconds.")
-            end = round(start + duration, 9) if end is None else end
+            start = self._seconds(row, "start", start)
+            if end is None and duration is not None:
+                end = round(start + self._seconds(row, "duration", duration), 9)
+            end = self._seconds(row, "end", end)
             events.append(
                 {"start": start, "end": end} | event if others[1:] else [start, end, *event.values()]
             )
         rows = list(firsts.values())
         columns = {column: arrow.from_python(list(lists.values())) for column, lists in gathered.items()}
         return Table(self.name, self.keys.take(rows), columns, lambda row: self.place(rows[row]))
+
+    def _seconds(self, row: int, name: str, cell: Any) -> float:
+        """One stray word makes text of a whole column, so text that is a number counts as one."""
+        try:
+            return time_value(cell, name)
+        except RowError as error:
+            raise self.fault(row, f"its {error}") from None
 
     def require_known(self, known: Mask, index: Index) -> None:
         if not known.all():
@@ -226,6 +247,11 @@ def _file_table(
     if name.lower().endswith(".parquet") and not described and storage.is_file(location):
         return _column_table(name, _arrow_columns(whole_table(File(storage, location))))  # By far quicker.
     (first, *_), records = read_records(location, storage, text_columns, **described)
+    if first.parser in TIMED and first.sources:  # An empty file says that its recording has no events.
+        found = list(records)
+        filled = {place.rpartition(", ")[0] for place, _ in found}
+        files = (File(storage, source.location) for source in first.sources)
+        records = chain(found, ((str(file), recording_of(file)) for file in files if str(file) not in filled))
     table = record_table(name, records, empty_is_given=first.parser.startswith("json"))
     return replace(table, events=TIMED.get(first.parser))
 
@@ -265,7 +291,7 @@ def record_table(name: str, records: Iterable[tuple[str, Any]], empty_is_given: 
         values += [None] * (len(places) - len(values))
     table = _column_table(name, cells.items(), places.__getitem__)
     for column, numbers in rows.items():
-        if len(numbers) < len(places):
+        if len(numbers) < len(places) and _name(column) in table.columns:
             given = np.bincount(np.array(numbers, np.int64), minlength=len(places)) > 0
             table.given[_name(column)] = given & table.given.get(_name(column), True)
     return table

@@ -1,7 +1,7 @@
 """`describe`: the user's options, filled in with all that the input settles. Here: how records are stored."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -29,9 +29,10 @@ _JSON = ("json", "json lines")
 
 
 def describe(
-    given: Description, storage: Folder, purpose: Purpose, items: Sequence[Entry] | None = None
+    given: Description, storage: Folder, purpose: Purpose, items: Iterable[Entry] | None = None
 ) -> list[Description]:
-    """A description for each list that the location names. `items` are the known records of an iterable.
+    """A description for each list that the location names. `items` are those records of an
+    iterable that can be looked at without using it up.
 
     Raises AmbiguityError where two readings would give different data.
     """
@@ -154,7 +155,7 @@ def _describe_json(known: Description, file: File, head: str) -> Description:
         return replace(known, times=known.times or "speechbrain")
     lists = [key for key, value in content.items() if is_rows(value)]
     own = (*(known.audio_column or names.AUDIO), "recording", "key")  # An object with one of these is a row.
-    if not lists or names.first_of(own, tuple(content)):
+    if not lists or names.first_of(own, tuple(key for key in content if key not in lists)):
         return known
     keys = tuple(content["segments"][0]) if "segments" in lists else ()
     if {"start", "end", "text"} <= set(keys) and not names.first_of(own, keys):

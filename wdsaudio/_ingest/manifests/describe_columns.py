@@ -3,10 +3,10 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from ..._base.errors import ManifestError, StorageError
@@ -44,7 +44,7 @@ def _columns(records: Iterable[Record]) -> tuple[str, ...]:
 
 
 def describe_columns(
-    known: Description, storage: Folder, head: list[Entry], purpose: str, items: Sequence[Entry] | None
+    known: Description, storage: Folder, head: list[Entry], purpose: str, items: Iterable[Entry] | None
 ) -> Description:
     written = _records(head)
     if purpose != "table" and written:
@@ -100,7 +100,7 @@ def _with_dialogues(known: Description, head: list[Record]) -> Description:
 
 
 def _with_toolkit(
-    known: Description, storage: Folder, head: list[Record], items: Sequence[Entry] | None
+    known: Description, storage: Folder, head: list[Record], items: Iterable[Entry] | None
 ) -> Description:
     """A toolkit's rows are known by their columns, and are cut as that toolkit cuts them."""
     record, keys = head[0], _columns(head)
@@ -128,7 +128,7 @@ def _with_toolkit(
 
 
 def _has_offsets(
-    known: Description, storage: Folder, items: Sequence[Entry] | None, nested: list[Any]
+    known: Description, storage: Folder, items: Iterable[Entry] | None, nested: list[Any]
 ) -> bool:
     """Whether any record has an offset, though the first ones have none."""
     if known.parser.startswith("json"):
@@ -137,7 +137,8 @@ def _has_offsets(
             if re.search(r'(?i)"\s*offset\s*"', before + chunk):
                 return True
             before = chunk[-100:]
-    return any("offset" in record for record in (*nested, *_records(items or ())))
+    later = (record for entry in items or () for record in _records([entry]))
+    return any("offset" in record for record in chain(nested, later))
 
 
 def _with_corpus(known: Description, storage: Folder, head: list[Record]) -> Description:
@@ -165,6 +166,8 @@ def _with_audio(
     known: Description, storage: Folder, head: list[Record], columns: tuple[str, ...]
 ) -> Description:
     """Nothing is packed without audio unless the list names none and none lies beside it."""
+    if known.audio_column == ():
+        return replace(known, audio_path=None)
     for name in Template(known.audio_path).columns if known.audio_path else ():
         _require(known, name, columns, "audio_path")
     for name in known.audio_column or ():

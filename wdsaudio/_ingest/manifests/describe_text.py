@@ -23,6 +23,7 @@ from .paths import Template
 _SEPARATORS = "|\t;,"
 _KNOWN = {*names.AUDIO, *names.ID, *names.LABEL, *names.TEXT, *" ".join(CORPORA).split()}
 _KNOWN |= {"speaker", "recording", "start", "end", "onset", "offset"}
+_TWO_TIMES = re.compile(r"[0-9]+[.,][0-9][0-9eE+-]*\t[0-9]+[.,][0-9][0-9eE+-]*(\t|$)")
 _MAX_TITLE_LINES = 50
 _SAMPLE_LINES = 200
 Holds = Callable[..., bool]  # Whether a text names a file.
@@ -38,9 +39,7 @@ def timed_format(name: str, head: str) -> str | None:
         "srt": lines[0].isdigit() and "-->" in "".join(lines[1:2]),
         "rttm": LINE_FORMATS["rttm"].pattern.fullmatch(lines[0]),
         "raven": "\tbegin time (s)\t" in f"\t{lines[0].lower()}",
-        "audacity": re.fullmatch(
-            r"([0-9]+[.,][0-9]+\t){2}[^\t]*", lines[0] + "\t" * (lines[0].count("\t") < 2)
-        ),
+        "audacity": 2 * sum(map(bool, map(_TWO_TIMES.match, lines))) >= len(lines),
     }
     return next((format for format, sign in signs.items() if sign), None)
 

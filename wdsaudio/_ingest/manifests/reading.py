@@ -123,7 +123,7 @@ def read_manifest(
     return reading
 
 
-def _items(iterable: Any) -> tuple[list[Entry], Iterable[Entry]]:
+def _items(iterable: Any) -> tuple[Iterable[Entry], Iterable[Entry]]:
     """The records that can be seen without using them up, and all records. A path stands for its file."""
     if (
         not isinstance(iterable, Iterable)
@@ -134,10 +134,10 @@ def _items(iterable: Any) -> tuple[list[Entry], Iterable[Entry]]:
             f"A {type(iterable).__name__} is not a manifest. Give a path, a URL, a list of paths or an "
             "iterable of dicts, such as frame.to_dict('records')."
         )
-    entries: Iterator[Entry] = (
-        (f"item {number}", {"path": item} if isinstance(item, str | os.PathLike) else item)
-        for number, item in enumerate(iterable)
-    )
+
+    def numbered() -> Iterator[Entry]:
+        for number, item in enumerate(iterable):
+            yield f"item {number}", {"path": item} if isinstance(item, str | os.PathLike) else item
 
     def copies() -> Iterator[Entry]:
         """A generator may fill the same buffer for its next row."""
@@ -149,7 +149,8 @@ def _items(iterable: Any) -> tuple[list[Entry], Iterable[Entry]]:
                 return
 
     if isinstance(iterable, list | tuple):
-        return (everything := list(entries)), everything
+        return numbered(), numbered()
+    entries = numbered()
     head = first(copies(), HEAD_ROWS)
     return head, chain(head, entries)
 

@@ -20,13 +20,13 @@ _ENDING = re.compile(r"(?i)((\.Table\.[0-9]+)?\.selections)?\.[a-z]+$")
 _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
-def _recording(file: File) -> dict[str, Any]:
+def recording_of(file: File) -> dict[str, Any]:
     return {"recording": _ENDING.sub("", file.name)}
 
 
 def audacity_records(file: File, description: Description) -> Iterator[Entry]:
     for entry in line_records(file, "audacity"):
-        yield entry if isinstance(entry, BadRow) else (entry[0], _recording(file) | entry[1])
+        yield entry if isinstance(entry, BadRow) else (entry[0], recording_of(file) | entry[1])
 
 
 def subtitle_records(file: File, description: Description) -> Iterator[Entry]:
@@ -54,7 +54,7 @@ def subtitle_records(file: File, description: Description) -> Iterator[Entry]:
         }
         if text:
             voice = {"speaker": cue.voice} if cue.voice else {}
-            yield f"{file}, line {number}", _recording(file) | times | {"text": text} | voice
+            yield f"{file}, line {number}", recording_of(file) | times | {"text": text} | voice
 
 
 def whisper_records(file: File, description: Description) -> Iterator[Entry]:
@@ -63,7 +63,7 @@ def whisper_records(file: File, description: Description) -> Iterator[Entry]:
     document.end()
     if not isinstance(content, dict) or not isinstance(content.get("segments"), list):
         raise ManifestError(f"{file} is not Whisper's JSON: it has no list 'segments'. Name another file.")
-    shared = _recording(file) | ({"language": content["language"]} if "language" in content else {})
+    shared = recording_of(file) | ({"language": content["language"]} if "language" in content else {})
     for number, segment in enumerate(content["segments"], 1):
         place = f"{file}, segment {number}"
         try:
@@ -102,6 +102,6 @@ def raven_records(file: File, description: Description) -> Iterator[Entry]:
         except (KeyError, ValueError):
             yield BadRow(f"{file}, line {number}", line, "its times or its channel are not numbers.")
             continue
-        recording = {"recording": cells.pop("begin_file")} if "begin_file" in cells else _recording(file)
+        recording = {"recording": cells.pop("begin_file")} if "begin_file" in cells else recording_of(file)
         rest = {k: float(v) if k in measures and _NUMBER.fullmatch(v) else v for k, v in cells.items() if v}
         yield f"{file}, line {number}", recording | times | channel | rest
