@@ -92,3 +92,10 @@ def test_names_and_values_stay_as_given(tmp_path, form):
     dataset = wdsaudio.Dataset(folder)
     assert dataset[:2].table(["t", *table]).to_pydict() == table | {"t": [1, 2]}
     assert dataset.column("uid")[0] == 2**60 + 1 and dataset.column("notes")[:2].tolist() == ["1.10", "1.1"]
+
+
+def test_a_dataset_describes_itself(dataset, original):
+    assert repr(dataset).startswith(
+        f"<wdsaudio.Dataset of 40 clips (0.00 h) from {original}/index.json, with audio, codes"
+    )
+    assert "2 excerpts from" in repr(dataset.windows(1)[:2]) and "recording_text" in repr(dataset.windows(1))

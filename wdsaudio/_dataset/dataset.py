@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._base.arguments import names, positive, refuse, whole
 from .._base.errors import SettingsError
+from .._base.escaping import printable
 from .._base.hashing import Ints
 from .._format import ClipReader
 from .._storage.locations import Location
@@ -85,10 +86,19 @@ class Dataset:
         return sum(map(len, self._selections))
 
     def __repr__(self) -> str:
-        first, *others = self._selections
+        """It gives the hours only where the index has their sum."""
+        selections, columns = self._selections, self._columns
+        first, *others = (selection.index.location for selection in selections)
+        kind = "excerpts" if all(each.source.is_cut for each in selections) else "clips"
+        hours = ""
+        if columns.audio and all(each.clips is None and not each.source.inherits for each in selections):
+            hours = (
+                f" ({sum(part.seconds for each in selections for part in each.index.sections) / 3600:,.2f} h)"
+            )
+        names = [columns.output_name(name) for name in (*columns.audio, *columns.arrays, *columns.kinds)]
+        shown = ", ".join(map(printable, names[:12])) + (", ..." if len(names) > 12 else "")
         more = f" and {len(others):,} more" if others else ""
-        kind = "windows or segments" if any(each.excerpts for each in self._selections) else "clips"
-        return f"<wdsaudio.Dataset of {len(self):,} {kind} from {first.index.location}{more}>"
+        return f"<wdsaudio.Dataset of {len(self):,} {kind}{hours} from {first}{more}, with {shown}>"
 
     @property
     def labels(self) -> list[str]:
@@ -370,13 +380,13 @@ class Dataset:
         """Which selection has the clip, and under which number."""
         if is_key(clip):
             if (position := int(find_keys(self._selections, [clip])[0])) < 0:
-                raise NoSuchKey(f"No clip has the key {clip!r} in {self!r}.")
+                raise NoSuchKey(f"No clip has the key {clip!r} in {self._selections[0].index.location}.")
         else:
             refuse(
                 not hasattr(clip, "__index__"), f"A clip is named by its position or key; got {clip!r:.80}."
             )
             if not -len(self) <= (position := operator.index(clip)) < len(self):
-                raise NoSuchPosition(f"Position {position} is outside {self!r}.")
+                raise NoSuchPosition(f"Position {position} is outside the {len(self):,} clips.")
         source, position = 0, position % len(self)
         while position >= len(self._selections[source]):
             position -= len(self._selections[source])

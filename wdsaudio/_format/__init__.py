@@ -1,9 +1,8 @@
 """The stored format: `index.json`, a sidecar of pages for each shard, and dataset-wide columns."""
 
 from .arrays import array_bytes, empty_array, header_of, load_array, view_array
-from .blocks import block_bounds
 from .checks import read_checked
-from .columns import read_column
+from .columns import block_bounds, read_column
 from .entries import Schema, Section, Shard, Timing
 from .index import INDEX_NAME, Index, open_index, write_index
 from .kinds import common_shape, value_hash

@@ -1,4 +1,4 @@
-"""Dataset-wide columns: one number a clip, for choosing and batching clips without touching a tar.
+"""Dataset-wide columns: one number a clip or block, for choosing and batching without touching a tar.
 
 "label" holds class ids, with "label_count" of them a clip; "key" and "field:NAME" hold `value_hash` of the
 value; "length:NAME" holds the length of a list, or of an array's first axis.
@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.hashing import Ints
 from .index import Index
-from .pages import pages_of
+from .pages import BLOCK_BYTES, pages_of
 from .streams import read_numbers, stream_type
+
+_FEWEST_BLOCKS = 256
 
 
 def read_column(index: Index, name: str) -> NDArray[Any]:
@@ -36,3 +39,21 @@ def _read_section(part: Index, name: str) -> NDArray[Any]:
 
         return derived_column(part, role, field).astype(dtype, copy=False)
     return np.zeros(section.clips, dtype)
+
+
+def block_bounds(index: Index) -> Ints:
+    """The first clip of each block, then the total.
+
+    A block is a run of neighbouring clips that an epoch shuffles and one request reads: a page of the index.
+    A small dataset has smaller ones, so that every rank still gets many.
+    """
+    page_clips = index.of_shards("page_clips")
+    pieces = max(1, _FEWEST_BLOCKS * BLOCK_BYTES // index.size)
+    block_clips = -(-page_clips // pieces)
+    starts = np.array(index.starts)
+    counts = -(-np.diff(starts) // block_clips)
+    bounds = np.arange(counts.sum() + 1)
+    bounds[:-1] *= np.repeat(block_clips, counts)
+    bounds[:-1] += np.repeat(starts[:-1] - (np.cumsum(counts) - counts) * block_clips, counts)
+    bounds[-1] = starts[-1]
+    return bounds
