@@ -45,6 +45,9 @@ class ClipAt:
     def audio(self, member: int, start: int = 0, stop: int | None = None) -> tuple[NDArray[np.float32], int]:
         """The samples, and their rate."""
         layout, read = self._reader.audio(self.page, self.row, member)
+        if not layout.size:  # An absent field is silence that is shaped like the main audio.
+            main, rate = self.audio(0, start, stop) if member else (np.zeros((1, 0), np.float32), 0)
+            return np.zeros_like(main), rate
         rate, channel = layout.rate, -1
         if self._source.is_cut:
             _, first, frames = (int(values[0]) for values in self._source.spans(self._numbers))

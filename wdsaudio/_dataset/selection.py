@@ -119,7 +119,7 @@ class Selection:
     def durations(self) -> NDArray[np.float64]:
         if not self.schema.audio:
             return np.zeros(len(self))
-        durations: NDArray[np.float64] = self.column("frames") / self.column("rate")
+        durations: NDArray[np.float64] = self.column("frames") / np.maximum(self.column("rate"), 1)
         return durations
 
     def value_hashes(self, name: str) -> Hashes:

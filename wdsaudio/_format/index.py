@@ -164,7 +164,9 @@ class Index:
 
     def _lowest_version(self) -> int:
         """The first version of the format whose readers do not misread this dataset."""
-        if self.holds_excerpts or any(section.arrays or section.timings for section in self.sections):
+        if self.holds_excerpts or any(
+            section.arrays or section.timings or "absent" in section.columns for section in self.sections
+        ):
             return 3
         return 2 if not self.schema.audio or any(section.annotations for section in self.sections) else 1
 

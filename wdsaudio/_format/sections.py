@@ -79,6 +79,8 @@ class _SectionBuilder:
             columns["origin"], columns["frames"], channels, columns["tail"] = zip(*page.excerpts, strict=True)
             columns["channel"] = [channel + 1 for channel in channels]
             columns["channels"] = np.where(np.array(channels) < 0, columns["channels"], 1).tolist()
+        sizes = page.table["size"].reshape(len(page.keys), page.width)[:, : len(self._schema.audio)]
+        columns["absent"] = (sizes == 0).sum(axis=1).tolist()
         # Rows that list one file have the same audio, and the same path or else the same id.
         paths = page.fields.get("path") if self._schema.audio else None
         columns["file"] = [
@@ -122,6 +124,8 @@ class _SectionBuilder:
         for name, numbers in inherited.items():
             if not np.array_equal(numbers, self._columns.get(name.removeprefix("basis:"), ())):
                 yield name, compressed(name, numbers)
+        if not np.any(self._columns["absent"]):
+            del self._columns["absent"]
         for name in list(self._columns):  # Each is let go at once: this is a pack's peak of memory.
             yield name, compressed(name, self._columns.pop(name))
         yield from self._keys.streams()
@@ -131,7 +135,7 @@ class _SectionBuilder:
 
     def _seconds_and_rates(self) -> tuple[float, list[int]]:
         frames, rates = (np.asarray(self._columns.get(column, [])) for column in ("frames", "rate"))
-        return round(float((frames / rates).sum()), 3), np.unique(rates).tolist()
+        return round(float((frames / np.maximum(rates, 1)).sum()), 3), np.unique(rates[rates > 0]).tolist()
 
     def write(self, store: Store) -> Section:
         seconds, rates = self._seconds_and_rates()
