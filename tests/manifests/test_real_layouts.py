@@ -21,6 +21,11 @@ def test_times_inside_the_audio_s_cell(manifest):
         rows(manifest('{"audio": "a.wav"}'), format="segments")
 
 
+def test_another_column_s_times_are_its_own(manifest):
+    record = {"path": "a.wav", "source": {"file": "long.wav", "start": 10, "stop": 20}}
+    assert fields(manifest(json.dumps(record), "a.jsonl")) == [record]
+
+
 def test_a_file_as_a_list_of_bytes(tmp_path):
     numbers = np.frombuffer(data := encoded(0), np.int8).tolist()
     file = save(tmp_path / "a.parquet", [{"text": "hi", "audio_bytes": numbers}])

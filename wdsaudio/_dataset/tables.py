@@ -85,7 +85,9 @@ class Table:
     def _plainly_named(self) -> "Table":
         """With the names "start", "end" and "label" for columns such as DCASE's onset and event_label."""
         keys = tuple(self.columns)
-        plain = _time_columns(keys) | ({} if "label" in keys else {"event_label": "label"})
+        plain = {} if "label" in keys else {"event_label": "label"}
+        if times := names.time_columns(keys):
+            plain |= {old: new for new, old in times._asdict().items() if old}
         new = dict(zip(keys, names.renamed(keys, tuple(plain.items())), strict=True))
         return replace(
             self,
@@ -95,9 +97,9 @@ class Table:
 
     def by_recording(self) -> "Table":
         """Timed rows gathered into a list of events for each key. Any other table stays as it is."""
-        times = _time_columns(tuple(self.columns))
-        are_events = "onset" in map(str.lower, times) or len(pc.unique(self.keys)) < len(self.keys)
-        if not (self.events or (times and are_events)):
+        times = names.time_columns(tuple(self.columns))
+        are_events = times and (times.start.lower() == "onset" or len(pc.unique(self.keys)) < len(self.keys))
+        if not (self.events or are_events):
             return self
         cells = {name: arrow.to_python(values) for name, values in self._plainly_named().columns.items()}
         name, words = self.events or "events", cells.pop("words", None)
@@ -177,16 +179,6 @@ class Table:
 
     def _key(self, row: int) -> Any:
         return arrow.to_python(self.keys.slice(row, 1))[0]
-
-
-def _time_columns(columns: tuple[str, ...]) -> dict[str, str]:
-    """The columns that hold a start and an end or a duration, each with which it is. {} if there are none."""
-    start, end, duration = (
-        names.first_of(known, columns) for known in (names.START, names.END, ("duration",))
-    )
-    if not start and duration and end and end.lower() == "offset":  # As NeMo has it.
-        start, end = end, None
-    return {start: "start"} | ({end: "end"} if end else {}) if start and (end or duration) else {}
 
 
 def _clips_called(wanted: set[str], indexes: Sequence[Index]) -> dict[str, set[str]]:
@@ -326,7 +318,7 @@ def _column_table(
         raise ManifestError(f"{name} has no rows. Check that it is the right one.")
     # Beside times, an id is that of the stretch, and not of its recording.
     files = ("recording", "recording_id", *names.AUDIO)
-    usual = (*files, *names.ID) if _time_columns(tuple(columns)) else (*names.ID, *files)
+    usual = (*files, *names.ID) if names.time_columns(tuple(columns)) else (*names.ID, *files)
     if not (key := names.first_of(("key", *usual), tuple(columns))):
         raise ManifestError(
             f"{name} has no column 'key' among {list(columns)[:40]}. Add one with the clips' keys, ids or "

@@ -12,8 +12,8 @@ from ..._base.errors import ManifestError
 from ..._base.extensions import is_audio_name
 from ..._base.wording import option
 from . import names
-from .describe_columns import holds
 from .describe_doubts import SENTENCE_END, is_number, is_sentence, like_sentences
+from .describe_root import holds
 from .description import BLANKS, AmbiguityError, Description
 from .files import File
 from .formats import CORPORA, FLEURS, LJSPEECH, TEXT_FORMATS, TextFormat

@@ -57,7 +57,7 @@ class Description:
     id_columns: tuple[str, ...] = ()  # They keep their class ids, though a Parquet schema has the names.
     hash_cells: bool = False  # The rows are named by their embedded audio, which must be read for that.
     join_key: str | None = None  # Of a joined table: the column that it is matched by.
-    nested_times: bool = False  # The audio's cell may be an object with its path and its times.
+    timed_cells: frozenset[str] = frozenset()  # The columns whose cells may hold a file with its times.
     times: str | None = None  # A key of `spans.TIMES`.
     commas: bool | None = None  # Whether a label is a list with commas. None: if it has one.
     keys: tuple[str, ...] = ()  # The final columns of the first records.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..._base.extensions import AUDIO_EXTENSIONS, is_audio_name
 
@@ -45,6 +46,21 @@ def first_of(known: tuple[str, ...], keys: tuple[str, ...]) -> str | None:
     spelling = {folded(key): key for key in keys if isinstance(key, str)}
     found = (name if name in keys else spelling.get(folded(name)) for name in known)
     return next(filter(None, found), None)
+
+
+class TimeColumns(NamedTuple):
+    """The columns that say where a stretch lies. It has an end, a duration or both."""
+
+    start: str
+    end: str | None
+    duration: str | None
+
+
+def time_columns(keys: tuple[str, ...]) -> TimeColumns | None:
+    start, end, duration = (first_of(known, keys) for known in (START, END, ("duration",)))
+    if not start and duration and end and end.lower() == "offset":  # As NeMo has it, and not as DCASE does.
+        start, end = end, None
+    return TimeColumns(start, end, duration) if start and (end or duration) else None
 
 
 def is_plural(label_column: str) -> bool:

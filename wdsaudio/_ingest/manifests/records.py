@@ -55,8 +55,8 @@ def completed(
     """The records with their final columns."""
     if description.format == "lhotse":
         entries = each(entries, cut_record)
-    if description.nested_times:
-        entries = each(entries, _with_times_outside)
+    if description.timed_cells:
+        entries = each(entries, partial(_with_times_outside, description.timed_cells))
     if rename := description.rename:
         entries = each(entries, lambda r: dict(zip(names.renamed(tuple(r), rename), r.values(), strict=True)))
     for table in description.join:
@@ -90,10 +90,10 @@ def is_timed_file(value: Any) -> bool:
     )
 
 
-def _with_times_outside(record: Record) -> Record:
+def _with_times_outside(columns: frozenset[str], record: Record) -> Record:
     plain, spans = dict(record), []
     for key, value in record.items():
-        if is_timed_file(value):
+        if key in columns and is_timed_file(value):
             known = NESTED_TIMES | ({"duration": "duration"} if "offset" in value else {})
             spans.append({new: value[old] for old, new in known.items() if old in value})
             plain[key] = value.get("file") or {k: v for k, v in value.items() if k not in NESTED_TIMES}

@@ -69,7 +69,7 @@ def whisper_records(file: File, description: Description) -> Iterator[Entry]:
         try:
             record = {key: value for key, value in segment.items() if key not in ("id", "seek", "tokens")}
             record["text"] = record["text"].strip()
-            if description.root and "words" in record:  # The segment is cut out, and starts at 0.
+            if description.root and "words" in record:  # It is being packed, so its audio will start at 0.
                 record["words"] = [_moved(word, -record["start"]) for word in record["words"]]
         except (AttributeError, KeyError, TypeError):
             yield BadRow(place, f"{segment!r:.200}", "a segment needs a start, an end and a text.")
