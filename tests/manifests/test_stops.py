@@ -69,7 +69,7 @@ STOPS = {
     ),
     "classes as transcripts": ("u0|dog\nu1|dog\n", classes, [["dog"], []]),
     "pairs": ("a.wav|b.wav\n", summary, [(1, [], ["audio", "clean"]), (1, [], ["audio"])]),
-    "minus one": (labelled(0, 2, 10, -1), label_values, [[1, 3, 2, 0], [0, 2, 10, -1], [0, 2, 10]]),
+    "minus one": (labelled(0, 2, 10, -1), label_values, [[0, 2, 10], [0, 2, 10, -1], [1, 3, 2, 0]]),
     "letter case": (labelled("dog", "Dog", "cat"), classes, [["cat", "dog"], ["Dog", "cat", "dog"]]),
     "commas": (labelled("dog", "rain", "dog,rain"), classes, [["dog", "rain"], ["dog", "dog,rain", "rain"]]),
     "bits": (labelled([0, 1], [1, 0]), label_values, [[[0, 1], [1, 0]], [[1, 1], [1, 1]]]),
@@ -109,6 +109,15 @@ STOPS = {
         {f"{kind}_set/p{n}.wav": SECOND for kind in ("clean", "noisy") for n in (1, 2)},
         summary,
         [(2, [], ["audio", "clean"]), (4, ["clean_set", "noisy_set"], ["audio"]), (4, [], ["audio"])],
+    ),
+    "stems in splits": (
+        {
+            f"{song}/{stem}.wav": SECOND
+            for song in ("test/A", "test/B", "train/C", "train/D")
+            for stem in ("mix", "vocals")
+        },
+        lambda dataset: dataset[0]["key"],
+        ["A", "C", "test/A/mix", "test/A/mix"],
     ),
     "a list further down": (
         {"x/1.wav": SECOND, "x/metadata.tsv": "file_name\tlabel\n1.wav\tdog\n"},

@@ -82,7 +82,7 @@ CURES = {
         ["0.5", "1.5", "x"],
     ),
     "lookalikes": ("a.wav|Dog\nb.wav|dog\n", {}, ["labels=dog,Dog"], "label", ["Dog", "dog"]),
-    "numerals": ("a.wav|1\nb.wav|-1\n", {}, ["label_type=number"], "label", [1.0, -1.0]),
+    "numerals": ("a.wav|1\nb.wav|-1\n", {}, ["label_type"], "label", [1.0, -1.0]),
     "group": ("a.wav|s|hi\n", {"group_by": "spk"}, ["group_by=speaker"], "speaker", ["s"]),
 }
 SPANS = {

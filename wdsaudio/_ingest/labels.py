@@ -29,6 +29,8 @@ _UNDECODED = re.compile("[\ud800-\udfff]")  # How Python spells a folder's name 
 _BETWEEN_CLASSES = re.compile(r"[;|]\s*|,(?!\s)")
 _MOST_LISTED = 1000  # Classes, in an option that a message spells out.
 _NOT_FINITE = ("nan", "inf", "-inf")
+# What can be read in two ways; the options of other readings; and the condition for the present one.
+Doubt = tuple[str, dict[str, dict[str, str]], str]
 
 
 class LabelError(ManifestError):
@@ -185,66 +187,19 @@ class LabelSurvey:
             return Labels(label_type, self._fixed)
         labels = Labels(label_type, self._names())
         if not (self._is_stated or self._suggested):
-            for fault, readings in self._doubts(labels):
+            for fault, readings, as_they_are in self._doubts(labels):
                 if self._has_options:
-                    raise AmbiguityError(fault, readings)
+                    raise AmbiguityError(fault, readings | {as_they_are: {"label_type": label_type}})
                 raise LabelError(fault, option("label_type"))
         return labels
 
-    def _doubts(self, labels: Labels) -> Iterator[tuple[str, dict[str, dict[str, str]]]]:
-        """What in the new classes can be read in two ways, with the options for each reading."""
-        names, as_they_are = labels.names, {"label_type": str(labels.type)}
-        new = names[len(self._earlier.names) :]
+    def _doubts(self, labels: Labels) -> Iterator[Doubt]:
         if self._type is None and len(self._bit_widths) == 1 and min(self._bit_widths) > 1:
             vectors = {"If they are vectors, such as multi-hot ones": {"label_type": "number"}}
-            yield (
-                "Every label is a list of 0 and 1, all of one length.",
-                vectors | {"If they list class ids": as_they_are},
-            )
-        if labels.integers:
-            return
-        odd = [name for name in new if not _DIGITS.fullmatch(name)]
-        were_ids = self._earlier.integers or not self._earlier.names
-        if odd and were_ids and 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names):
-            readings = {"If all are classes, to be numbered afresh": as_they_are}
-            if all(map(_NUMBER.fullmatch, names)):
-                readings["If they are measurements"] = {"label_type": "number"}
-            if (
-                0
-                < (largest := max((int(n) for n in names if _DIGITS.fullmatch(n)), default=0))
-                < _MOST_LISTED
-            ):
-                ids = ",".join(map(str, range(largest + 1)))
-                readings["To keep the numbers as ids, and leave out the other rows"] = {
-                    "labels": ids,
-                    "on_error": "skip",
-                }
-            yield (
-                f"Most labels look like class ids, but {odd[0]!r:.80} is not a non-negative integer.",
-                readings,
-            )
-        firsts: dict[str, str] = {}
-        for name in (*self._earlier.names, *sorted(new, key=lambda name: (name != _look(name), name))):
-            firsts.setdefault(_look(name), name)
-        for name in (name for name in new if firsts[_look(name)] != name):
-            kept = [*self._earlier.names, *(each for each in new if firsts[_look(each)] == each)]
-            can_be_listed = len(kept) < _MOST_LISTED and not any("," in each for each in kept)
-            one = {"If they are one class": {"labels": ",".join(kept)}} if can_be_listed else {}
-            fault = f"The labels {firsts[_look(name)]!a:.80} and {name!a:.80} look alike."
-            yield (
-                fault + " If they are one class, spell them the same." * (not one),
-                one | {"If they are two": as_they_are},
-            )
-        # A name may hold a comma, as AudioSet's "Chirp, tweet" does. Then its parts are no classes.
-        counts = Counter(part for name in names for part in set(_BETWEEN_CLASSES.split(name)))
-        for name in new if labels.type == "class" else ():
-            parts = [part.strip() for part in re.split("[,;|]", name)]
-            if parts[1:] and any(part in labels.ids or counts[part] > 1 for part in parts):
-                several = {"If commas part classes": {"label_type": "classes"}} if "," in name else {}
-                fault = f"The label {name!r:.80} looks like several classes." + " Part them by commas." * (
-                    not several
-                )
-                yield fault, several | {"If it is one class": as_they_are}
+            yield "Every label is a list of 0 and 1, all of one length.", vectors, "If they list class ids"
+        if not labels.integers:
+            for doubts in (_odd_numerals, _lookalikes, _joined_classes):
+                yield from doubts(labels, self._earlier)
 
     def _inferred(self) -> str:
         numbers = sum(bool(_NUMBER.fullmatch(name)) or name.lower() in _NOT_FINITE for name in self._seen)
@@ -271,6 +226,48 @@ class LabelSurvey:
                 )
         seen = {str(int(n)) if known.integers and _DIGITS.fullmatch(n) else n for n in self._seen}
         return [*known.names, *sorted(seen - set(known.names))]
+
+
+def _odd_numerals(labels: Labels, earlier: Labels) -> Iterator[Doubt]:
+    """One label that is no id would shift the ids of the others."""
+    names = labels.names
+    odd = [name for name in names[len(earlier.names) :] if not _DIGITS.fullmatch(name)]
+    are_numerals = 2 * sum(bool(_NUMERAL.fullmatch(name)) for name in names) > len(names)
+    if odd and are_numerals and (earlier.integers or not earlier.names):
+        readings, largest = {}, max(map(int, filter(_DIGITS.fullmatch, names)), default=0)
+        if 0 < largest < _MOST_LISTED:
+            ids = {"labels": ",".join(map(str, range(largest + 1))), "on_error": "skip"}
+            readings["To keep the numbers as ids, and leave out the other rows"] = ids
+        if all(map(_NUMBER.fullmatch, names)):
+            readings["If they are measurements"] = {"label_type": "number"}
+        fault = f"Most labels look like class ids, but {odd[0]!r:.80} is not a non-negative integer."
+        yield fault, readings, "If all are classes, to be numbered afresh"
+
+
+def _lookalikes(labels: Labels, earlier: Labels) -> Iterator[Doubt]:
+    new, firsts = labels.names[len(earlier.names) :], dict[str, str]()
+    for name in (*earlier.names, *sorted(new, key=lambda name: (name != _look(name), name))):
+        firsts.setdefault(_look(name), name)
+    for name in (name for name in new if firsts[_look(name)] != name):
+        fault = f"The labels {firsts[_look(name)]!a:.80} and {name!a:.80} look alike."
+        kept = [*earlier.names, *(each for each in new if firsts[_look(each)] == each)]
+        if len(kept) < _MOST_LISTED and "," not in "".join(kept):
+            yield fault, {"If they are one class": {"labels": ",".join(kept)}}, "If they are two"
+        else:
+            yield f"{fault} If they are one class, spell them the same.", {}, "If they are two"
+
+
+def _joined_classes(labels: Labels, earlier: Labels) -> Iterator[Doubt]:
+    """A name may hold a comma, as AudioSet's "Chirp, tweet" does. Then its parts are no classes."""
+    counts = Counter(part for name in labels.names for part in set(_BETWEEN_CLASSES.split(name)))
+    for name in labels.names[len(earlier.names) :] if labels.type == "class" else ():
+        parts = [part.strip() for part in re.split("[,;|]", name)]
+        if parts[1:] and any(part in labels.ids or counts[part] > 1 for part in parts):
+            fault = f"The label {name!r:.80} looks like several classes."
+            if "," in name:
+                yield fault, {"If commas part classes": {"label_type": "classes"}}, "If it is one class"
+            else:
+                yield f"{fault} If it is, part them by commas.", {}, "If it is one class"
 
 
 def _look(name: str) -> str:

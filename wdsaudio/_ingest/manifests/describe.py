@@ -11,7 +11,8 @@ from ..._base.wording import command, option
 from ..._storage import Folder, is_archive_name
 from . import names
 from .describe_columns import HEAD_ROWS, describe_columns, head_of
-from .describe_folder import describe_folder, describe_pattern, is_pattern
+from .describe_folder import describe_folder
+from .describe_pattern import describe_pattern, is_pattern
 from .describe_text import describe_text, timed_format
 from .description import BLANKS, AmbiguityError, Description
 from .files import MAX_LINE, File

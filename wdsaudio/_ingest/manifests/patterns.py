@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from urllib.parse import unquote
 
 from ..._base.errors import ManifestError
@@ -41,10 +42,11 @@ class Pattern:
         top = storage / self.top
         hidden = re.sub(r"_OP_([0-9]+\.\.[0-9]+)_CL_", r"{\1}", self.rest).replace("*", _HIDDEN_STAR)
         for each in dict.fromkeys(expand(hidden)):
-            steps, count = each.replace(_HIDDEN_STAR, "*").strip("/").split("/"), 0
-            for count, match in enumerate(_matches(top, "", steps + ["*"] * (steps[-1] == "**"), {}), 1):  # noqa: B007
-                yield match
-            if not count:
+            steps = each.replace(_HIDDEN_STAR, "*").strip("/").split("/")
+            found = _matches(top, "", steps + ["*"] * (steps[-1] == "**"), {})
+            if first := next(found, None):
+                yield from chain([first], found)
+            else:
                 raise ManifestError(
                     f"No file fits {redact(below(self.top, '/'.join(steps)))}. Correct the path or pattern."
                 )
