@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 import wdsaudio
+from wdsaudio._ingest.packing.destination import RECEIPT_NAME
 
 REPO = Path(__file__).resolve().parents[2]
 SHARED = REPO.parent / "shared" / "audio"
@@ -47,7 +48,9 @@ def rows(labels):
 
 
 def snapshot(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in sorted(folder.rglob("*")) if p.is_file()}
+    """The receipt is left out: it holds the times of the source files."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != RECEIPT_NAME)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def members(folder):

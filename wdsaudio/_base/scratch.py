@@ -1,4 +1,4 @@
-"""A list and a table that live in the temporary folder, so that memory does not grow with a corpus."""
+"""A list, a dict and a table in the temporary folder, so that memory does not grow with a corpus."""
 
 import os
 import pickle
@@ -6,7 +6,8 @@ import sqlite3
 import tempfile
 import threading
 from array import array
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, KeysView
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -43,6 +44,10 @@ class Spool(Generic[T]):
     def close(self) -> None:
         self._file.close()
 
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self.close()
+
     def __len__(self) -> int:
         return len(self._ends) - 1
 
@@ -73,6 +78,47 @@ class Spool(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return map(self.__getitem__, range(len(self)))
+
+
+class Shelf(Generic[T]):
+    """A dict on disk that gives space back: it is spread over files, each of which goes with its last item.
+
+    `room` is about the bytes that it will hold at once.
+    """
+
+    def __init__(self, room: int) -> None:
+        self._file_bytes = room // 16
+        self._places: dict[Any, tuple[Spool[T], int]] = {}
+        self._items = Counter[Spool[T]]()  # How many each file still holds.
+        self._last: Spool[T] | None = None
+
+    def close(self) -> None:
+        for spool in self._items:
+            spool.close()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(spool.nbytes for spool in self._items)
+
+    def keys(self) -> KeysView[Any]:
+        return self._places.keys()
+
+    def put(self, key: Hashable, item: T) -> None:
+        if self._last is None or self._last not in self._items or self._last.nbytes > self._file_bytes:
+            self._last = Spool()
+        self._items[self._last] += 1
+        self._places[key] = self._last, self._last.append(item)
+
+    def get(self, key: Hashable) -> T:
+        spool, position = self._places[key]
+        return spool[position]
+
+    def remove(self, key: Hashable) -> None:
+        spool, _ = self._places.pop(key)
+        self._items[spool] -= 1
+        if not self._items[spool]:
+            del self._items[spool]
+            spool.close()
 
 
 class DiskTable(Generic[T]):
@@ -119,6 +165,9 @@ class DiskTable(Generic[T]):
         """As `get`, and the values no longer count as `unused`."""
         self._run("UPDATE rows SET used = 1 WHERE key = ?", _encoded(key))
         return self.get(key)
+
+    def is_taken(self, key: str) -> bool:
+        return bool(self._run("SELECT 1 FROM rows WHERE key = ? AND used LIMIT 1", _encoded(key)))
 
     def items(self, start: int = 0) -> Iterator[tuple[str, T]]:
         """In the order in which they were added, from this position on."""

@@ -41,7 +41,7 @@ def storage_option(name: str | None = None, *, on: bool = False) -> str:
         return "--storage-option" + (f" {name}" if name else "") + ("=true" if on else "")
     if on:
         return f'storage_options={{"{name}": True}}'
-    return f'storage_options["{name}"]' if name else "storage_options"
+    return "storage_options" + "".join(f'["{step}"]' for step in (name.split(".") if name else ()))
 
 
 def command(name: str) -> str:

@@ -1,13 +1,11 @@
-"""Packing the clips of a `Dataset`: their stored bytes with their current columns. Nothing is decoded."""
+"""Packing the clips of a `Dataset`: their stored bytes, transcoded if asked, with their current columns."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from .._base.arguments import refuse
 from .._base.errors import SettingsError
@@ -20,7 +18,7 @@ from .._dataset.splitting import heritage_of
 from .._format import Index, Schema, read_column
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.destination import Destination
-from .._ingest.packing.journal import JOURNAL_NAME
+from .._ingest.packing.journal import job_of
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.settings import checked_settings
 from .._ingest.packing.sharding import write_shards
@@ -37,6 +35,8 @@ def copy_dataset(
     *,
     shard_size: int | str | None = None,
     shard_clips: int | None = None,
+    codec: str = "keep",
+    sample_rate: int | None = None,
     group_by: str | None = None,
     overwrite: bool = False,
     append: bool = False,
@@ -44,7 +44,7 @@ def copy_dataset(
     storage_options: Mapping[str, Any] | None = None,
 ) -> Summary:
     """Clips keep their order, unless `group_by` names a column whose equal values shall lie together."""
-    settings = checked_settings(shard_size, shard_clips, "keep", None, 0, False, "raise")
+    settings = checked_settings(shard_size, shard_clips, codec, sample_rate, 0, False, "raise")
     workers = worker_count(num_workers)
     refuse(overwrite and append, f"Give {option('overwrite', True)} or {option('append', True)}, not both.")
     refuse(
@@ -59,12 +59,10 @@ def copy_dataset(
             store, "append" if append else "overwrite" if overwrite else "create", is_locked
         )
         earlier = destination.earlier
-        clips = StoredClips(dataset, read_column(earlier, "key") if earlier else None)
-        recipe = (version("wdsaudio"), settings, group_by, append, clips.fingerprint())
-        job = xxhash.xxh3_128_hexdigest(ascii(recipe).encode())
-        if journal := destination.published(job, ""):
-            store.delete(JOURNAL_NAME)
-            return journal.summary(store)
+        clips = StoredClips(dataset, read_column(earlier, "key") if earlier else None, codec, sample_rate)
+        job = job_of(settings, group_by, append, clips.fingerprint())
+        if summary := destination.published(job, ""):
+            return summary
         if destination.overwritten and not _is_source(destination.overwritten, dataset):
             destination.require_no_added_columns()
         if earlier:

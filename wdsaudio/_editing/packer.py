@@ -5,12 +5,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
-import xxhash
-
-from .._base.errors import Error, ManifestError, SettingsError
+from .._base.errors import DataError, Error, ManifestError, SettingsError
 from .._base.progress import Show, progress_bar
 from .._base.scratch import Spool
 from .._base.threads import worker_count
@@ -22,17 +19,18 @@ from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
 from .._ingest.packing.destination import Destination, nothing_to_append_to
-from .._ingest.packing.journal import JOURNAL_NAME, Journal
+from .._ingest.packing.journal import Journal, job_of
 from .._ingest.packing.parts import open_part, require_no_dataset
 from .._ingest.packing.preview import show_reading, survey_first_rows
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
 from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
-from .._ingest.packing.sharding import Sharder
+from .._ingest.packing.sharding import made_clips, write_shards
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.survey import Survey
-from .._storage import is_url, open_store, split
+from .._storage import Folder, is_url, open_store, split
 from .._storage.locations import Location
+from .._storage.options import require_scoped
 from .copying import copy_dataset
 from .exporting import open_export
 from .labels import labels_in
@@ -70,17 +68,20 @@ def pack(
     overwrite: bool = False,
     append: bool = False,
     part: str | tuple[int, int] | None = None,
+    scratch_size: int | str = "1GB",
     num_workers: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Summary:
     """Check every clip of a manifest and write WebDataset shards, with their index, to a folder or URL.
 
     Every clip is decoded once, so a bad file is found before training. If a pack is interrupted, the same
-    call goes on from its finished shards. Equal input, options and seed give equal bytes.
+    call goes on from its finished shards; if it has finished, the same call finds its work done. Equal input,
+    options and seed give equal bytes.
 
     Args:
         manifest: What lists the clips: a file, a URL, a folder, or an iterable of dicts. A `Dataset`, or the
-            place of a packed one, is copied in its order, with its stored bytes and its current columns.
+            place of a packed one, is copied in its order, with its current columns, and with its stored bytes
+            unless `codec` or `sample_rate` is given.
         out: The folder or URL to write to. A dry run needs none.
         root: The folder that relative paths start from. By default it is the manifest's folder, or else
             the working directory.
@@ -116,21 +117,24 @@ def pack(
         append: Add to the dataset in `out`. Its classes keep their ids, and clips that it has already are
             passed over.
         part: `(i, n)` or "i/n" packs part `i`, from 0, of `n`. `merge` then joins the parts.
+        scratch_size: The most audio that waits in the temporary folder, for sources that are read in their
+            own order: compressed archives, Parquet files, and recordings that are cut. More shuffles them
+            better.
         num_workers: Threads that decode. The default is one a core.
         storage_options: Settings for remote storage, such as {"endpoint": "http://localhost:8333"}.
 
     Returns:
         What this call added: `location`, `clips`, `seconds`, `shards`, `size` in bytes, `labels`, `skipped`
         and `rejected_file`; and as `present`, the clips that an append passed over. After a dry run, the
-        counts are 0.
+        counts are 0. It can be given to `Loader` or `Dataset` in place of `out`.
 
     Raises:
-        SettingsError: An argument cannot work, or `out` already holds a dataset.
+        SettingsError: An argument cannot work, or `out` already holds another dataset.
         ManifestError: The manifest, or a file that it names, cannot be packed. `out` is left as it was.
         StorageError: Storage refused a request, or stayed unreachable.
     """
     settings = checked_settings(
-        shard_size, shard_clips, codec, sample_rate, seed, shuffle, on_error, group_by
+        shard_size, shard_clips, codec, sample_rate, seed, shuffle, on_error, group_by, scratch_size
     )
     workers = worker_count(num_workers)
     if overwrite and append:
@@ -155,6 +159,7 @@ def pack(
         raise SettingsError(
             f"Name the folder or URL to write to, or look first with {option('dry_run', True)}."
         )
+    require_scoped(storage_options, [manifest, root, out])
     if isinstance(manifest, Dataset) or (not described and _is_packed(manifest, storage_options)):
         changes: dict[str, object] = {
             "label_type": label_type,
@@ -162,7 +167,7 @@ def pack(
             "labels_from": labels_from,
             "part": part,
         }
-        changes |= {"codec": codec != "keep", "sample_rate": sample_rate, "seed": seed, "dry_run": dry_run}
+        changes |= {"seed": seed, "dry_run": dry_run}
         unusable = (
             described
             + [name for name, value in changes.items() if value]
@@ -170,14 +175,16 @@ def pack(
         )
         if unusable or out is None:
             raise SettingsError(
-                f"A dataset is copied as it is, so leave out {option(unusable[0])}. To change its audio or "
+                f"A dataset is copied as it is, so leave out {option(unusable[0])}. To change "
                 f"its classes, write it out with {command('export')} and pack that folder."
             )
         return copy_dataset(
-            manifest if isinstance(manifest, Dataset) else Dataset(str(manifest), storage_options),
+            manifest if isinstance(manifest, Dataset) else Dataset(os.fspath(manifest), storage_options),
             out,
             shard_size=shard_size,
             shard_clips=shard_clips,
+            codec=codec,
+            sample_rate=sample_rate,
             group_by=group_by,
             overwrite=overwrite,
             append=append,
@@ -192,6 +199,8 @@ def pack(
             raise SettingsError(f"Give {option('labels')} or {option('labels_from')}, not both.")
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
+
+    files = Folder(".", storage_options)
 
     def read(earlier: Index | None) -> tuple[Iterable[Row | BadRow], Settings, LabelSurvey]:
         """The rows, the settings with `group_by` as the rows call it, and the survey for their labels."""
@@ -209,37 +218,42 @@ def pack(
         show_reading(reading, printed=dry_run)
         label_survey.suggest(reading.classes or ())
         group_by = settings.group_by and reading.field_of(settings.group_by)
+        if not group_by and (sequences := getattr(reading, "group_by", None)):
+            return reading, replace(settings, group_by=sequences, keeps_group_order=True), label_survey
         return reading, replace(settings, group_by=group_by), label_survey
 
     if dry_run or out is None:
         earlier = _index_to_grow(out, storage_options) if append and out is not None else None
-        _rehearse(*read(earlier), earlier, labelled=bool(label_type or labels))
+        with files:
+            _rehearse(*read(earlier), earlier, files, labelled=bool(label_type or labels))
         return Summary("", 0, 0.0, 0, 0, (), 0, None)
     store = open_store(out, storage_options)
     if part is not None:
         require_no_dataset(store)
         store = open_part(out, share, storage_options)
 
-    with exclusive(store) as is_locked, progress_bar() as show:
+    with files, exclusive(store) as is_locked, progress_bar() as show:
         destination = Destination(
             store, "append" if append else "overwrite" if overwrite else "create", is_locked
         )
         destination.require_no_added_columns()
         earlier = destination.earlier
         rows, settings, label_survey = read(earlier)
-        with closing(Survey(settings, share, label_survey, earlier)) as survey:
+        with closing(Survey(settings, share, label_survey, earlier, files)) as survey:
             survey.read(rows, show)
             survey.settle()
             _require_usable(survey, settings, earlier)
-            recipe = (version("wdsaudio"), settings, append, share.total, survey.labels.type)
-            job = xxhash.xxh3_128_hexdigest(ascii(recipe).encode() + survey.content.digest())
+            job = job_of(
+                settings, append, share.total, survey.labels.type, survey.schema, survey.content.digest()
+            )
             stamps = survey.stamps.hexdigest()
-            if journal := destination.published(job, stamps):
-                store.delete(JOURNAL_NAME)
-                return journal.summary(store)
+            if summary := destination.published(job, stamps):
+                return summary
             journal = destination.begin(job, stamps, survey.schema)
             survey.warn_of_repeats()
-            _fill(destination, journal, survey, settings, None if part is None else share, workers, show)
+            _fill(
+                destination, journal, survey, files, settings, None if part is None else share, workers, show
+            )
         del survey  # It holds about 100 bytes a row, and writing the columns needs that room.
         if part is None:
             destination.publish(journal)
@@ -270,11 +284,12 @@ def _rehearse(
     settings: Settings,
     label_survey: LabelSurvey,
     earlier: Index | None,
+    files: Folder,
     labelled: bool,
 ) -> None:
     """Raises as a pack would, as far as the first rows can tell."""
     needed = filter(None, [settings.group_by, "label" if labelled else None])
-    with closing(Survey(settings, Part(0, 1), label_survey, earlier)) as survey:
+    with closing(Survey(settings, Part(0, 1), label_survey, earlier, files)) as survey:
         ended = survey_first_rows(survey, rows, needed)
         # A list that is sorted by label may start with a whole class that is meant to be skipped.
         may_get_better = not ended and settings.on_error == "skip" and len(survey.rows) > 0
@@ -286,6 +301,7 @@ def _fill(
     destination: Destination,
     journal: Journal,
     survey: Survey,
+    files: Folder,
     settings: Settings,
     part: Part | None,
     workers: int,
@@ -297,13 +313,14 @@ def _fill(
         # Every part sees the manifest's own faults, and the first reports them.
         rejected = none_yet if part and part.number else survey.rejected
         try:
-            Sharder(survey, settings, journal, workers, show).write(destination)
-            for number, cause in sorted((survey.order[at], cause) for at, cause in journal.rejected):
+            with closing(made_clips(survey, files, settings, journal, workers, show)) as clips:
+                write_shards(destination, journal, settings, clips, len(survey.order))
+            for number, cause in sorted((number, cause) for _, number, cause in journal.rejected):
                 row = survey.row(number)
                 rejected.append(BadRow(row.place, spelling(row), cause))
             if len(journal.rejected) == len(survey.order) and part is None:
                 raise rejection_error(rejected, NOTHING_LEFT)
-        except (ManifestError, SettingsError):  # The input has to change, so no run can use these shards.
+        except (DataError, ManifestError, SettingsError):  # The input must change, so no run can use these.
             destination.abandon(journal)
             raise
         if len(rejected) and not journal.finished and part is None:

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._audio import Probe, encode_array, probe
+from .._audio import Probe, encode_array, probe, transcode
 from .._audio.layout import FLAC, MP3
 from .._audio.probing import describe
 from .._base.arguments import refuse
@@ -20,7 +20,7 @@ from .._base.threads import map_in_order
 from .._dataset.dataset import Dataset
 from .._dataset.samples import ClipAt
 from .._format import BLOCK_BYTES, ClipReader, Held, Page, Schema, array_bytes, array_member, audio_member
-from .._ingest.packing.assembly import MemberFile
+from .._ingest.packing.assembly import ABSENT, MemberFile
 from .._ingest.packing.keys import earlier_equals
 
 logger = logging.getLogger("wdsaudio")
@@ -30,6 +30,8 @@ _PAGE_BYTES = 256 << 20  # Grouped clips come from all over a dataset, and each 
 
 
 class StoredClip(NamedTuple):
+    """One clip, as `Assembler.clip` takes it."""
+
     key: str
     fields: dict[str, Any]
     files: dict[str, MemberFile]
@@ -37,9 +39,16 @@ class StoredClip(NamedTuple):
 
 
 class StoredClips:
-    """Stored clips keep their bytes. A window or segment has none, and is encoded without loss."""
+    """Stored clips keep their bytes, unless a codec or rate is given. An excerpt is encoded without loss."""
 
-    def __init__(self, dataset: Dataset, taken_keys: NDArray[np.uint64] | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        taken_keys: NDArray[np.uint64] | None = None,
+        codec: str = "keep",
+        sample_rate: int | None = None,
+    ) -> None:
+        self._codec, self._sample_rate = codec, sample_rate
         refuse(not len(dataset), "No clip is chosen. Loosen the filter.")
         self._selections = selections = dataset._selections
         self.schema = _common_schema(dataset)
@@ -121,11 +130,25 @@ class StoredClips:
             fields["label"] = [fields["label"]]
         if self._copies[position]:  # Its place in the new dataset is its own, whatever is appended later.
             key += f"~{xxhash.xxh32_hexdigest(str(self._first + position).encode())}"
+        if (self._codec, self._sample_rate) != ("keep", None):
+            files |= {name: self._transcoded(files[name]) for name in self.schema.audio}
         main = files["audio"].member.probe if self.schema.audio else None
         return StoredClip(key, fields, files, main.layout.frames / main.layout.rate if main else 0)
 
+    def _transcoded(self, file: MemberFile) -> MemberFile:
+        if file is ABSENT or (data := transcode(file.data, self._codec, self._sample_rate)) is file.data:
+            return file
+        return _probed(data)
+
+
+def _probed(data: bytes) -> MemberFile:
+    found = probe(data)
+    return MemberFile(found.extension, data, audio_member(data, found))
+
 
 def _whole(reader: ClipReader, page: Page, row: int, member: int, held: Held | None) -> MemberFile:
+    if member < len(reader.index.schema.audio) and not page.record(row, member)[1]:
+        return ABSENT
     data = bytes(reader.encoded(page, row, member, None if page.file_of(member) else held))
     if member >= len(reader.index.schema.audio):
         return MemberFile("npy", data, array_member(data))
@@ -139,9 +162,9 @@ def _cut(clip: ClipAt, member: int, is_audio: bool) -> MemberFile:
     if not is_audio:
         data = array_bytes(clip.array(member))
         return MemberFile("npy", data, array_member(data))
-    data = encode_array(*clip.audio(member), "keep", None)
-    found = probe(data)
-    return MemberFile(found.extension, data, audio_member(data, found))
+    if not clip.page.record(clip.row, member)[1]:
+        return ABSENT
+    return _probed(encode_array(*clip.audio(member), "keep", None))
 
 
 def _common_schema(dataset: Dataset) -> Schema:

@@ -19,6 +19,7 @@ from .._base.errors import NotFoundError, StorageError
 from .._base.scratch import DiskTable
 from .archives import ARCHIVE_ENDING, Archive, Listings, StreamedTar, open_archive
 from .backend import Entry, Status
+from .local import local_status
 from .locations import WEB, Location, Url, is_url, redact
 from .reader import RangeReader
 from .store import Store
@@ -209,9 +210,15 @@ class Folder:
             return Status(member.size if member else 0, archive.stamp)
         if is_url(address):
             return self._shared.listed_status(address) or _UNKNOWN
-        with suppress(StorageError):
-            return self._shared.store.status(address)
-        return _UNKNOWN
+        try:
+            return local_status(address)
+        except (OSError, ValueError):
+            return _UNKNOWN
+
+    def stamp(self, name: str) -> Status:
+        """As `status`, but it may cost a request."""
+        status, address = self.status(name), self.address(name)
+        return self._shared.store.status(address) if status == _UNKNOWN else status
 
     def is_file(self, name: str = "") -> bool:
         """An archive counts as a folder, and not as a file."""

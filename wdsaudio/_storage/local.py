@@ -82,6 +82,11 @@ def _explained(verb: str, path: str) -> Iterator[None]:
         raise _explain(error, verb, path) from error
 
 
+def local_status(path: str) -> Status:
+    found = os.stat(path)
+    return Status(found.st_size, f"{found.st_mtime_ns} {found.st_ctime_ns}")
+
+
 def read_range(descriptor: int, start: int, stop: int) -> Bytes:
     """The bytes up to `stop` or the file's end. One call may give fewer, as on some network file systems."""
     if stop - start >= _LARGE_READ:
@@ -219,10 +224,9 @@ class LocalDisk:
 
     def status(self, path: str) -> Status:
         try:
-            found = os.stat(path)
+            return local_status(path)
         except OSError as error:
             raise _explain(error, "read", path) from error
-        return Status(found.st_size, f"{found.st_mtime_ns} {found.st_ctime_ns}")
 
     def entries(self, path: str) -> list[Entry]:
         """Without sizes, each of which would cost a call."""

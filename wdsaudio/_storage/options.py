@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
 from .access import WITHHELD
+from .locations import WEB, Url, is_url
 
 SCHEMES = ("s3", "gs", "az", "hf", "http", "https", "sftp", "ssh", "ftp", "smb", "hdfs", "oss", "webdav")
 
@@ -45,6 +46,17 @@ def for_scheme(options: Mapping[str, Any], scheme: str) -> dict[str, Any]:
     }
     common = {name: value for name, value in options.items() if name not in scoped}
     return common | dict(scoped.get(scheme, {}))
+
+
+def require_scoped(options: Mapping[str, Any] | None, locations: Iterable[object]) -> None:
+    """An endpoint or a token must not go to two kinds of storage, of which it is meant for one."""
+    schemes = sorted({Url.parse(str(place)).scheme for place in locations if is_url(place)} - {*WEB, "file"})
+    shared = [name for name in Options(options or {}).native if name not in SCHEMES and name != "anon"]
+    if len(schemes) > 1 and shared:
+        raise SettingsError(
+            f"{storage_option(shared[0])} would go to both {schemes[0]}:// and {schemes[1]}://. Put it "
+            f"under the scheme that it is for, as in {storage_option(f'{schemes[1]}.{shared[0]}')}."
+        )
 
 
 def without_web_secrets(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from .._base.errors import DataError
 
@@ -20,25 +20,31 @@ class ParquetCell:
     size: int  # About.
 
 
-def read_cells(file: BinaryIO, location: str, group: int, columns: list[str]) -> Iterator[list[bytes | None]]:
-    """For each row of a row group, its cells in these columns. Only their bytes are fetched."""
+def read_cells(
+    file: BinaryIO, location: str, groups: list[int], columns: list[str]
+) -> Iterator[tuple[tuple[int, int], list[bytes | None]]]:
+    """For each row of these row groups, its group and row, and its cells in these columns."""
     import pyarrow  # It is slow to import.
-    import pyarrow.compute
     import pyarrow.parquet
+
+    def cells(batch: Any, column: str) -> Any:
+        name, _, field = (column, "", "") if column in batch.schema.names else column.rpartition(".")
+        values = batch.column(name)
+        return (values.flatten()[values.type.get_field_index(field)] if field else values).to_pylist()
 
     try:
         table = pyarrow.parquet.ParquetFile(
             file, buffer_size=_BATCH_BYTES, pre_buffer=False, page_checksum_verification=True
         )
-        described = table.metadata.row_group(group)
-        step = max(1, min(1024, _BATCH_BYTES * described.num_rows // max(1, described.total_byte_size)))
-        for batch in table.iter_batches(step, [group], columns, use_threads=False):
-            batch.validate(full=True)
-            cells = []
-            for column in columns:
-                name, _, field = (column, "", "") if column in batch.schema.names else column.rpartition(".")
-                values = batch.column(name)
-                cells.append((pyarrow.compute.struct_field(values, field) if field else values).to_pylist())
-            yield from map(list, zip(*cells, strict=True))
+        for group in groups:
+            described, row = table.metadata.row_group(group), 0
+            step = max(1, min(1024, _BATCH_BYTES * described.num_rows // max(1, described.total_byte_size)))
+            for batch in table.iter_batches(step, [group], columns, use_threads=False):
+                batch.validate(full=True)
+                for values in zip(*(cells(batch, column) for column in columns), strict=True):
+                    yield (group, row), list(values)
+                    row += 1
+            if row != described.num_rows:
+                raise ValueError(f"{row} of a group's {described.num_rows} rows can be read")
     except (pyarrow.ArrowException, OSError, ValueError, LookupError) as error:
         raise DataError(f"{location} is not a whole Parquet file ({error}). Copy it again.") from None

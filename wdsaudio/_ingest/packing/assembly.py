@@ -10,6 +10,7 @@ from .keys import member_stem
 from .rejections import json_bytes
 from .tars import Clip, tar_entries
 
+ABSENT_FIELD = "wdsaudio_absent"  # In the JSON of a clip that lacks some audio: the names of those fields.
 KEY_FIELD = "wdsaudio_key"  # In the JSON of a clip whose key cannot be a file's name.
 
 
@@ -19,6 +20,9 @@ class MemberFile(NamedTuple):
     extension: str
     data: bytes
     member: Member
+
+
+ABSENT = MemberFile("", b"", Member(0, b""))  # Audio that a clip lacks. The tar has no file for it.
 
 
 class Assembler:
@@ -39,11 +43,18 @@ class Assembler:
         self, key: str, fields: Mapping[str, Any], files: Mapping[str, MemberFile], seconds: float
     ) -> Clip:
         """`fields` holds the label as it is stored."""
-        stem = member_stem(key)
-        entries = [(self.file_name(stem, name, file.extension), file.data) for name, file in files.items()]
-        entries.append((f"{stem}.json", json_bytes(fields if stem == key else {**fields, KEY_FIELD: key})))
+        stem, notes = member_stem(key), dict[str, Any]()
+        present = {name: file for name, file in files.items() if file is not ABSENT}
+        if stem != key:
+            notes[KEY_FIELD] = key
+        if len(present) < len(files):
+            notes[ABSENT_FIELD] = [name for name in files if name not in present]
+        entries = [(self.file_name(stem, name, file.extension), file.data) for name, file in present.items()]
+        entries.append((f"{stem}.json", json_bytes({**fields, **notes} if notes else fields)))
         if self._class_ids:
             entries.append((f"{stem}.cls", str(self._class_ids[fields["label"]]).encode()))
         pieces, offsets = tar_entries(entries)
-        members = {name: (offset, files[name].member) for name, offset in zip(files, offsets, strict=False)}
+        # What is absent lies nowhere, and is put beside the clip so that the clip's extent stays small.
+        places = dict.fromkeys(files, offsets[0]) | dict(zip(present, offsets, strict=False))
+        members = {name: (places[name], file.member) for name, file in files.items()}
         return Clip(key, fields, members, pieces, sum(map(len, pieces)), seconds)

@@ -3,21 +3,24 @@
 New shards are numbered after all that are there, so nothing in use is touched before they are published.
 """
 
+import json
 import os
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
-from ..._base.errors import SettingsError, StorageError
+from ..._base.errors import NotFoundError, SettingsError, StorageError
 from ..._base.wording import command, option
 from ..._format import INDEX_NAME, Heritage, Index, Schema, open_index, write_sections
 from ..._storage import ConflictError, Store
 from .journal import JOURNAL_NAME, Journal, load_journal
 from .publishing import ANNOTATION_FILE, COLUMNS_FILE, OWN_TAR, PART_FOLDER, REJECTED_FILE, Publisher
 from .rejections import REJECTED_NAME
+from .summary import Summary
 from .tars import SHARD_FILE, sidecar_name, tar_name, written_by_pack
 
+RECEIPT_NAME = ".wdsaudio-packed.json"  # It lets the same pack, run again, find its work done.
 Mode = Literal["create", "overwrite", "append"]
 
 
@@ -43,7 +46,8 @@ class Destination:
             raise nothing_to_append_to(store)
         if mode == "overwrite":
             self._publisher.require_replaceable()
-        if self._journal is None:
+        self._receipt = self._read_receipt() if mode == "create" else None
+        if self._journal is None and self._receipt is None:
             self._require_room()
 
     @property
@@ -74,18 +78,23 @@ class Destination:
                 f"{old.location} and run this again."
             )
 
-    def published(self, job: str, stamps: str) -> Journal | None:
-        """If this very pack was stopped after it had written the index: finishes it and gives its journal."""
+    def published(self, job: str, stamps: str) -> Summary | None:
+        """If this very pack has written the index, its summary. What a stop left undone is finished."""
         journal, index = self._journal, self._index
         if not (journal and index and journal.complete and (journal.job, journal.stamps) == (job, stamps)):
-            return None
+            if not (self._receipt and index and self._receipt["input"] == [job, stamps]):
+                return None
+            rejected = self._receipt["skipped"] and self.store.locate(REJECTED_NAME)
+            seconds = self._receipt["seconds"]
+            counts = index.clips, seconds, len(index.shards), index.size, index.schema.labels
+            return Summary(self.store.locate(""), *counts, self._receipt["skipped"], rejected or None)
         found = index.shards[-len(journal.shards) :] if self.earlier else index.shards
         # An overwrite may have renamed its shards by now, or may replace a dataset of the same clips.
         is_new = journal.base != index.content_id or list(found) == journal.shards
         if not is_new or [shard.checksum for shard in found] != [shard.checksum for shard in journal.shards]:
             return None
         self._finish(journal)
-        return journal
+        return journal.summary(self.store)
 
     def begin(self, job: str, stamps: str, schema: Schema) -> Journal:
         """The journal to go on with. Shards are kept only from a run with the same input and options."""
@@ -143,16 +152,33 @@ class Destination:
     def _finish(self, journal: Journal) -> None:
         if self._mode == "overwrite" and self.store.local:
             self._renumber()
+        if self._mode != "append" and (index := self._publisher.index):
+            summary = journal.summary(self.store)
+            receipt = {"input": [journal.job, journal.stamps], "dataset": index.content_id}
+            receipt |= {"seconds": summary.seconds, "skipped": summary.skipped}
+            self.store.write(RECEIPT_NAME, json.dumps(receipt).encode())
         journal.delete(self.store)
+
+    def _read_receipt(self) -> dict[str, Any] | None:
+        """Which input the dataset was packed from, unless it has gained or changed clips since."""
+        if self._index:
+            with suppress(NotFoundError, ValueError, LookupError, TypeError):
+                receipt: dict[str, Any] = json.loads(bytes(self.store.read(RECEIPT_NAME)))
+                if receipt["dataset"] == self._index.content_id and {"input", "seconds", "skipped"} <= {
+                    *receipt
+                }:
+                    return receipt
+        return None
 
     def _require_room(self) -> None:
         if self._mode != "create":
             return
         folder, overwrite = self.store.locate(""), option("overwrite", True)
         if self._publisher.occupied:
+            other = ", from other files or options" if self._receipt else ""
             raise SettingsError(
-                f"{folder} already holds a dataset. Use {overwrite} to replace it, {option('append', True)} "
-                "to add to it, or another folder."
+                f"{folder} already holds a dataset{other}. Use {overwrite} to replace it, "
+                f"{option('append', True)} to add to it, or another folder."
             )
         for name in self.store.names():
             if SHARD_FILE.fullmatch(name) or PART_FOLDER.fullmatch(name):

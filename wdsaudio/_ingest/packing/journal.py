@@ -5,7 +5,10 @@ It is saved by compare-and-swap, so a pack whose folder another has taken over s
 
 import json
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import NamedTuple
+
+import xxhash
 
 from ..._base.errors import NotFoundError
 from ..._format import Schema, Shard
@@ -36,7 +39,7 @@ class Journal:
     schema: Schema
     replaced: list[str] = field(default_factory=list)  # Files that earlier runs may have left.
     finished: list[Finished] = field(default_factory=list)
-    rejected: list[tuple[int, str]] = field(default_factory=list)  # Position in the order, and cause.
+    rejected: list[tuple[int, int, str]] = field(default_factory=list)  # Position in the order, row, cause.
     skipped: int = 0
     present: int = 0  # Clips that an append passed over.
     rejected_name: str | None = None
@@ -106,6 +109,11 @@ class Journal:
             present=self.present,
             rejected_file=self.rejected_name and store.locate(self.rejected_name),
         )
+
+
+def job_of(*recipe: object) -> str:
+    """Names a job by all that decides what it writes."""
+    return xxhash.xxh3_128_hexdigest(ascii((version("wdsaudio"), *recipe)).encode())
 
 
 def load_journal(store: Store) -> Journal | None:

@@ -11,10 +11,13 @@ from ..._base.sizes import parse_size
 from ..._base.wording import option, option_name
 
 DEFAULT_SHARD_SIZE = "256MB"
+DEFAULT_SCRATCH_SIZE = "1GB"
 MAX_PARTS = 100_000
 
 
 class Part(NamedTuple):
+    """One of several jobs that share a pack or an index."""
+
     number: int
     total: int
 
@@ -25,6 +28,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
+    """All options that decide the bytes of the shards. A stopped pack goes on only under the same."""
+
     shard_size: int | None
     shard_clips: int | None
     codec: str
@@ -32,7 +37,9 @@ class Settings:
     seed: int
     shuffle: bool
     on_error: str
+    scratch_size: int
     group_by: str | None = field(default=None, repr=False)  # The survey hashes it, if it is set.
+    keeps_group_order: bool = False  # The groups are sequences, whose clips stay in the list's order.
 
 
 def checked_settings(
@@ -44,6 +51,7 @@ def checked_settings(
     shuffle: bool,
     on_error: str,
     group_by: str | None = None,
+    scratch_size: int | str = DEFAULT_SCRATCH_SIZE,
 ) -> Settings:
     if shard_clips is None:
         size = parse_size(DEFAULT_SHARD_SIZE if shard_size is None else shard_size, option_name("shard_size"))
@@ -61,6 +69,7 @@ def checked_settings(
         seed=whole(option_name("seed"), seed, -(2**64), 2**64),
         shuffle=bool(shuffle),
         on_error=one_of(option_name("on_error"), on_error, ("raise", "skip")),
+        scratch_size=parse_size(scratch_size, option_name("scratch_size")),
         group_by=None if group_by is None else str(group_by),
     )
 

@@ -1,25 +1,28 @@
 """Filling shards with the surveyed rows, from where the journal stands."""
 
-from collections.abc import Generator, Iterator
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing
 
 from ..._base.errors import ManifestError
 from ..._base.escaping import printable
+from ..._base.hashing import Ints
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
+from ..._storage import Folder
 from .appending import only_new
 from .clips import ClipMaker
-from .cuts import Cuts
 from .destination import Destination
+from .fetching import NO_READ_AHEAD, Fetcher
 from .journal import Finished, Journal
 from .rejections import skip_hint
 from .settings import Settings
+from .shuffling import Made, in_pack_order
 from .survey import Survey
 from .tars import END_OF_TAR, Clip, write_shard
 
-# Small clips go to a worker several at a time: handing over a task costs as much as decoding one.
-_TASK_BYTES = 1 << 20
-_TASK_ROWS = 32
+_REQUESTS_AT_ONCE = 16  # Workers that fetch a file each mostly wait.
 
 
 def write_shards(
@@ -56,46 +59,45 @@ def write_shards(
             credit = -journal.save(store)
 
 
-class Sharder:
-    def __init__(
-        self, survey: Survey, settings: Settings, journal: Journal, workers: int, show: Show
-    ) -> None:
-        self._survey, self._settings, self._journal = survey, settings, journal
-        self._workers, self._show = workers, show
-        self._position = journal.position
+def made_clips(
+    survey: Survey, files: Folder, settings: Settings, journal: Journal, workers: int, show: Show
+) -> Generator[tuple[int, Clip], None, None]:
+    """The clips from where the journal stands, each with its position. Those that fail go in the journal."""
+    total, done, is_over = len(survey.order), itertools.count(journal.position + 1), False
 
-    def write(self, destination: Destination) -> None:
-        with closing(Cuts(self._survey, self._settings)) as cuts, closing(self._clips(cuts)) as clips:
-            write_shards(destination, self._journal, self._settings, clips, len(self._survey.order))
+    def advance() -> None:
+        if is_over:  # Or a worker would cut its long recording to the end.
+            raise CancelledError
+        show("Packing", min(next(done), total), total)
 
-    def _clips(self, cuts: Cuts) -> Generator[tuple[int, Clip], None, None]:
-        order = self._survey.order
-        maker = ClipMaker(self._survey, cuts, self._settings)
-        cuts.cut_ahead(order[self._position :], self._workers, self._show)
-        batches = map_in_order(
-            lambda numbers: list(map(maker.make, numbers)), self._tasks(cuts), self._workers
-        )
-        with closing(batches):
-            for batch in batches:
-                for clip in batch:
-                    if isinstance(clip, Clip):
-                        yield self._position, clip
-                    elif self._settings.on_error == "skip":
-                        self._journal.rejected.append((self._position, clip))
-                    else:
-                        place = self._survey.row(order[self._position]).place
-                        raise ManifestError(f"{printable(f'{place}: {clip}')}\n{skip_hint()}")
-                    self._position += 1
-                self._show("Packing", self._position, len(order))
+    # The rest of the scratch space is for a shard on its way to a bucket, and the recordings that are being
+    # cut.
+    room = int(0.7 * settings.scratch_size) // (2 if survey.joins_streams else 1)
+    maker, fetcher = ClipMaker(survey, files, settings, advance), Fetcher(survey, files, room)
 
-    def _tasks(self, cuts: Cuts) -> Iterator[tuple[list[int], int]]:
-        numbers: list[int] = []
-        size = 0
-        for number in map(int, self._survey.order[self._position :]):
-            numbers.append(number)
-            size += cuts.size(number) or self._survey.sizes[number]
-            if size >= _TASK_BYTES or len(numbers) == _TASK_ROWS:
-                yield numbers, size
-                numbers, size = [], 0
-        if numbers:
-            yield numbers, size
+    def make(bundles: Iterable[Ints]) -> Generator[Made, None, None]:
+        nonlocal is_over
+        with closing(fetcher.tasks(bundles)) as tasks:
+            sized = (
+                (task, NO_READ_AHEAD if task.is_recording or survey.is_remote else task.size)
+                for task in tasks
+            )
+            threads = max(workers, _REQUESTS_AT_ONCE if survey.is_remote else 0)
+            results = map_in_order(lambda task: (task.numbers, maker.make(task)), sized, threads)
+            try:
+                for numbers, clips in results:
+                    for number, clip in zip(numbers, clips, strict=True):
+                        if isinstance(clip, str) and settings.on_error == "raise":
+                            fault = printable(f"{survey.row(number).place}: {clip}")
+                            raise ManifestError(f"{fault}\n{skip_hint()}")
+                        yield number, clip
+            finally:
+                is_over = True
+                results.close()
+
+    with closing(in_pack_order(survey, make, journal.position, room, settings.shuffle)) as ordered:
+        for position, (number, clip) in enumerate(ordered, journal.position):
+            if isinstance(clip, Clip):
+                yield position, clip
+            else:
+                journal.rejected.append((position, number, clip))

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from ..._base.errors import SettingsError
 from ..._base.escaping import printable
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Counts are of what this call added. `labels` are all the dataset's class names."""
+    """What a call added. `labels` are all the dataset's class names. It also serves as the dataset's path."""
 
     location: str
     clips: int
@@ -18,6 +19,13 @@ class Summary:
     skipped: int
     rejected_file: str | None
     present: int = 0  # Clips that an append passed over, since the dataset had them already.
+
+    def __fspath__(self) -> str:
+        if not self.location:
+            raise SettingsError(
+                "A dry run packs nothing, so its summary names no dataset. Leave out dry_run."
+            )
+        return self.location
 
     def __str__(self) -> str:
         names = ", ".join(self.labels[:10]) + (", ..." if len(self.labels) > 10 else "")

@@ -12,12 +12,14 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from ..._base.errors import ManifestError
+from ..._base.errors import ManifestError, SettingsError
 from ..._base.hashing import hashed, seed_of
 from ..._base.progress import Show
 from ..._base.scratch import Spool
 from ..._base.wording import option
 from ..._format import Index, Schema, value_hash
+from ..._storage import Folder, is_url, redact
+from ..._storage.parquet_cells import ParquetCell
 from ..labels import LabelError, LabelSurvey
 from ..manifests import names
 from ..manifests.rows import AudioSource, BadRow, Row, Samples
@@ -27,6 +29,7 @@ from .rounding import Rounding
 from .settings import Part, Settings
 
 logger = logging.getLogger("wdsaudio")
+_RUNS_A_ROUND = 64  # Shorter runs of row groups would mix better, but each costs a read of its file's footer.
 Members = tuple[tuple[str, ...], tuple[str, ...]]  # The names of a row's audio fields and of its arrays.
 
 
@@ -48,28 +51,50 @@ def field_value(row: Row, name: str) -> Any:
     return row.fields.get(names.first_of((name,), tuple(row.fields)) or name)
 
 
+def _normal(address: str) -> str:
+    return address if is_url(address) else os.path.normpath(address)
+
+
 def _members(audio: Iterable[str], arrays: Iterable[str]) -> Members:
     return tuple(sorted(audio, key=lambda name: (name != "audio", name))), tuple(sorted(arrays))
 
 
-class Survey:
-    """Call `read`, then `settle`. Rows are numbered in the manifest's order, less its malformed ones."""
+def contents(row: Row) -> list[Any]:
+    """Where each of the row's audio files and arrays comes from."""
+    return [*(source.content for source in row.audio.values()), *row.arrays.values()]
 
-    def __init__(self, settings: Settings, part: Part, labels: LabelSurvey, earlier: Index | None) -> None:
-        self.rows: Spool[Row | None] = Spool()  # None for the rows of other parts.
+
+class Survey:
+    """What a pack learns from its rows. Call `read`, then `settle`.
+
+    Rows are numbered in the manifest's order, less its malformed ones. Each belongs to a bundle, the rows
+    that one pass over a source serves, which is of one of three kinds.
+    """
+
+    FILE, STREAM, PARQUET = range(3)
+
+    def __init__(
+        self, settings: Settings, part: Part, labels: LabelSurvey, earlier: Index | None, files: Folder
+    ) -> None:
+        self.rows: Spool[Row | None] = Spool()  # None for rows that are known to be another part's.
         self.rejected: Spool[BadRow] = Spool()
         self.keys = Keys(earlier)
-        self.sizes = array("Q")  # Bytes of each row's files.
-        self.segments = array("Q")  # For each cut audio field of a file: the row's number, the path's hash.
+        self.sizes = array("Q")  # Bytes of each row's files; of its whole tar, if that is a stream.
+        self.bundles, self.kinds = array("Q"), array("B")
+        self.is_remote = False  # Whether workers must fetch files one by one.
+        self.joins_streams = False  # Whether a row takes several files from streams.
         self.content = xxhash.xxh3_128()  # The same on any machine that has this manifest and these files.
         self.stamps = xxhash.xxh3_128()  # Changes when one of the files does.
         self._facts: Spool[_Facts | BadRow] = Spool()
         self._sources = array("Q")
-        self._mine = array("B")
+        self._lots = array("I")  # The part of each row.
+        self._containers: dict[str, int] = {}  # The streams and Parquet files, numbered as they come.
+        self._run: tuple[str, int, int, int] = "", 0, 0, 0  # Of row groups: file, last group, bytes, number.
         self._groups = array("Q")  # With `group_by`, the hash of each row's value; 0 if it has none.
         self._rounding = Rounding()
         self._members: Counter[Members] = Counter()
         self._settings, self._part, self._label_survey, self._earlier = settings, part, labels, earlier
+        self._files = files
 
     def close(self) -> None:
         for spool in (self.rows, self.rejected, self._facts):
@@ -100,34 +125,74 @@ class Survey:
         for source in row.audio.values():
             if any(changes := (source.rate, source.mono, source.span and source.span.rate)):
                 self.content.update(ascii(changes).encode())
-        self.sizes.append(sum(size for size, _ in weights.values()))
 
         main = row.audio.get("audio")
-        file = os.path.normpath(main.content) if main and isinstance(main.content, str) else None
+        file = _normal(main.content) if main and isinstance(main.content, str) else None
         self._sources.append(
             value_hash((file or (row.name, weights.get("audio", weights)), cuts.get("audio")))
         )
+        kind, container = self._add_bundle(row, sum(size for size, _ in weights.values()))
         if column := self._settings.group_by:  # A group goes to one part, so that it stays together.
             lot = value_hash(field_value(row, column))
             self._groups.append(lot)
+        elif container:  # So that one machine fetches it.
+            lot = self._containers[container]
         else:  # A recording's segments go to one part, so that one machine decodes it.
-            lot = value_hash(os.path.basename(file)) if main and file and main.span else number
-        mine = not self._settings.shuffle or lot % self._part.total == self._part.number
-        self._mine.append(mine)
-        self.rows.append(row if mine else None)
-        for source in row.audio.values():
-            if mine and is_cut(source) and isinstance(source.content, str):
-                self.segments.extend((number, value_hash(source.content)))
+            lot = value_hash(os.path.basename(redact(file))) if main and file and main.span else number
+        self._lots.append(lot % self._part.total)
+        may_be_mine = (
+            not self._settings.shuffle or kind == self.PARQUET or self._lots[-1] == self._part.number
+        )
+        self.rows.append(row if may_be_mine else None)
 
-    def _weigh(self, item: str | bytes | Samples | NDArray[Any]) -> tuple[int, str]:
+    def _add_bundle(self, row: Row, size: int) -> tuple[int, str | None]:
+        """Returns its kind, and the stream or Parquet file."""
+        items = contents(row)
+        streams = [
+            found[0] for item in items if isinstance(item, str) and (found := self._files.stream_of(item))
+        ]
+        kind, container = self.FILE, None
+        if cell := next((item for item in items if isinstance(item, ParquetCell)), None):
+            file, group, held, run = self._run
+            if file != cell.file or (
+                group != cell.group and held >= self._settings.scratch_size // _RUNS_A_ROUND
+            ):
+                held, run = 0, run + 1
+            self._run = cell.file, cell.group, held + size, run
+            kind, container, bundle = self.PARQUET, cell.file, value_hash(("run", run))
+            if container not in self._containers:
+                self.stamps.update(ascii((redact(container), self._files.stamp(container))).encode())
+        elif streams:
+            kind, container, bundle, size = (
+                self.STREAM,
+                streams[0].address,
+                value_hash(streams[0].address),
+                streams[0].size,
+            )
+            self.joins_streams |= len(streams) > 1
+        else:
+            cut = next(
+                (s.content for s in row.audio.values() if is_cut(s) and isinstance(s.content, str)), None
+            )
+            bundle = value_hash(cut) if cut else len(self.rows)
+            self.is_remote = self.is_remote or any(map(is_url, items))
+        if container:
+            self._containers.setdefault(container, len(self._containers))
+        self.sizes.append(size)
+        self.bundles.append(bundle)
+        self.kinds.append(kind)
+        return kind, container
+
+    def _weigh(self, item: str | bytes | Samples | ParquetCell | NDArray[Any] | None) -> tuple[int, str]:
         """A file's size, or the size and hash of data that came in the manifest."""
         if isinstance(item, str):
-            try:
-                status = os.stat(item)
-            except OSError:  # It is reported when the file is read.
-                return 0, ""
-            self.stamps.update(ascii((item, status.st_mtime_ns, status.st_ctime_ns)).encode())
-            return status.st_size, ""
+            size, stamp = self._files.status(item)  # A file that is missing is reported when it is read.
+            self.stamps.update(ascii((redact(item), stamp)).encode())
+            return size, ""
+        if isinstance(item, ParquetCell):
+            return item.size, f"{item.group} {item.row}"
+        if item is None:
+            return 0, "absent"
         form = ""
         if isinstance(item, Samples):
             form, item = f"{item.rate} Hz ", item.array
@@ -152,15 +217,32 @@ class Survey:
             if not isinstance(facts, BadRow):
                 usable.append(fault is None)
         self.usable = sum(usable)
-        numbers = np.flatnonzero(np.array(usable, bool) & np.array(self._mine, bool))
+        numbers = np.flatnonzero(np.array(usable, bool) & self._mine())
         self._rounding.check(self._earlier)
-        if self._settings.shuffle:
+        if self._settings.shuffle and not self._settings.keeps_group_order:
             draws = hashed(seed_of(self._settings.seed, "pack"), self.keys.draws[numbers])
             numbers = numbers[np.argsort(draws, kind="stable")]
         if self._settings.group_by and self.usable:
             numbers = self._grouped(numbers, self._settings.group_by)
         part, parts = (0, 1) if self._settings.shuffle else self._part
         self.order = numbers[len(numbers) * part // parts : len(numbers) * (part + 1) // parts]
+        bundles = np.frombuffer(self.bundles, np.uint64)[self.order]
+        self.is_bundled = bool(self._containers) or len(np.unique(bundles)) < len(bundles)
+
+    def _mine(self) -> NDArray[np.bool_]:
+        """The rows of this part. Without shuffling, parts are stretches of the whole order instead."""
+        lots, kinds = np.frombuffer(self._lots, np.uintc), np.frombuffer(self.kinds, np.uint8)
+        if self._part.total > 1 and len(self._containers) == 1 and (kinds == self.STREAM).all():
+            raise SettingsError(
+                f"{redact(next(iter(self._containers)))} can only be read from its start, so each part "
+                f"would read all of it. Leave out {option('part')}, or unpack it first."
+            )
+        if len(self._containers) < self._part.total and not self._settings.group_by:
+            cells = kinds == self.PARQUET  # There are too few files to go round, so row groups are dealt out.
+            runs = np.frombuffer(self.bundles, np.uint64)[cells]
+            lots[cells] = np.cumsum(np.diff(runs, prepend=runs[:1]) != 0) % self._part.total
+        mine: NDArray[np.bool_] = (lots == self._part.number) | (not self._settings.shuffle)
+        return mine
 
     def _grouped(self, numbers: NDArray[np.int64], column: str) -> NDArray[np.int64]:
         """Each group keeps its order. The groups are shuffled, or follow their first rows."""

@@ -1,0 +1,107 @@
+"""Putting clips in the pack's order within a bounded scratch space, though they come in their sources' order.
+
+Bundles are taken in shuffled order, as many at a time as fit the space: a round. Its clips wait on disk, and
+are then written in the pack's order. So a corpus that fits is shuffled whole, and in a larger one each
+stretch of the shards mixes one round's bundles. A bundle that is larger than the space, as one archive can
+be, is shuffled a spaceful at a time. A stopped pack makes only its last round again.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import chain, islice
+
+import numpy as np
+
+from ..._base.errors import SettingsError
+from ..._base.hashing import Ints
+from ..._base.scratch import Shelf
+from ..._base.wording import option
+from .survey import Survey
+from .tars import Clip
+
+Made = tuple[int, Clip | str]  # A row's number with its clip, or with the reason why it has none.
+Make = Callable[[Iterable[Ints]], Generator[Made, None, None]]
+_CLIP_OVERHEAD = 3000  # Bytes of tar headers and JSON.
+
+
+def in_pack_order(
+    survey: Survey, make: Make, start: int, room: int, shuffle: bool
+) -> Generator[Made, None, None]:
+    """The pack's clips from position `start` on. `make` gives those of some bundles, in any fixed order."""
+    order = survey.order
+    if not survey.is_bundled:
+        yield from make(order[at : at + 1] for at in range(start, len(order)))
+        return
+    ranks = np.zeros(len(survey.rows), np.int64)
+    ranks[order] = np.arange(len(order))
+    if shuffle:
+        yield from _by_rounds(survey, make, ranks, start, room)
+    else:
+        with closing(make(_runs(*_bundled(survey, order[start:])))) as made:
+            yield from _in_exact_order(made, ranks, start, room)
+
+
+def _bundled(survey: Survey, numbers: Ints) -> tuple[Ints, Ints]:
+    """The rows by bundle, with the bundles in the order of their first rows; and the bundles' bounds."""
+    _, firsts, which = np.unique(
+        np.frombuffer(survey.bundles, np.uint64)[numbers], return_index=True, return_inverse=True
+    )
+    moved = np.argsort(firsts[which], kind="stable")
+    return numbers[moved], np.flatnonzero(np.diff(which[moved], prepend=-1, append=-1))
+
+
+def _runs(numbers: Ints, bounds: Ints) -> Iterator[Ints]:
+    return (numbers[bounds[at] : bounds[at + 1]] for at in range(len(bounds) - 1))
+
+
+def _by_rounds(survey: Survey, make: Make, ranks: Ints, start: int, room: int) -> Iterator[Made]:
+    numbers, bounds = _bundled(survey, survey.order)
+    counts, sizes = np.diff(bounds), np.frombuffer(survey.sizes, np.uint64)[numbers].astype(np.int64)
+    # The rows of a stream or a recording each have the size of that whole source.
+    are_cells = np.frombuffer(survey.kinds, np.uint8)[numbers[bounds[:-1]]] == survey.PARQUET
+    needs = np.where(are_cells, np.add.reduceat(sizes, bounds[:-1]), sizes[bounds[:-1]])
+    ends = np.concatenate([[0], np.cumsum(needs + _CLIP_OVERHEAD * counts)])
+    cuts = [0]  # The first bundle of each round.
+    while cuts[-1] < len(counts):
+        cuts.append(max(cuts[-1] + 1, int(ends.searchsorted(ends[cuts[-1]] + 0.95 * room, "right")) - 1))
+    current = int(bounds[cuts].searchsorted(start, "right")) - 1
+    first = cuts[current]
+    with closing(make(_runs(numbers, bounds[first:]))) as made:
+        rounds = (
+            _shuffled(islice(made, size), ranks, room) for size in np.diff(bounds[cuts[current:]]).tolist()
+        )
+        # A tar's checksum comes after its last clip, so the passes must end before the pack does.
+        yield from islice(chain(chain.from_iterable(rounds), made), start - int(bounds[first]), None)
+
+
+def _shuffled(made: Iterator[Made], ranks: Ints, room: int) -> Iterator[Made]:
+    while True:
+        with closing(Shelf[Made](room)) as shelf:
+            size = 0
+            for number, clip in made:
+                shelf.put(int(ranks[number]), (number, clip))
+                # Not the shelf's own count: the size of a pickle may differ between two runs.
+                size += _CLIP_OVERHEAD // 3 + (clip.size + clip.size // 100 if isinstance(clip, Clip) else 0)
+                if size >= room:
+                    break
+            if not size:
+                return
+            yield from map(shelf.get, sorted(shelf.keys()))
+
+
+def _in_exact_order(made: Iterator[Made], ranks: Ints, turn: int, room: int) -> Iterator[Made]:
+    with closing(Shelf[Made](room)) as early:
+        for number, clip in made:
+            if ranks[number] != turn:
+                early.put(int(ranks[number]), (number, clip))
+                if early.nbytes > room:
+                    raise SettingsError(
+                        "The list is in another order than its audio, and the clips that wait for their "
+                        f"turn have filled the scratch space. Leave out {option('shuffle', False)}, or "
+                        f"raise {option('scratch_size')}."
+                    )
+                continue
+            yield number, clip
+            while (turn := turn + 1) in early.keys():  # noqa: SIM118
+                yield early.get(turn)
+                early.remove(turn)
