@@ -11,6 +11,7 @@ import webdataset
 import wdsaudio
 from tests.foreign.tars import sound, write_tar
 from tests.packing.helpers import by_key, encoded, keys, make_set, rows, snapshot
+from wdsaudio._format import locations
 from wdsaudio._ingest.packing import destination
 
 
@@ -163,6 +164,7 @@ def test_keys_of_other_programs_are_kept_under_safe_member_names(tmp_path, out):
 
 
 @pytest.mark.parametrize("pattern", ["shard-{0..999999999}.tar", "a_OP_99999999999999999999..0_CL_.tar"])
-def test_a_huge_range_is_refused_at_once(out, pattern):
+def test_a_huge_range_is_refused_at_once(out, pattern, monkeypatch):
+    monkeypatch.setattr(locations, "braceexpand", None)  # It would fill the machine's memory.
     with pytest.raises(wdsaudio.SettingsError, match="at most 1,000,000 files"):
         wdsaudio.index(pattern, out)

@@ -39,7 +39,7 @@ logger = logging.getLogger("wdsaudio")
 
 
 def pack(
-    manifest: Location | Iterable[Mapping[str, Any]] | Dataset,
+    manifest: Location | Iterable[Mapping[str, Any] | Location] | Dataset,
     out: Location | None = None,
     *,
     root: Location | None = None,
@@ -52,6 +52,7 @@ def pack(
     join: Location | Sequence[Location] | None = None,
     encoding: str | None = None,
     audio_column: str | Sequence[str] | None = None,
+    allow_missing: bool = False,
     label_column: str | None = None,
     label_type: str | None = None,
     labels: str | Sequence[str | int] | None = None,
@@ -79,9 +80,10 @@ def pack(
     options and seed give equal bytes.
 
     Args:
-        manifest: What lists the clips: a file, a URL, a folder, or an iterable of dicts. A `Dataset`, or the
-            place of a packed one, is copied in its order, with its current columns, and with its stored bytes
-            unless `codec` or `sample_rate` is given.
+        manifest: What lists the clips: a file, a folder, an archive, a pattern of paths, a URL of any of
+            these, or an iterable of dicts or paths. A `Dataset`, or the place of a packed one, is copied in
+            its order with its current columns, and with its stored bytes unless `codec` or `sample_rate` is
+            given.
         out: The folder or URL to write to. A dry run needs none.
         root: The folder that relative paths start from. By default it is the manifest's folder, or else
             the working directory.
@@ -97,7 +99,8 @@ def pack(
         join: A table, or several, whose columns are added to the rows with the same id.
         encoding: The text's encoding, such as "gbk" or "utf-16". The default is UTF-8.
         audio_column: The column that holds the audio, or several, of which the first becomes "audio".
-            "none" packs rows without audio.
+            For a pattern with {field}, the main field. "none" packs rows without audio.
+        allow_missing: Store a further audio field that a clip lacks as absent. It then loads as silence.
         label_column: The column that holds the label.
         label_type: "class", "classes" (several a clip), "number" or "text", if not as inferred.
         labels: Class names in the order of their ids. Any other label is then an error.
@@ -152,6 +155,7 @@ def pack(
         "join": join,
         "encoding": encoding,
         "audio_column": audio_column,
+        "allow_missing": allow_missing or None,
         "label_column": label_column,
     }
     described = [name for name, value in description.items() if value is not None]
@@ -212,14 +216,14 @@ def pack(
             several_labels=label_survey.takes_lists,
             class_names=label_survey.takes_names,
             label_is_described=bool(label_type or labels),
-            storage_options=storage_options,
+            files=files,
             **description,
         )
         show_reading(reading, printed=dry_run)
         label_survey.suggest(reading.classes or ())
+        if reading.group_by and not settings.group_by:  # The turns of a dialogue.
+            return reading, replace(settings, group_by=reading.group_by, keeps_group_order=True), label_survey
         group_by = settings.group_by and reading.field_of(settings.group_by)
-        if not group_by and (sequences := getattr(reading, "group_by", None)):
-            return reading, replace(settings, group_by=sequences, keeps_group_order=True), label_survey
         return reading, replace(settings, group_by=group_by), label_survey
 
     if dry_run or out is None:

@@ -121,8 +121,8 @@ def load_journal(store: Store) -> Journal | None:
     try:
         data = bytes(store.read(JOURNAL_NAME))
         journal = Journal(**json.loads(data), revision=revision_of(data))
-        audio, arrays, kind, labels = journal.schema
-        journal.schema = Schema(tuple(audio), tuple(arrays), kind, tuple(labels))
+        audio, arrays, kind, labels, *rest = journal.schema
+        journal.schema = Schema(tuple(audio), tuple(arrays), kind, tuple(labels), *rest)
         journal.finished = [Finished(Shard(*shard), seconds, end) for shard, seconds, end in journal.finished]
     except (NotFoundError, ValueError, TypeError):
         return None
