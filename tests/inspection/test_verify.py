@@ -70,7 +70,7 @@ def test_a_cut_shard_lists_the_clips_that_it_lost(packed, capsys):
 
 def test_any_flipped_bit_and_any_added_byte_is_found(packed, capsys):
     rng = random.Random(0)
-    for path in sorted(set(packed.iterdir()) - {packed / "index.json"}):
+    for path in sorted(set(packed.glob("[!.]*")) - {packed / "index.json"}):
         data = path.read_bytes()
         for at in [0, len(data) - 1, *rng.sample(range(len(data)), 6)]:
             flip(path, at)

@@ -7,8 +7,7 @@ import pytest
 
 import wdsaudio
 from tests.packing.helpers import by_key, encoded, keys, make_set, rows, snapshot
-from wdsaudio._format import open_index
-from wdsaudio._format.replacement import check_not_replaced
+from wdsaudio._format import check_not_replaced, open_index
 from wdsaudio._storage import open_store
 
 

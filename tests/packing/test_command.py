@@ -82,7 +82,7 @@ def test_skipping_every_row_is_an_error(tmp_path, out, content):
     if content:
         (tmp_path / "a.wav").write_bytes(content)
     (tmp_path / "list.txt").write_text("a.wav|x\n" * 250)
-    with pytest.raises(wdsaudio.ManifestError, match=r"(?s)250 rows.*and 50 more.*No clip is left"):
+    with pytest.raises(wdsaudio.ManifestError, match=r"(?s)250 rows.*The same in 249 more.*No clip is left"):
         wdsaudio.pack(tmp_path / "list.txt", out, on_error="skip")
     assert not out.exists()
 
@@ -188,8 +188,8 @@ def test_a_packed_dataset_in_place_of_a_manifest(manifest, out, tmp_path):
     wdsaudio.pack(out, tmp_path / "copy")
     assert keys(tmp_path / "copy") == keys(out)
     assert_refused(run("pack", manifest, tmp_path / "no", "--where", "label=dog"), "pack a manifest first")
-    with pytest.raises(wdsaudio.SettingsError, match="leave out codec="):
-        wdsaudio.pack(wdsaudio.Dataset(out), tmp_path / "no", codec="flac")
+    with pytest.raises(wdsaudio.SettingsError, match="leave out seed="):
+        wdsaudio.pack(wdsaudio.Dataset(out), tmp_path / "no", seed=1)
     listed = manifest.with_name("index.json")
     listed.write_text('[{"path": "clips/0.wav"}]')
     assert wdsaudio.pack(listed, tmp_path / "listed").clips == 1

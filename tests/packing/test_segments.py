@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import numpy as np
@@ -28,7 +29,9 @@ def recordings(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     paths, real = [], cuts.cut
-    monkeypatch.setattr(cuts, "cut", lambda path, *rest: paths.append(path) or real(path, *rest))
+    monkeypatch.setattr(
+        cuts, "cut", lambda path, *rest: paths.append(os.fstat(path).st_ino) or real(path, *rest)
+    )
     return paths
 
 

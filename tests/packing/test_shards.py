@@ -25,7 +25,12 @@ def test_files_and_summary(manifest, out):
     summary = wdsaudio.pack(manifest, out, shard_clips=5)
     index = json.loads((out / "index.json").read_text())
     names = [f"shard-00000{n}.{ending}" for n in range(3) for ending in ("clips", "tar")]
-    assert sorted(os.listdir(out)) == [index["segments"][0]["name"], "index.json", *names]
+    assert sorted(os.listdir(out)) == [
+        ".wdsaudio-packed.json",
+        index["segments"][0]["name"],
+        "index.json",
+        *names,
+    ]
     assert [shard["clips"] for shard in index["shards"]] == [5, 5, 2]
     for shard in index["shards"]:
         data = (out / shard["name"]).read_bytes()

@@ -31,9 +31,9 @@ from .._ingest.packing.survey import Survey
 from .._storage import Folder, is_url, open_store, split
 from .._storage.locations import Location
 from .._storage.options import require_scoped
+from .committing import labels_in
 from .copying import copy_dataset
 from .exporting import open_export
-from .labels import labels_in
 
 logger = logging.getLogger("wdsaudio")
 
@@ -351,6 +351,11 @@ def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -
             f"The clips in {earlier.location} have labels of the kind {earlier.schema.label_kind!r}, and the "
             f"new ones {survey.schema.label_kind!r}. Check {option('label_column')} and "
             f"{option('label_type')}, or pack apart."
+        )
+    if earlier and (clashes := sorted(survey.columns & earlier.added_shards.keys())):
+        raise ManifestError(
+            f"{earlier.location} has computed arrays named {clashes}, and the new rows have such columns. "
+            f"Give them other names with {option('rename')}, and compute the arrays after the append."
         )
     if len(survey.rejected) and settings.on_error == "raise":
         raise rejection_error(survey.rejected, skip_hint())

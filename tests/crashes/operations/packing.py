@@ -1,6 +1,9 @@
+import pyarrow.parquet
+
 import wdsaudio
 from tests.crashes.operations import Operation
-from tests.packing.helpers import make_set
+from tests.packing.helpers import encoded, make_set
+from tests.storage.archives import write_archive
 
 
 def sources(out, source):
@@ -55,7 +58,23 @@ def indexed(out, source):
     wdsaudio.annotate(out, [{"key": key, "score": 1} for key in ("clips/50", "clips/51", "clips/52")])
 
 
+def published_corpora(out, source):
+    clips = {f"{number}.wav": encoded(number) for number in range(4)}
+    write_archive(
+        source / "x.tar.gz", {"list.txt": "".join(f"{name}|dog\n" for name in clips).encode(), **clips}
+    )
+    rows = [{"audio": {"bytes": data, "path": name}} for name, data in clips.items()]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), source / "x.parquet", row_group_size=1)
+
+
+def pack_from(name):
+    options = {"shard_clips": 2, "scratch_size": "15kB", "num_workers": 1}
+    return lambda out, source: wdsaudio.pack(f"{source}/{name}", out, **options)
+
+
 OPERATIONS = [
+    Operation("pack from an archive", published_corpora, pack_from("x.tar.gz/list.txt")),
+    Operation("pack from Parquet", published_corpora, pack_from("x.parquet")),
     Operation("pack", sources, pack()),
     Operation("part", sources, pack(part=(0, 2))),
     Operation("append", annotated, pack(append=True)),

@@ -47,11 +47,15 @@ def new_index(
 ) -> Index:
     """Writes the columns of these shards, with all that `old`, and else the indexes `beside`, add to them."""
     earlier = [index for index in beside if not old or index.location != old.location] + [old] * bool(old)
-    # A split is fitted to the first section, so that must end where it did.
-    checksums = [shard.checksum for shard in shards]
-    firsts = ([shard.checksum for shard in index.parts[0].shards] for index in reversed(earlier) if index)
-    end = next((len(first) for first in firsts if sorted(first) == sorted(checksums[: len(first)])), 0)
-    sections = [*write_sections(store, schema, shards[:end]), *write_sections(store, schema, shards[end:])]
+    # Sections end where they did: a split is fitted to the first, and `compute` keeps its record by section.
+    checksums, sections, start = [shard.checksum for shard in shards], [], 0
+    for part in next((index.parts for index in reversed(earlier) if index), []):
+        end = start + len(part.shards)
+        if sorted(shard.checksum for shard in part.shards) != sorted(checksums[start:end]):
+            break
+        sections += write_sections(store, schema, shards[start:end])
+        start = end
+    sections += write_sections(store, schema, shards[start:])
     index = Index(store, name, schema, tuple(shards), tuple(sections))
     for other in filter(None, earlier):
         if other is old:
@@ -75,11 +79,17 @@ def with_earlier_ids(schema: Schema, earlier: Index) -> Schema:
 
 
 def _with_split_basis(index: Index, earlier: Index) -> Index:
-    first, (ours, *others) = earlier.sections[0], index.sections
-    names = [name for name in first.columns if name.startswith(("basis:", "alias:"))]
+    names = [name for name in earlier.sections[0].columns if name.startswith(("basis:", "alias:"))]
+    first = _with_streams(index, index.sections[0], earlier.parts[0], names)
+    return replace(index, sections=(first, *index.sections[1:]))
+
+
+def _with_streams(index: Index, section: Section, old: Index, names: list[str]) -> Section:
     with suppress(DataError, NotFoundError):  # The index may be made again because that file is lost.
-        ours = with_streams(index, ours, {name: read_numbers(earlier, first, name) for name in names})
-    return replace(index, sections=(ours, *others))
+        return with_streams(
+            index, section, {name: read_numbers(old, old.sections[0], name) for name in names}
+        )
+    return section
 
 
 def _with_arrays(index: Index, earlier: Index) -> Index:
@@ -101,6 +111,9 @@ def _with_arrays(index: Index, earlier: Index) -> Index:
             if found == [None] * len(found):
                 continue
             section = section._replace(timings=section.timings | theirs.timings)
+            if [shard.id for shard in part.shards] == [shard.id for shard in old.shards]:
+                records = [name for name in theirs.columns if name.startswith("computed:")]
+                section = _with_streams(index, section, old, records)
             for shard, at in zip(part.shards, found, strict=True):
                 if theirs.arrays and at is not None and shard.id != old.shards[at].id:
                     raise SettingsError(

@@ -6,7 +6,7 @@ from ..._base.errors import DataError
 from ..._base.wording import option_name
 from ..._format import Member
 from ..manifests import plain_fields
-from ..packing.assembly import KEY_FIELD
+from ..packing.assembly import ABSENT, ABSENT_FIELD, KEY_FIELD
 from ..packing.clips import MAX_LENGTH_GAP
 from .members import Described
 
@@ -75,6 +75,10 @@ def with_own_fields(sample: Sample, members: list[Described], label_column: str 
         _add(record, name, member.value)
     if members[0].owner == OWN and isinstance(record.get(KEY_FIELD), str):
         sample = sample._replace(key=record.pop(KEY_FIELD))
+    if members[0].owner == OWN and isinstance(record.get(ABSENT_FIELD), list):
+        place = min(member.offset for member in members)
+        absent = {str(name): (place, ABSENT.member) for name in record.pop(ABSENT_FIELD)}
+        sample = sample._replace(audio=absent | sample.audio)
     if label_column or members[0].owner != OWN:
         path = {"path": record.pop("path")} if isinstance(record.get("path"), str) else {}
         record = path | plain_fields(record, label_column)

@@ -36,8 +36,8 @@ class Assembler:
             raise ManifestError(f"The fields {further} are too alike to name files in a tar. Rename them.")
         self._class_ids = {name: id for id, name in enumerate(schema.labels) if schema.label_kind == "class"}
 
-    def file_name(self, stem: str, member: str, extension: str) -> str:
-        return f"{stem}{self._infixes[member]}.{extension}"
+    def file_name(self, key: str, member: str, extension: str) -> str:
+        return f"{member_stem(key)}{self._infixes[member]}.{extension}"
 
     def clip(
         self, key: str, fields: Mapping[str, Any], files: Mapping[str, MemberFile], seconds: float

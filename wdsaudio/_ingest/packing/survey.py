@@ -80,6 +80,7 @@ class Survey:
         self.rejected: Spool[BadRow] = Spool()
         self.keys = Keys(earlier)
         self.sizes = array("Q")  # Bytes of each row's files; of its whole tar, if that is a stream.
+        self.columns: set[str] = set()
         self.bundles, self.kinds = array("Q"), array("B")
         self.is_remote = False  # Whether workers must fetch files one by one.
         self.joins_streams = False  # Whether a row takes several files from streams.
@@ -114,6 +115,7 @@ class Survey:
         with suppress(LabelError):  # It comes again in `settle`.
             self._label_survey.add(label)
         self._rounding.add(row.fields)
+        self.columns.update(row.fields)
         members = _members(row.audio, row.arrays)
         self._members[members] += 1
         self._facts.append(_Facts(row.place, spelling(row), label, members))
