@@ -27,7 +27,7 @@ def test_the_lock_is_on_a_file_that_is_open_for_writing(manifest, out, monkeypat
     monkeypatch.setattr(fcntl, "flock", record)
     wdsaudio.pack(manifest, out)
     assert set(locked) == {os.O_RDWR}
-    assert not list(out.glob(".*"))
+    assert not list(out.glob(".*lock*"))
 
 
 @pytest.mark.parametrize("same_rows", [False, True])

@@ -136,7 +136,7 @@ def test_no_shuffle_keeps_the_order_of_the_list_or_says_why_not(tmp_path, out):
     assert keys(out) == [name[:-4] for name in CLIPS]
 
 
-def split_corpus(website, tmp_path, source):
+def split_corpus(website, source):
     """Four source files on the web, and the arguments that pack them."""
     if source == "parquet":
         for name, data in parquet_files(4):
@@ -147,10 +147,10 @@ def split_corpus(website, tmp_path, source):
         own = dict(list(CLIPS.items())[12 * number : 12 * (number + 1)])
         website.put(f"train-{number}.tar.gz", archive_bytes("tar.gz", own))
         for name in own:
-            path, label = f"{website.url}/train-{number}.tar.gz/{name}", f"s{int(name[6:-4]) // 6}"
+            path, label = f"train-{number}.tar.gz/{name}", f"s{int(name[6:-4]) // 6}"
             lines.append(json.dumps({"id": name[:-4], "path": path, "label": label}))
-    (tmp_path / "list.jsonl").write_text("\n".join(lines))
-    return tmp_path / "list.jsonl"
+    website.put("list.jsonl", "\n".join(lines).encode())
+    return f"{website.url}/list.jsonl"
 
 
 @pytest.fixture
@@ -172,7 +172,7 @@ def audio_reads(monkeypatch):
 def test_a_stopped_pack_fetches_only_what_it_had_not_finished(
     website, tmp_path, out, monkeypatch, audio_reads, source
 ):
-    manifest, options = split_corpus(website, tmp_path, source), {"scratch_size": "250kB", "shard_clips": 5}
+    manifest, options = split_corpus(website, source), {"scratch_size": "250kB", "shard_clips": 5}
     wdsaudio.pack(manifest, tmp_path / "whole", **options)
     whole, write_shard = len(audio_reads), sharding.write_shard
 
@@ -193,7 +193,7 @@ def test_a_stopped_pack_fetches_only_what_it_had_not_finished(
 
 @pytest.mark.parametrize("source", ["archives", "parquet"])
 def test_parts_divide_the_source_files(website, tmp_path, out, audio_reads, source):
-    manifest, seen = split_corpus(website, tmp_path, source), []
+    manifest, seen = split_corpus(website, source), []
     for part in range(2):
         audio_reads.clear()
         assert wdsaudio.pack(manifest, out, part=(part, 2)).clips == 24
@@ -249,7 +249,7 @@ def test_the_files_of_one_clip_are_joined_as_they_come_by(tmp_path, out, on_disk
     assert wdsaudio.pack(f"{apart}/{{id}}/{{field}}.wav", tmp_path / "b", **options).clips == 20
 
 
-def test_a_missing_field_is_stored_as_absent_and_loads_as_silence_wherever_it_goes(tmp_path, out):
+def test_a_missing_field_is_stored_as_absent_and_loads_as_silence_wherever_it_goes(tmp_path, out, capsys):
     files = stems(3, lambda name: name)
     del files["s1/bass.wav"]
     pattern = f"{write_archive(tmp_path / 'x.zip', files)}/{{id}}/{{field}}.wav"
@@ -263,7 +263,7 @@ def test_a_missing_field_is_stored_as_absent_and_loads_as_silence_wherever_it_go
         assert np.array_equal(np.asarray(clips["s2"]["bass"])[0] * 32768, noise(5, 4000)[:, 0])
     [batch] = wdsaudio.Loader(out, 3, seconds=0.25)
     assert [bool(row.any()) for row in batch["bass"]] == [key != "s1" for key in batch["key"]]
-    assert command("verify", out) == 0
+    assert command(capsys, "verify", out)[0] == 0
 
 
 @pytest.mark.parametrize("kind", ["tar.gz", "zip"])
@@ -290,7 +290,7 @@ def test_segments_are_cut_from_recordings_in_an_archive(tmp_path, out, kind):
 
 def test_a_lossy_recording_is_not_cut_into_far_more_bytes_unasked(tmp_path, out, monkeypatch):
     soundfile.write(tmp_path / "talk.ogg", noise(0, 64_000) // 4, 16000)
-    rows = [{"path": str(tmp_path / "talk.ogg"), "offset": n, "duration": 1} for n in range(4)]
+    rows = [{"audio_filepath": str(tmp_path / "talk.ogg"), "offset": n, "duration": 1} for n in range(4)]
     monkeypatch.setattr(cuts, "MAX_UNASKED_GROWTH", 50_000)
     with pytest.raises(
         wdsaudio.SettingsError, match=r'talk\.ogg.*codec="opus".*codec="flac".*Dataset.segments'
