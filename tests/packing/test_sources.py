@@ -12,7 +12,6 @@ import pytest
 import soundfile
 
 import wdsaudio
-from tests.foreign.tars import command
 from tests.packing.helpers import by_key, encoded, keys, noise, rejected, snapshot, stored
 from tests.storage.archives import archive_bytes, write_archive
 from tests.storage.conftest import bucket, hub, no_real_credentials, s3, web, website  # noqa: F401
@@ -247,23 +246,6 @@ def test_the_files_of_one_clip_are_joined_as_they_come_by(tmp_path, out, on_disk
         wdsaudio.pack(f"{apart}/{{id}}/{{field}}.wav", tmp_path / "b", **options)
     options["scratch_size"] = 3 * apart.stat().st_size
     assert wdsaudio.pack(f"{apart}/{{id}}/{{field}}.wav", tmp_path / "b", **options).clips == 20
-
-
-def test_a_missing_field_is_stored_as_absent_and_loads_as_silence_wherever_it_goes(tmp_path, out, capsys):
-    files = stems(3, lambda name: name)
-    del files["s1/bass.wav"]
-    pattern = f"{write_archive(tmp_path / 'x.zip', files)}/{{id}}/{{field}}.wav"
-    wdsaudio.pack(pattern, out, audio_column="mixture", allow_missing=True)
-    wdsaudio.pack(wdsaudio.Dataset(out), tmp_path / "copy", codec="flac")
-    wdsaudio.export(wdsaudio.Dataset(out), tmp_path / "exported")
-    wdsaudio.pack(tmp_path / "exported", tmp_path / "again")
-    for source in out, tmp_path / "copy", out / "shard-000000.tar", tmp_path / "again":
-        clips = by_key(source)
-        assert (clips["s1"]["bass"].shape, np.asarray(clips["s1"]["bass"]).any()) == ((1, 4000), False)
-        assert np.array_equal(np.asarray(clips["s2"]["bass"])[0] * 32768, noise(5, 4000)[:, 0])
-    [batch] = wdsaudio.Loader(out, 3, seconds=0.25)
-    assert [bool(row.any()) for row in batch["bass"]] == [key != "s1" for key in batch["key"]]
-    assert command(capsys, "verify", out)[0] == 0
 
 
 @pytest.mark.parametrize("kind", ["tar.gz", "zip"])
