@@ -8,7 +8,8 @@ import pytest
 import wdsaudio
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans, touch, write
 from tests.manifests.test_patterns import save
-from tests.packing.helpers import encoded
+from tests.packing.helpers import encoded, noise
+from wdsaudio._audio import decode_bytes, probe
 from wdsaudio._ingest.manifests import AudioSource, Span, read_manifest
 
 
@@ -75,6 +76,15 @@ def test_pipes_inside_a_cell_between_tabs(manifest):
 
 def test_fairseq_s_slice_of_a_file(manifest):
     assert spans(manifest("id\taudio\nu\ta.wav:4000:8000\n")) == [Span(4000, 12000, in_frames=True)]
+
+
+def test_a_flac_that_was_split_keeps_its_frames_numbers():
+    data = encoded(0, 20_000, format="FLAC")
+    layout, head = probe(data).layout, bytearray(data[: probe(data).layout.seek[0]])
+    head[21] &= 0xF0
+    head[22:42] = bytes(20)  # Neither a length nor an MD5, as `ffmpeg -f segment` writes its parts.
+    samples, _ = decode_bytes(bytes(head) + data[layout.seek[2] :])
+    assert np.array_equal(samples * 32768, noise(0, 20_000)[2 * (layout.detail >> 8) :].T)
 
 
 CHAT = [
