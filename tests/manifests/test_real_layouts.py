@@ -113,3 +113,12 @@ def test_a_row_with_several_files_is_a_clip_a_turn(manifest, data):
     assert read_manifest(path).group_by == "dialogue"
     short = manifest(json.dumps([record | {"audios": ["a.wav", "b.wav"]}]))
     assert "2 audio files, and its messages mark 3" in faults(short)[0]
+
+
+def test_a_dialogue_s_turns_are_stored_together_and_in_order(tmp_path):
+    files = [encoded(n, 100 * (n + 1)) for n in range(3)]
+    wdsaudio.pack(({"id": id, "messages": CHAT, "audios": files} for id in "abc"), tmp_path)
+    clips = list(wdsaudio.Dataset(tmp_path))
+    assert [clip["turn"] for clip in clips] == [0, 1, 2, 3] * 3
+    assert [clip["audio"].shape[1] for clip in clips[1:4]] == [100, 200, 300]
+    assert len({clip["dialogue"] for clip in clips[:4]}) == 1

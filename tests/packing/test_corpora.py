@@ -11,10 +11,14 @@ import soundfile
 
 import wdsaudio
 from tests.manifests.helpers import write
+from tests.manifests.test_patterns import save
 from tests.packing.helpers import REPO, encoded, noise, stored
+from tests.storage.archives import archive_bytes
 from wdsaudio._cli.app import main
 
 SPEECH = "The boat left at noon."
+MLS = "mls_german_opus.tar.gz/mls_german_opus/train"
+COMMON_VOICE = "cv-corpus-17.0-2024-03-15-es.tar.gz/cv-corpus-17.0-2024-03-15/es"
 GIGASPEECH = {
     "dataset": "GigaSpeech",
     "audios": [
@@ -51,7 +55,8 @@ GIGASPEECH = {
 }
 # TIMIT's .WAV files are SPHERE.
 CONTAINERS = {".wav": "WAV", ".WAV": "NIST", ".flac": "FLAC", ".mp3": "MP3", ".opus": "OGG"}
-# A corpus's files (None is audio), and the columns of its clips by their keys.
+# A corpus's files, and the columns of its clips by their keys. None is audio.
+# A path may lead through an archive.
 CORPORA = {
     "LibriSpeech": (
         {
@@ -62,11 +67,60 @@ CORPORA = {
     ),
     "MLS": (
         {
-            "mls_german/train/audio/1/2/1_2_000000.flac": None,
-            "mls_german/train/segments.txt": "1_2_000000\thttp://example.invalid/a.mp3\t1.0\t2.0\n",
-            "mls_german/train/transcripts.txt": "1_2_000000\tder zug ist spät\n",
+            f"{MLS}/audio/1/2/1_2_000000.opus": None,
+            f"{MLS}/segments.txt": "1_2_000000\thttp://example.invalid/a.mp3\t1.0\t2.0\n",
+            f"{MLS}/transcripts.txt": "1_2_000000\tder zug ist spät\n",
         },
         {"1_2_000000": {"text": "der zug ist spät"}},
+    ),
+    "FLEURS": (
+        {
+            "fleurs/data/de_de/audio/train.tar.gz/train/7001.wav": None,
+            "fleurs/data/de_de/train.tsv": "11\t7001.wav\tSo, ja.\tso ja\ts o | j a |\t8000\tFEMALE\n",
+        },
+        {"7001": {"text": "so ja", "raw_text": "So, ja.", "language": "de_de"}},
+    ),
+    "Parquet": (
+        {
+            "librispeech_asr/clean/train.100/0000.parquet": [
+                {"file": "/a/1-2-3.flac", "text": "HI", "id": "1-2-3"}
+            ]
+        },
+        {"1-2-3": {"text": "HI"}},
+    ),
+    "Emilia": (
+        {
+            f"Emilia/EN/EN-B00000{n}.tar/EN_B0000{n}_S00000_W000000.{ending}": content
+            for n in (0, 1)
+            for ending, content in (("json", json.dumps({"text": SPEECH, "speaker": f"S{n}"})), ("mp3", None))
+        },
+        {f"EN_B0000{n}_S00000_W000000": {"text": SPEECH, "speaker": f"S{n}"} for n in (0, 1)},
+    ),
+    "NeMo": (
+        {
+            **{f"tarred/audio_{n}.tar/_data_u{n}.wav": None for n in (0, 1)},
+            "tarred/tarred_audio_manifest.json": "".join(
+                json.dumps({"audio_filepath": f"_data_u{n}.wav", "duration": 1, "text": "hi", "shard_id": n})
+                + "\n"
+                for n in (0, 1)
+            ),
+        },
+        {f"_data_u{n}": {"text": "hi"} for n in (0, 1)},
+    ),
+    "MUSDB18-HQ": (
+        {
+            f"musdb18hq.zip/{song}/{stem}.wav": None
+            for song in ("train/A Band - Song", "test/B - Other")
+            for stem in ("mixture", "bass", "drums", "other", "vocals")
+        },
+        {"A Band - Song": {"vocals": (1, 8000), "bass": (1, 8000)}},
+    ),
+    "VoiceBank-DEMAND": (
+        {
+            f"{kind}_trainset_28spk_wav.zip/{kind}_trainset_28spk_wav/p226_001.wav": None
+            for kind in ("clean", "noisy")
+        },
+        {"p226_001": {"clean": (1, 8000)}},
     ),
     "LJSpeech": (
         {"LJSpeech-1.1/wavs/LJ001-0001.wav": None, "LJSpeech-1.1/metadata.csv": 'LJ001-0001|"Go 2|"Go two\n'},
@@ -83,8 +137,8 @@ CORPORA = {
     ),
     "Common Voice": (
         {
-            "cv-corpus/en/clips/common_voice_en_1.mp3": None,
-            "cv-corpus/en/train.tsv": (
+            f"{COMMON_VOICE}/clips/common_voice_en_1.mp3": None,
+            f"{COMMON_VOICE}/train.tsv": (
                 "client_id\tpath\tsentence\tup_votes\tdown_votes\tage\tgender\taccent\tlocale\tsegment\n"
                 'c1\tcommon_voice_en_1.mp3\t"Wait\t2\t0\t\t\t\ten\t\n'
             ),
@@ -150,17 +204,31 @@ def one_second(path):
 
 @pytest.mark.parametrize("name", CORPORA)
 def test_the_documented_line_packs_the_download(tmp_path, monkeypatch, name):
-    files, wanted = CORPORA[name]
+    (files, wanted), archives = CORPORA[name], {}
     for path, content in files.items():
-        write(tmp_path / path, content or one_second(path))
+        if isinstance(content, list):
+            audio = {"audio": {"bytes": one_second("a.flac"), "path": "1-2-3.flac"}}
+            save(tmp_path / path, [record | audio for record in content])
+        elif inside := re.fullmatch(r"(.*\.(tar|tar\.gz|zip))/(.*)", path):
+            archives.setdefault(inside.group(1, 2), {})[inside[3]] = (
+                content.encode() if content else one_second(path)
+            )
+        else:
+            write(tmp_path / path, content or one_second(path))
+    for (path, kind), members in archives.items():
+        write(tmp_path / path, archive_bytes(kind, members))
     monkeypatch.chdir(tmp_path)
     page = (REPO / "docs/manifests.md").read_text(encoding="utf-8").replace("\\\n", "")
     with pytest.raises(SystemExit, match=r"^0$"):
         main(shlex.split(re.search(rf"^# {name}\b.*\nwdsaudio (.*)", page, re.MULTILINE)[1]))
-    clips = stored("shards")
+    dataset = wdsaudio.Dataset("shards")
+    if dataset.labels or name == "GigaSpeech":
+        clips = stored("shards")
+    else:
+        clips = {clip["key"]: {k: getattr(v, "shape", v) for k, v in clip.items()} for clip in dataset}
     assert list(clips) == list(wanted)
     assert {key: {name: clips[key][name] for name in wanted[key]} for key in clips} == wanted
-    assert wdsaudio.Dataset("shards")[0]["audio"].shape == (1, 8000)  # GigaSpeech's is 0.5 s at 16 kHz.
+    assert dataset.column("seconds")[0] == (0.5 if name == "GigaSpeech" else 1)
 
 
 def test_numbers_that_are_not_timit_s_stay_in_the_transcript(tmp_path, out):

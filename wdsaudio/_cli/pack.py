@@ -80,6 +80,9 @@ def pack(
     append: Annotated[bool, typer.Option("--append", help="Add to the dataset in OUT.")] = False,
     part: Annotated[str | None, _option("I/N", "Pack part I (from 0) of N, for `wdsaudio merge`.")] = None,
     num_workers: Annotated[int | None, _option("N", "Threads that decode.  [default: all cores]")] = None,
+    scratch_size: Annotated[
+        str | None, _option("SIZE", "The most audio that waits in the temporary folder.  [default: 1GB]")
+    ] = None,
     where: Where = None,
     storage_options: StorageOptions = None,
 ) -> None:
@@ -115,7 +118,8 @@ def pack(
         "label_type": label_type,
         "labels": labels,
         "labels_from": labels_from,
-        "shard_size": _with_unit(shard_size),
+        "shard_size": _with_unit("shard_size", shard_size),
+        "scratch_size": _with_unit("scratch_size", scratch_size),
         "shard_clips": shard_clips,
         "codec": codec,
         "sample_rate": sample_rate,
@@ -131,7 +135,7 @@ def pack(
     }
     defaults = {name: each.default for name, each in inspect.signature(packer.pack).parameters.items()}
     given: dict[str, Any] = {
-        name: value for name, value in arguments.items() if value != defaults.get(name, False)
+        name: value for name, value in arguments.items() if value not in (None, defaults[name])
     }
     try:
         with printing(preview.logger):
@@ -155,7 +159,7 @@ def _command(out: str | None, manifest: str, **options: Any) -> str:
     return " ".join(words)
 
 
-def _with_unit(size: str | None) -> str | None:
+def _with_unit(name: str, size: str | None) -> str | None:
     if size and size.isdecimal() and len(size) < 5:
-        raise SettingsError(f"--shard-size {size} would be {size} bytes. Add a unit, as in {size}MB.")
+        raise SettingsError(f"{option(name, size)} would be {size} bytes. Add a unit, as in {size}MB.")
     return size

@@ -221,7 +221,11 @@ def _is_embedded(value: Any) -> bool:
 
 
 def _is_audio(value: Any, record: Record) -> bool:
-    if isinstance(value, list) and value and isinstance(value[0], str | Mapping):
+    if (
+        isinstance(value, list)
+        and value
+        and isinstance(value[0], str | os.PathLike | bytes | tuple | Mapping)
+    ):
         value = value[0]
     if isinstance(value, str | os.PathLike):
         return is_audio_name(os.fspath(value))

@@ -16,7 +16,7 @@ from .rows import BadRow, Entry
 
 MAX_ROW_GROUP = 2**32
 _BATCH_ROWS = 32  # Few, because a row may hold minutes of audio.
-_SMALL_CELL = MAX_ROW_GROUP  # Bytes, below which a cell is no audio file and is simply read.
+_SMALL_CELL = 64  # Bytes, below which a cell is no audio file and is simply read.
 
 
 @contextmanager

@@ -116,7 +116,11 @@ def audio_content(value: Any, column: str, record: Mapping[str, Any]) -> tuple[A
             return bytes(number & 255 for number in value), None
     elif isinstance(value, list) and len(value) == 1 and not isinstance(value[0], list):
         return audio_content(value[0], column, record)
-    elif isinstance(value, list) and value and isinstance(value[0], str | Mapping):
+    elif (
+        isinstance(value, list)
+        and value
+        and isinstance(value[0], str | os.PathLike | bytes | tuple | Mapping)
+    ):
         raise RowError(
             f"{column!r} lists several files. For a clip each, use {option('format', 'dialogues')}."
         )
