@@ -82,7 +82,8 @@ CODECS = {
     "m4a": Codec("M4A, 16 kHz", 16000, partial(_aac, aac_pns="0")),
     "noisy-m4a": Codec("M4A, 44.1 kHz, with noise bands", 44100, _aac),
     "opus": Codec("Opus, music mode", 48000, partial(_opus, kbps=64)),
-    "speech-opus": Codec("Opus, speech mode", 16000, partial(_opus, kbps=32)),
+    # Only at a high level of effort does the encoder notice that it is given speech.
+    "speech-opus": Codec("Opus, speech mode", 16000, partial(_opus, kbps=32, compression_level="10")),
     "hybrid-opus": Codec("Opus, hybrid mode", 48000, partial(_opus, kbps=32, application="voip"), hiss=1e-3),
     "vorbis": Codec("Vorbis", 16000, _vorbis),
     "sphere": Codec("PCM SPHERE", 16000, partial(_by_libsndfile, format="NIST", subtype="PCM_16")),
