@@ -71,7 +71,7 @@ def jittered(data):
 FILES = {
     "opus": opus,
     "opus, stereo": lambda: opus(2),
-    "opus, 5.1": lambda: opus(6, 16000),
+    "opus, 5.1": lambda: opus(6, 16000, 192000, application="lowdelay"),
     "opus, speech mode": lambda: opus(1, 16000, 12000, application="voip"),
     "opus, hybrid mode": lambda: opus(1, 48000, 20000, application="voip"),
     "opus, 5 ms packets": lambda: opus(frame_duration="5"),
@@ -92,8 +92,8 @@ FILES = {
     "vorbis, cut from a stream": lambda: with_clock(vorbis(), lambda granule: granule + 10**7),
     "vorbis, jittering clock": lambda: jittered(vorbis()),
 }
-# In these files the steady tone is predicted from the past for long, so an error dies away slowly.
-SLOW_TO_SETTLE = ("opus, hybrid mode", "opus, 5.1")
+# In hybrid mode the steady tone is predicted from the past for long, so an error dies away slowly.
+SLOW_TO_SETTLE = ("opus, hybrid mode",)
 
 
 @cache
