@@ -130,6 +130,8 @@ class _TarCheck:
     def _check_clip(self, reader: ClipReader, page: Page, row: int, held: Held) -> None:
         for member in self._members:
             record = page.table[row * page.width + member]
+            if not record["size"]:
+                continue  # The clip lacks this member.
             if int(record["offset"]) + int(record["size"]) > held.offset + len(held.data):
                 raise DataError("the shard ends before this clip does. Restore the shard.")
             data = reader.encoded(page, row, member, held)
