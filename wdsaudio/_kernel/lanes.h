@@ -60,11 +60,10 @@ typedef uint64_t Longs __attribute__((vector_size(4 * LANES)));
 #define SHUFFLE(x, y, a, b, c, d) __builtin_shuffle(x, y, (Words){IN_EACH_QUAD(a, b, c, d)})
 #endif
 
-INLINE Words load_words(const void *from) {
-    Words words;
-    memcpy(&words, from, sizeof words);
-    return words;
-}
+// Not by memcpy, which gcc may split into halves.
+typedef Words UnalignedWords __attribute__((aligned(1), may_alias));
+
+INLINE Words load_words(const void *from) { return *(const UnalignedWords *)from; }
 
 INLINE Floats load_floats(const float *from) { return (Floats)load_words(from); }
 
@@ -78,7 +77,7 @@ INLINE Ints load_shorts(const void *from) {
 #endif
 }
 
-INLINE void store_floats(float *to, Floats floats) { memcpy(to, &floats, sizeof floats); }
+INLINE void store_floats(float *to, Floats floats) { *(UnalignedWords *)to = (Words)floats; }
 
 INLINE Floats to_floats(Ints ints) { return __builtin_convertvector(ints, Floats); }
 
@@ -213,16 +212,18 @@ INLINE Words choose(Words mask, Words yes, Words no) {
 // The word that begins `scale` times each lane's index into the bytes. AVX2 has an instruction for this, but many
 // processors take several times as long for it as for eight loads.
 INLINE Words gather(const void *bytes, Words indexes, size_t scale) {
-    uint32_t places[LANES], words[LANES];
-    memcpy(places, &indexes, sizeof places);
+    uint32_t words[LANES];
 #if defined(__AVX2__)
-    __asm__("" : "+m"(places));  // Loads fetch the indexes faster than extractions would.
+    __asm__("" : "+m"(indexes));  // Loads fetch the indexes faster than extractions would.
 #endif
-    UNROLL for (int lane = 0; lane < LANES; lane++) memcpy(&words[lane], (const uint8_t *)bytes + scale * places[lane], 4);
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        memcpy(&words[lane], (const uint8_t *)bytes + scale * ((const uint32_t *)&indexes)[lane], 4);
 #if defined(__AVX2__)
-#define PAIR(lane) _mm256_blend_epi32(_mm256_set1_epi32((int)words[lane]), _mm256_set1_epi32((int)words[lane + 1]), 0xAA)
-    return (Words)_mm256_blend_epi32(_mm256_blend_epi32(PAIR(0), PAIR(2), 0xCC), _mm256_blend_epi32(PAIR(4), PAIR(6), 0xCC), 0xF0);
+#define PAIR(at) _mm256_blend_epi32(_mm256_set1_epi32((int)words[at]), _mm256_set1_epi32((int)words[at + 1]), 0xAA)
+#define QUAD(at) _mm256_blend_epi32(PAIR(at), PAIR(at + 2), 0xCC)
+    return (Words)_mm256_blend_epi32(QUAD(0), QUAD(4), 0xF0);
 #undef PAIR
+#undef QUAD
 #else
     return (Words){words[0], words[1], words[2], words[3]};
 #endif

@@ -184,18 +184,17 @@ INLINE void matrix_slot(Synthesis *synthesis, int slot, bool wants_even, bool wa
 }
 
 // Frames j and 32 - j of every slot. The sums begin at +0, so that no zero keeps a sign that depends on other lanes.
-static void window_slots(Synthesis *synthesis, int j, int step) {
+static NOT_INLINE void window_slots(Synthesis *synthesis, int j, int step) {
     const Floats *rows[2] = {synthesis->subbands[16 + j] + PAST, synthesis->subbands[16 - j] + PAST};
     int per_slot = SUBBANDS / step, place = j / step, mirrored = (SUBBANDS - j) / step;
     for (int first = 0; first < SLOTS; first += SLOTS_AT_ONCE) {
         Floats sums[SLOTS_AT_ONCE][2] = {0};
-        NOT_UNROLL for (int even_tap = 0; even_tap < TAPS; even_tap += 2)
-            UNROLL for (int odd = 0; odd < 2; odd++)
-                UNROLL for (int at = 0; at < SLOTS_AT_ONCE; at++) {
-                    Floats value = rows[odd][first + at - even_tap - odd];
-                    sums[at][0] += value * synthesis->taps[j][even_tap + odd][0];
-                    sums[at][1] += value * synthesis->taps[j][even_tap + odd][1];
-                }
+        NOT_UNROLL for (int tap = 0; tap < TAPS; tap++)
+            UNROLL for (int at = 0; at < SLOTS_AT_ONCE; at++) {
+                Floats value = rows[tap % 2][first + at - tap];
+                sums[at][0] += value * synthesis->taps[j][tap][0];
+                sums[at][1] += value * synthesis->taps[j][tap][1];
+            }
         UNROLL for (int at = 0; at < SLOTS_AT_ONCE; at++) {
             synthesis->frames[(first + at) * per_slot + place] = sums[at][0];
             if (j % 16) synthesis->frames[(first + at) * per_slot + mirrored] = sums[at][1];
@@ -209,7 +208,7 @@ static bool has_other_blocks(const Spectra *spectra, const Spectra *added, int v
     return false;
 }
 
-static void fill_subbands(Synthesis *synthesis, Carry *carry, Spectra *spectra, Spectra *added, int vector,
+static NOT_INLINE void fill_subbands(Synthesis *synthesis, Carry *carry, Spectra *spectra, Spectra *added, int vector,
                           const Bands *bands, Bandwidth bandwidth) {
     Blocks blocks, added_blocks;
     bool adds = has_other_blocks(spectra, added, vector);
@@ -232,6 +231,16 @@ static void fill_subbands(Synthesis *synthesis, Carry *carry, Spectra *spectra, 
     }
 }
 
+static NOT_INLINE void store_granules(const Floats *frames, int count, float *out) {
+    void *rows[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++) rows[lane] = out + lane * count;
+    for (int at = 0; at < count; at += 4) {
+        Words quad[4];
+        UNROLL for (int frame = 0; frame < 4; frame++) quad[frame] = (Words)frames[at + frame];
+        store_quads(rows, (size_t)at, quad);
+    }
+}
+
 void synthesise(Synthesis *synthesis, Carry *carry, Spectra *spectra, Spectra *added, int vector, const Bands *bands,
                 Bandwidth bandwidth, int phase, float *out) {
     int step = bandwidth.step;
@@ -246,12 +255,11 @@ void synthesise(Synthesis *synthesis, Carry *carry, Spectra *spectra, Spectra *a
     for (int row = phase; row < SUBBANDS; row += step)
         UNROLL for (int at = 0; at < PAST; at++)
             synthesis->subbands[row][at] = delayed(synthesis->subbands[row][SLOTS + at], &carry->history[row][at]);
-    for (int j = phase; j <= SUBBANDS / 2; j += step) window_slots(synthesis, j, step);
-    void *rows[LANES];
-    for (int lane = 0; lane < LANES; lane++) rows[lane] = out + lane * (GRANULE / step);
-    for (int at = 0; at < GRANULE / step; at += 4) {
-        Words quad[4];
-        UNROLL for (int frame = 0; frame < 4; frame++) quad[frame] = (Words)synthesis->frames[at + frame];
-        store_quads(rows, (size_t)at, quad);
+    for (int j = phase; j <= SUBBANDS / 2; j += step) {
+        // `out` is seldom in the cache, and its lanes are more streams than the processor would follow by itself.
+        for (int at = j / step * LANES * GRANULE / 16, end = at + LANES * GRANULE / 16; at < end; at += 16)
+            __builtin_prefetch((const void *)((uintptr_t)out + 4 * (size_t)at), 1);
+        window_slots(synthesis, j, step);
     }
+    store_granules(synthesis->frames, GRANULE / step, out);
 }
