@@ -6,7 +6,7 @@
 
 #include "mp3_stages.h"
 
-#define ROOT_BITS 9    // A longer code takes a second look-up.
+#define ROOT_BITS 10    // A longer code takes a second look-up.
 #define PEEKED_BITS 25  // The longest code with its two signs takes 21.
 #define SIGN 0x80000000u
 
@@ -16,6 +16,7 @@ enum {
     LENGTH = 8,     // Of the code.
     NEEDED = 13,    // The bits that the granule must have left, or else it has ended.
     SECOND = 17,    // The entry of a quadruple's second pair, or 0.
+    IS_SECOND = 20, // Keeps such an entry from being 0, which stands for a lane that has ended.
     ESCAPES = 25,   // A magnitude of 15 goes on in further bits, the linbits.
     TOTAL = 26,     // The length with the pair's signs.
     IS_LINK = 31,   // The entry is instead a table, for the code's bits after the first ROOT_BITS.
@@ -78,7 +79,7 @@ void prepare_huffman(Huffman *huffman) {
     uint32_t *entries = huffman->entries, used = 0, table = 0;
     const uint32_t *codes = HUFFMAN_CODES;
     entries[used++] = 0;
-    for (uint32_t pair = 0; pair < 4; pair++) entries[used++] = entry_of_pair(pair >> 1, pair & 1, 0);
+    for (uint32_t pair = 0; pair < 4; pair++) entries[used++] = entry_of_pair(pair >> 1, pair & 1, 0) | 1u << IS_SECOND;
     uint32_t zeros = used | 31 << SHIFT;  // Table 0 has no codes. The unused numbers 4 and 14 are read as it is.
     for (int at = 0; at < 2; at++) entries[used++] = 1u << NEEDED;
     for (int number = 0; number < 16; number++) {
@@ -94,12 +95,15 @@ void prepare_huffman(Huffman *huffman) {
 
 // Where the lanes of one vector stand.
 typedef struct {
-    Words position, end, second;
+    Words position, end;
+    Words bits, entry, linbits, second;  // Of the present step.
     Words tables[4];  // Of the three regions of pairs, and of the quadruples.
     Ints stops[3];    // The lines at which those regions end.
 } Cursor;
 
 INLINE Words field(Words entries, int lowest, int width) { return entries >> lowest & ((1u << width) - 1); }
+
+INLINE Words index_in(Words tables, Words bits) { return (tables & 0xFFFF) + shift_right(bits, field(tables, SHIFT, 5)); }
 
 INLINE Words peek(const uint8_t *main_data, Words positions) {
     return shift_left(swap_bytes(gather(main_data, positions >> 3, 1)), positions & 7);
@@ -116,47 +120,74 @@ INLINE Floats power_of(const Huffman *huffman, Words magnitudes) {
     return (Floats)choose(is_large, (Words)(root * root), (Words)look_up(huffman->powers, magnitudes));
 }
 
-// Returns the lanes that have not ended.
-INLINE Words read_pair(const Huffman *huffman, Cursor *cursor, const uint8_t *main_data, int line, Floats gain,
-                       Floats *pair) {
-    Words table = cursor->tables[3], position = cursor->position, bits = peek(main_data, position);
-    UNROLL for (int region = 2; region >= 0; region--)
-        table = choose((Words)(cursor->stops[region] > line), cursor->tables[region], table);
-    Words index = (table & 0xFFFF) + shift_right(bits, field(table, SHIFT, 5));
-    Words entry = gather(huffman->entries, choose((Words)(cursor->second == 0), index, cursor->second), 4);
-    if (top_bits(entry)) {
-        Words is_link = (Words)((Ints)entry >> IS_LINK);
-        index = (entry & 0xFFFF) + shift_right(bits << ROOT_BITS, field(entry, SHIFT, 5));
-        entry = choose(is_link, gather(huffman->entries, index & is_link, 4), entry);
+#define EACH_CURSOR UNROLL for (Cursor *cursor = cursors; cursor < cursors + VECTORS; cursor++)
+
+// Looks up every lane's next code. The vectors go in step, so that they share their branches and hide each other's waits.
+INLINE void find_entries(const Huffman *huffman, Cursor cursors[VECTORS], const uint8_t *main_data, int line) {
+    Words links = {0};
+    EACH_CURSOR cursor->bits = peek(main_data, cursor->position);
+    EACH_CURSOR {
+        Words table = cursor->tables[3];
+        UNROLL for (int region = 2; region >= 0; region--)
+            table = choose((Words)(cursor->stops[region] > line), cursor->tables[region], table);
+        cursor->linbits = table >> LINBITS;
+        Words index = choose((Words)(cursor->second == 0), index_in(table, cursor->bits), cursor->second);
+        links |= cursor->entry = gather(huffman->entries, index, 4);
     }
-    Words has_ended = (Words)((Ints)field(entry, NEEDED, 4) > (Ints)(cursor->end - position));
-    entry &= ~has_ended;
-    Words total = entry >> TOTAL, length = field(entry, LENGTH, 5), x_sign = shift_left(bits, length), y_sign;
-    Floats x, y;
-    if (top_bits(entry << (31 - ESCAPES))) {
-        Words x_small = field(entry, X, 4), y_small = field(entry, Y, 4), linbits = table >> LINBITS;
-        Words x_width = linbits & (Words)(x_small == 15), y_width = linbits & (Words)(y_small == 15);
-        Words y_start = length + x_width + 1 + (Words)(x_small == 0), x_bits = x_sign, y_bits = shift_left(bits, y_start);
-        total += x_width + y_width;
-        if (top_bits(PEEKED_BITS - total)) {
-            x_bits = peek(main_data, position + length);
-            y_bits = peek(main_data, position + y_start);
-        }
-        x = power_of(huffman, x_small + shift_right(x_bits, 32 - x_width));
-        y = power_of(huffman, y_small + shift_right(y_bits, 32 - y_width));
-        x_sign = shift_left(x_bits, x_width);
-        y_sign = shift_left(y_bits, y_width);
+    if (!top_bits(links)) return;
+    EACH_CURSOR {
+        Words is_link = (Words)((Ints)cursor->entry >> IS_LINK), index = index_in(cursor->entry, cursor->bits << ROOT_BITS);
+        cursor->entry = choose(is_link, gather(huffman->entries, index & is_link, 4), cursor->entry);
+    }
+}
+
+// A zero has no sign in the stream, so it takes any bit, which does no harm.
+INLINE Floats with_sign(Floats magnitudes, Words bits) { return (Floats)((Words)magnitudes | (bits & SIGN)); }
+
+INLINE void take_small_pair(const Huffman *huffman, Cursor *cursor, Floats pair[2]) {
+    Words entry = cursor->entry, total = entry >> TOTAL;
+    pair[0] = with_sign(look_up(huffman->powers, entry >> X), shift_left(cursor->bits, field(entry, LENGTH, 5)));
+    pair[1] = with_sign(look_up(huffman->powers, entry >> Y), shift_left(cursor->bits, total - 1));
+    cursor->position += total;
+}
+
+INLINE void take_any_pair(const Huffman *huffman, Cursor *cursor, const uint8_t *main_data, Floats pair[2]) {
+    Words entry = cursor->entry, x = field(entry, X, 4), y = field(entry, Y, 4);
+    Words x_width = cursor->linbits & (Words)(x == 15), y_width = cursor->linbits & (Words)(y == 15);
+    Words x_start = field(entry, LENGTH, 5), y_start = x_start + x_width + ((Words)(x != 0) & 1);
+    Words x_bits = shift_left(cursor->bits, x_start), y_bits = shift_left(cursor->bits, y_start);
+    Words total = (entry >> TOTAL) + x_width + y_width;
+    if (top_bits(PEEKED_BITS - total)) {
+        x_bits = peek(main_data, cursor->position + x_start);
+        y_bits = peek(main_data, cursor->position + y_start);
+    }
+    pair[0] = with_sign(power_of(huffman, x + shift_right(x_bits, 32 - x_width)), shift_left(x_bits, x_width));
+    pair[1] = with_sign(power_of(huffman, y + shift_right(y_bits, 32 - y_width)), shift_left(y_bits, y_width));
+    cursor->position += total;
+}
+
+// False if every lane has ended.
+INLINE bool read_pairs(const Huffman *huffman, Cursor cursors[VECTORS], Spectra *spectra, const Bands *bands,
+                       const uint8_t *main_data, int line) {
+    find_entries(huffman, cursors, main_data, line);
+    Words all = {0};
+    EACH_CURSOR {
+        cursor->entry &= (Words)((Ints)field(cursor->entry, NEEDED, 4) <= (Ints)(cursor->end - cursor->position));
+        cursor->second = field(cursor->entry, SECOND, 3);
+        all |= cursor->entry;
+    }
+    Floats pairs[VECTORS][2];
+    if (top_bits(all << (31 - ESCAPES))) {
+        EACH_CURSOR take_any_pair(huffman, cursor, main_data, pairs[cursor - cursors]);
     } else {
-        x = look_up(huffman->powers, entry >> X);
-        y = look_up(huffman->powers, entry >> Y);
-        y_sign = shift_left(bits, total - 1);
+        EACH_CURSOR take_small_pair(huffman, cursor, pairs[cursor - cursors]);
     }
-    cursor->position = position + total;
-    cursor->second = field(entry, SECOND, 3);
-    // A zero has no sign in the stream, so it takes any bit, which does no harm.
-    pair[0] = (Floats)((Words)(x * gain) | (x_sign & SIGN));
-    pair[1] = (Floats)((Words)(y * gain) | (y_sign & SIGN));
-    return ~has_ended;
+    UNROLL for (int vector = 0; vector < VECTORS; vector++) {
+        const Floats *gains = spectra->gains[vector];
+        Floats gain = gains[bands->long_gain[line / 2]] + gains[bands->short_gain[line / 2]];
+        UNROLL for (int at = 0; at < 2; at++) spectra->lines[vector][line + at] = pairs[vector][at] * gain;
+    }
+    return top_bits((Words)(all != 0));
 }
 
 bool read_lines(const Huffman *huffman, Spectra *spectra, const Bands *bands, const uint8_t *main_data, int lines) {
@@ -175,15 +206,7 @@ bool read_lines(const Huffman *huffman, Spectra *spectra, const Bands *bands, co
         cursor->tables[3][lane] = huffman->tables[32 + granule->count1_table];
     }
     int line = 0;
-    for (bool goes_on = true; goes_on && line < lines; line += 2) {
-        Words unfinished = {0};
-        UNROLL for (int vector = 0; vector < VECTORS; vector++) {
-            const Floats *gains = spectra->gains[vector];
-            Floats gain = gains[bands->long_gain[line / 2]] + gains[bands->short_gain[line / 2]];
-            unfinished |= read_pair(huffman, &cursors[vector], main_data, line, gain, spectra->lines[vector] + line);
-        }
-        goes_on = top_bits(unfinished);
-    }
+    while (line < lines && read_pairs(huffman, cursors, spectra, bands, main_data, line)) line += 2;
     for (int vector = 0; vector < VECTORS; vector++) {
         const Cursor *cursor = &cursors[vector];
         Floats *own = spectra->lines[vector];
