@@ -108,6 +108,18 @@ def test_resampled_mixed_and_cut_in_one_batch():
         assert_close(audio, wanted, 1e-4)
 
 
+@pytest.mark.parametrize("rate", [48000, 44100, 32000, 24000])
+def test_subbands_that_are_left_out_leak_little_even_at_full_scale(rate):
+    time = np.arange(2 * rate) / (2 * rate)
+    sweep = 32767 * np.sin(np.pi * rate * time**2)
+    data = by_lame(sweep[None], rate, b=320_000 if rate >= 32000 else 160_000, cutoff=rate // 2)
+    expected, out_rates = decoded_by_ffmpeg(data)[0], (8000, 12000, 16000, 22050)
+    for out_rate, audio in zip(
+        out_rates, fill([Read(data, rates=(rate, to)) for to in out_rates]), strict=True
+    ):
+        assert_close(audio[0], soxr.resample(expected, rate, out_rate), 1e-4)
+
+
 def test_a_long_file_is_decoded_in_parts():
     data = write_mp3(48000, "mono", 20, np.random.default_rng(3)) * 70
     whole, halved = fill([Read(data), Read(data, rates=(48000, 16000))], spare=1 << 19)

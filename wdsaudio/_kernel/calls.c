@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "copy.h"
-#include "fill.h"
 #include "transforms.h"
 
 static const Call CALLS[] = {

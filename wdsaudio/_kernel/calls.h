@@ -55,3 +55,11 @@ static inline const void *take_words(Buffer *buffer, int64_t count) {
     *buffer = (Buffer){buffer->data + 4 * count, buffer->size - 4 * (size_t)count};
     return words;
 }
+
+// fill(reads, statuses, outputs, pages, sources, filters): carries out a table of reads, and returns the bytes that it
+// read from files. Each read has a status, a page and a source of its own.
+int64_t fill(const Argument *arguments, Scratch scratch);
+
+// copy(copies, statuses, output, pages, sources, opening, pad): copies members into the output, as COPY in tables.py
+// describes, and returns the bytes that it read from files. A member must begin with the bytes of `opening`.
+int64_t copy(const Argument *arguments, Scratch scratch);

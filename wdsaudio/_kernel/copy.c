@@ -1,5 +1,4 @@
-#include "copy.h"
-
+// The call that copies stored arrays to their places in a batch.
 #include "lanes.h"
 #include "read.h"
 
@@ -40,8 +39,8 @@ int64_t copy(const Argument *arguments, Scratch scratch) {
     Argument pages = arguments[3], sources = arguments[4];
     Buffer opening = arguments[5].buffers[0], pad = arguments[6].buffers[0];
     size_t count = statuses.size;
-    uint8_t *room = take_scratch(&scratch, FETCH_ROOM);
-    if (!room || !is_aligned(copies, 8) || copies.size != count * sizeof(Copy) || pages.count != count ||
+    uint8_t *fetch_buffer = take_scratch(&scratch, FETCH_BUFFER_BYTES);
+    if (!fetch_buffer || !is_aligned(copies, 8) || copies.size != count * sizeof(Copy) || pages.count != count ||
         sources.count != count || !pad.size)
         return BAD_ARGUMENTS;
     int64_t bytes_read = 0;
@@ -52,7 +51,7 @@ int64_t copy(const Argument *arguments, Scratch scratch) {
         uint8_t *out = output.data + row.out_offset;
         int64_t size = row.place.size - row.skip;
         Member member;
-        if (open_member(&member, row.place, pages.buffers[at], sources.buffers[at], room) &&
+        if (open_member(&member, row.place, pages.buffers[at], sources.buffers[at], fetch_buffer) &&
             copy_member(&member, row.skip, opening, out)) {
             repeat(out + size, (size_t)(row.width - size), pad);
             statuses.data[at] = DONE;

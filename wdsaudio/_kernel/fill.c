@@ -1,5 +1,4 @@
-#include "fill.h"
-
+// The call that carries out a table of reads: it decodes, mixes, resamples, repeats and pads.
 #include "flac.h"
 #include "mp3.h"
 #include "opus.h"
@@ -18,7 +17,7 @@ typedef struct {
     const Read *reads;
     uint8_t *statuses;
     size_t count;
-    uint8_t *room;
+    uint8_t *fetch_buffer;
     FlacQueue *flac;
     Mp3Decoder *mp3;
     OpusDecoder *opus;
@@ -128,7 +127,7 @@ static bool queue_resampled(Job *job, size_t at, Member *member) {
     // soxr finds a clip's length in floating point, so at exactly half a frame it may end one early, in a zero.
     int64_t end = (int64_t)((double)read->frames / ((double)filter->rate / (double)filter->out_rate) + 0.5);
     int64_t stop = CLAMP(end, read->start, read->start + read->count), low = stop, high = stop;
-    // MP3 is decoded at half its rate where that is enough. It is not within the filter's reach of the clip's ends.
+    // The halved filter takes the output frames of MP3 from `low` to `high`: those beyond its reach from both ends.
     if (read->codec == MP3 && (filter->halved || filter->step == 2)) {
         low = CLAMP(filter->reach + 1, read->start, stop);
         high = CLAMP(end - filter->reach - 1, low, stop);
@@ -143,9 +142,11 @@ static bool queue_resampled(Job *job, size_t at, Member *member) {
 
 static bool queue_read(Job *job, size_t at) {
     const Read *read = &job->reads[at];
-    if (!is_possible(job, read) || (!job->filter && read->source_stop - read->source_start != read->count)) return false;
+    if (!is_possible(job, read)) return false;
+    if (!job->filter && read->source_stop - read->source_start != read->count) return false;
     Member member;
-    bool queued = open_member(&member, read->place, job->pages.buffers[at], job->sources.buffers[at], job->room) &&
+    Buffer page = job->pages.buffers[at], source = job->sources.buffers[at];
+    bool queued = open_member(&member, read->place, page, source, job->fetch_buffer) &&
                   (job->filter ? queue_resampled(job, at, &member)
                                : decode(job, at, &member, read->source_start, read->count, target_of(job, read)));
     close_member(&member);
@@ -153,7 +154,7 @@ static bool queue_read(Job *job, size_t at) {
     return queued;
 }
 
-// Lanes can share only a filter, so the reads take turns by theirs.
+// Lanes can share only a filter, so the reads take turns by theirs. MP3 takes a second turn with the halved filter.
 static void decode_all(Job *job, int64_t number, const Filter *filter) {
     bool is_halved = filter && filter->step == 2;
     job->filter = filter;
@@ -188,14 +189,14 @@ int64_t fill(const Argument *arguments, Scratch scratch) {
         job.sources.count != job.count)
         return BAD_ARGUMENTS;
     job.reads = (const Read *)reads.data;
-    job.room = take_scratch(&scratch, FETCH_ROOM);
+    job.fetch_buffer = take_scratch(&scratch, FETCH_BUFFER_BYTES);
     job.flac = new_flac_queue(&scratch);
     job.mp3 = new_mp3_decoder(&scratch);
     job.opus = new_opus_decoder(&scratch);
     job.resampler = new_resampler(&scratch);
     job.waiting = take_scratch(&scratch, WAITING_FRAMES * sizeof(float));
     job.pieces = take_scratch(&scratch, WAITING_PIECES * sizeof(Piece));
-    if (!job.room || !job.flac || !job.mp3 || !job.opus || !job.resampler || !job.waiting || !job.pieces)
+    if (!job.fetch_buffer || !job.flac || !job.mp3 || !job.opus || !job.resampler || !job.waiting || !job.pieces)
         return BAD_ARGUMENTS;
 
     for (size_t at = 0; at < job.count; at++) job.statuses[at] = LEFT_TO_PYTHON;

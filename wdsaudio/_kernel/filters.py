@@ -26,12 +26,12 @@ _LEAST_SHARE = 0.4
 
 @lru_cache(maxsize=128)
 def resampling_filter(rate: int, out_rate: int) -> bytes | None:
-    """None for a pair of rates that is left to soxr."""
+    """The filter, followed by its halved form where that serves MP3. None for rates that are left to soxr."""
     if not clocks_agree(rate, out_rate) or max(rate, out_rate) > _MAX_RATIO * min(rate, out_rate):
         return None
-    whole = _filter(rate, out_rate, 1)
-    halved = _filter(rate, out_rate, 2) if whole and out_rate <= _HALVED_RATIO * rate else None
-    return whole and whole + (halved or b"")
+    full = _filter(rate, out_rate, 1)
+    halved = _filter(rate, out_rate, 2) if full and out_rate <= _HALVED_RATIO * rate else None
+    return full and full + (halved or b"")
 
 
 def _filter(rate: int, out_rate: int, step: int) -> bytes | None:

@@ -3,7 +3,8 @@
 #include "flac.h"
 
 #include "flac_crc.h"
-#include "flac_lanes.h"
+#include "flac_predictor.h"
+#include "flac_rice.h"
 
 #define MAX_BLOCK 65535
 #define MAX_DEPTH 24
@@ -18,7 +19,7 @@ typedef struct {
     Bits bits;
     uint32_t first_word, block, depth, channels, assignment;
     uint32_t skip, count;  // The samples that are wanted.
-    bool vouched;          // A checksum of the index has passed, which makes the frame's own needless.
+    bool is_checked;       // A checksum of the index has passed, which makes the frame's own needless.
     Target target;
     uint8_t *status;
 } Frame;
@@ -132,7 +133,7 @@ bool queue_flac(FlacQueue *queue, const Read *read, Member *member, int64_t firs
                 .channels = (uint32_t)read->channels,
                 .skip = (uint32_t)(from - number * block),
                 .count = (uint32_t)(to - from),
-                .vouched = read->place.hashes_at != UNCHECKED,
+                .is_checked = read->place.hashes_at != UNCHECKED,
                 .target = advanced(target, from - first),
                 .status = status,
             };
@@ -149,6 +150,24 @@ static bool is_side(const Frame *frame, uint32_t channel) {
 
 static void restore_wasted_bits(uint32_t *samples, uint32_t count, uint32_t wasted) {
     for (uint32_t at = 0; at < count; at++) samples[at] <<= wasted;
+}
+
+// Decodes a subframe in each lane, all from the same words. A lane with a block of 0 is idle.
+// Every array of `samples` gets as many values as the longest block, rounded up to a strip, without wasted bits.
+static void decode_subframes(const uint32_t *words, Subframe subframes[FLAC_LANES], void *const samples[FLAC_LANES]) {
+    RiceReaders readers;
+    Predictors predictors;
+    Row residuals[STRIP];
+    uint32_t longest = 0;
+    for (int lane = 0; lane < FLAC_LANES; lane++) longest = MAX(longest, subframes[lane].block);
+    begin_rice(&readers, words, subframes);
+    begin_predictors(&predictors, subframes, samples);
+    for (uint32_t at = 0; at < longest; at += STRIP) {
+        read_strip(&readers, at, residuals);
+        predict_strip(&predictors, at, residuals);
+    }
+    end_rice(&readers);
+    for (int lane = 0; lane < FLAC_LANES; lane++) subframes[lane].bits.failed |= predictors.excess.lanes[lane] != 0;
 }
 
 // A channel's bits begin where the one before it ends, so the lanes take one channel of all frames at a time.
@@ -179,7 +198,7 @@ static bool ends_well(FlacQueue *queue, Frame *frame) {
     take(bits, 16);
     if (bits->failed || padding) return false;
     uint32_t size = bits->position / 8 - 4 * frame->first_word;
-    return frame->vouched || crc_matches(&queue->crc, queue->words + frame->first_word, size);
+    return frame->is_checked || crc_matches(&queue->crc, queue->words + frame->first_word, size);
 }
 
 static void restore_stereo(uint32_t assignment, int32_t *restrict left, int32_t *restrict right, uint32_t count) {

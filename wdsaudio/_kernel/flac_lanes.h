@@ -1,4 +1,4 @@
-// FLAC's two serial loops, the Rice codes and the predictor, for many subframes in step.
+// What FLAC's two serial loops, the Rice codes and the predictor, share as they take many subframes in step.
 #pragma once
 
 #include "flac_subframe.h"
@@ -16,7 +16,3 @@ typedef union {
     Words vectors[FLAC_VECTORS];
     uint32_t lanes[FLAC_LANES];
 } Row;
-
-// Decodes a subframe in each lane, all from the same words. A lane with a block of 0 is idle.
-// Every array of `samples` gets as many values as the longest block, rounded up to a strip, without wasted bits.
-void decode_subframes(const uint32_t *words, Subframe subframes[FLAC_LANES], void *const samples[FLAC_LANES]);

@@ -76,9 +76,9 @@ INLINE void begin_partitions(RiceReaders *readers, int vectors, uint32_t at) {
     UNROLL for (int vector = 0; vector < vectors; vector++) {
         Words high = peek_lanes(readers, vector).high, size = readers->parameter_bits.vectors[vector];
         Words parameter = shift_right(high, 32 - size), *current = &readers->parameter.vectors[vector];
-        Words room = readers->end.vectors[vector] - readers->position.vectors[vector];
+        Words bits_left = readers->end.vectors[vector] - readers->position.vectors[vector];
         Words begins = (Words)((readers->plain_until.vectors[vector] == at) & (readers->block.vectors[vector] != at) &
-                               (shift_right(parameter + 1, size) == 0) & ((Ints)room > (Ints)size));
+                               (shift_right(parameter + 1, size) == 0) & ((Ints)bits_left > (Ints)size));
         *current = (parameter & begins) | (*current & ~begins);
         readers->position.vectors[vector] += size & begins;
         readers->plain_until.vectors[vector] += readers->partition_size.vectors[vector] & begins;
@@ -117,8 +117,8 @@ INLINE unsigned read_quad(RiceReaders *readers, int first, Window windows[TURNS]
     unsigned wrong = 0;
     UNROLL for (int turn = 0, vector = first; turn < TURNS; turn++, vector++) {
         readers->position.vectors[vector] += taken[turn] & readers->moving.vectors[vector];
-        Words room = readers->end.vectors[vector] - readers->position.vectors[vector];
-        wrong |= top_bits((LONGEST_CODE - longest[turn]) | room) << vector * LANES;
+        Words bits_left = readers->end.vectors[vector] - readers->position.vectors[vector];
+        wrong |= top_bits((LONGEST_CODE - longest[turn]) | bits_left) << vector * LANES;
     }
     return wrong;
 }

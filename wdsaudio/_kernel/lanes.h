@@ -232,8 +232,9 @@ INLINE Words gather(const void *bytes, Words indexes, size_t scale) {
 // By the lowest four bits of each index.
 INLINE Floats look_up(const float table[16], Words indexes) {
 #if defined(__AVX2__)
-    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load_floats(table), (__m256i)indexes),
-                            _mm256_permutevar8x32_ps(load_floats(table + 8), (__m256i)indexes), (__m256)(indexes << 28));
+    __m256 low = _mm256_permutevar8x32_ps(load_floats(table), (__m256i)indexes);
+    __m256 high = _mm256_permutevar8x32_ps(load_floats(table + 8), (__m256i)indexes);
+    return _mm256_blendv_ps(low, high, (__m256)(indexes << 28));
 #else
     return (Floats)gather(table, indexes & 15, 4);
 #endif

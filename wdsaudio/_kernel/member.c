@@ -8,8 +8,8 @@
 #include "lanes.h"
 #include "xxh3.h"
 
-bool open_member(Member *member, Place place, Buffer page, Buffer source, uint8_t *room) {
-    *member = (Member){place, page, source, .descriptor = -1, .room = room};
+bool open_member(Member *member, Place place, Buffer page, Buffer source, uint8_t *fetch_buffer) {
+    *member = (Member){place, page, source, .descriptor = -1, .fetch_buffer = fetch_buffer};
     // In memory the offset is negative where only a later part of the member is held.
     if (!within(place.size, 0, MAX_COUNT) || !within(place.offset, -MAX_COUNT, INT64_MAX / 2)) return false;
     if (place.hashes_at != UNCHECKED && !holds(page, place.hashes_at, (place.size + CHUNK - 1) / CHUNK * 8))
@@ -30,13 +30,13 @@ static const uint8_t *unchecked_bytes(Member *member, int64_t start, int64_t siz
     if (member->place.descriptor == IN_MEMORY)
         return holds(member->source, offset, size) ? member->source.data + offset : NULL;
     for (int64_t done = 0; done < size;) {  // Some network file systems give less than was asked.
-        ssize_t count = pread(member->descriptor, member->room + done, (size_t)(size - done), offset + done);
+        ssize_t count = pread(member->descriptor, member->fetch_buffer + done, (size_t)(size - done), offset + done);
         if (count < 0 && errno == EINTR) continue;
         if (count <= 0) return NULL;
         done += count;
         member->bytes_read += count;
     }
-    return member->room;
+    return member->fetch_buffer;
 }
 
 const uint8_t *fetch(Member *member, int64_t start, int64_t stop) {

@@ -60,7 +60,7 @@ static int side_info_size(const Mp3Decoder *decoder) {
     return decoder->bands.is_mpeg1 ? 2 + 15 * decoder->channels : 1 + 8 * decoder->channels;
 }
 
-// From big_values on. The length before it has been read.
+// The fields from big_values on. False for values that the standard forbids, or that are left to FFmpeg.
 static bool parse_granule(Granule *granule, uint64_t bits, const Bands *bands) {
     granule->big_values = (uint16_t)shift_out(&bits, 9);
     granule->global_gain = (uint8_t)shift_out(&bits, 8);

@@ -10,16 +10,17 @@
 #define PEEKED_BITS 25  // The longest code with its two signs takes 21.
 #define SIGN 0x80000000u
 
-// The fields of an entry, by their lowest bit.
+// The fields of an entry, by their lowest bit. An entry of 0 stands for a lane that has ended.
 enum {
-    X = 0, Y = 4,   // The pair's magnitudes.
-    LENGTH = 8,     // Of the code.
-    NEEDED = 13,    // The bits that the granule must have left, or else it has ended.
-    SECOND = 17,    // The entry of a quadruple's second pair, or 0.
-    IS_SECOND = 20, // Keeps such an entry from being 0, which stands for a lane that has ended.
-    ESCAPES = 25,   // A magnitude of 15 goes on in further bits, the linbits.
-    TOTAL = 26,     // The length with the pair's signs.
-    IS_LINK = 31,   // The entry is instead a table, for the code's bits after the first ROOT_BITS.
+    X = 0,           // The pair's first magnitude,
+    Y = 4,           // and its second.
+    LENGTH = 8,      // Of the code.
+    NEEDED = 13,     // The bits that the granule must have left, or else it has ended.
+    SECOND = 17,     // The number of the entry for a quadruple's second pair, or 0.
+    IS_SECOND = 20,  // Set in those entries, so that none of them is 0.
+    ESCAPES = 25,    // A magnitude of 15 goes on in further bits, the linbits.
+    TOTAL = 26,      // The length with the pair's signs.
+    IS_LINK = 31,    // The entry is instead a table, for the code's bits after the first ROOT_BITS.
 };
 // A table is the number of its first entry, and these fields.
 enum { SHIFT = 16, LINBITS = 21 };
@@ -103,7 +104,9 @@ typedef struct {
 
 INLINE Words field(Words entries, int lowest, int width) { return entries >> lowest & ((1u << width) - 1); }
 
-INLINE Words index_in(Words tables, Words bits) { return (tables & 0xFFFF) + shift_right(bits, field(tables, SHIFT, 5)); }
+INLINE Words index_in(Words tables, Words bits) {
+    return (tables & 0xFFFF) + shift_right(bits, field(tables, SHIFT, 5));
+}
 
 INLINE Words peek(const uint8_t *main_data, Words positions) {
     return shift_left(swap_bytes(gather(main_data, positions >> 3, 1)), positions & 7);
@@ -122,7 +125,7 @@ INLINE Floats power_of(const Huffman *huffman, Words magnitudes) {
 
 #define EACH_CURSOR UNROLL for (Cursor *cursor = cursors; cursor < cursors + VECTORS; cursor++)
 
-// Looks up every lane's next code. The vectors go in step, so that they share their branches and hide each other's waits.
+// Looks up every lane's next code. The vectors go in step, so that they share branches and overlap their loads.
 INLINE void find_entries(const Huffman *huffman, Cursor cursors[VECTORS], const uint8_t *main_data, int line) {
     Words links = {0};
     EACH_CURSOR cursor->bits = peek(main_data, cursor->position);
@@ -136,7 +139,8 @@ INLINE void find_entries(const Huffman *huffman, Cursor cursors[VECTORS], const 
     }
     if (!top_bits(links)) return;
     EACH_CURSOR {
-        Words is_link = (Words)((Ints)cursor->entry >> IS_LINK), index = index_in(cursor->entry, cursor->bits << ROOT_BITS);
+        Words is_link = (Words)((Ints)cursor->entry >> IS_LINK);
+        Words index = index_in(cursor->entry, cursor->bits << ROOT_BITS);
         cursor->entry = choose(is_link, gather(huffman->entries, index & is_link, 4), cursor->entry);
     }
 }

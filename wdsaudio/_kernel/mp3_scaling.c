@@ -96,7 +96,8 @@ void read_scale_factors(Spectra *spectra, const Bands *bands, const uint8_t *mai
                     quarters[LONG_BANDS + 3 * band + window][lane] =
                         global - 8 * granule->subblock_gains[window] - (*factor++ << shift);
         }
-        for (int at = 0; at < GAINS; at++) spectra->gains[vector][at] = at < count ? gain_of(quarters[at]) : (Floats){0};
+        for (int at = 0; at < GAINS; at++)
+            spectra->gains[vector][at] = at < count ? gain_of(quarters[at]) : (Floats){0};
     }
 }
 

@@ -73,9 +73,10 @@ static inline bool has_same_blocks(const Granule *left, const Granule *right) {
 }
 
 // mp3_huffman.c
+// Look-up tables for the codes.
 typedef struct {
     uint32_t tables[34];  // For pairs, and then the two for quadruples.
-    float powers[16];
+    float powers[16];     // magnitude ^ (4 / 3)
     uint32_t entries[MAX_CODE_ENTRIES];
 } Huffman;
 
@@ -86,11 +87,13 @@ bool read_lines(const Huffman *huffman, Spectra *spectra, const Bands *bands, co
 // mp3_synthesis.c
 #define TAPS 16
 
+// The constants of the transforms, and their working memory.
 typedef struct {
     float alias[8][2], long_turns[3][9][2], short_turns[2][3][2];
     float long_windows[2 * SLOTS][16], short_window[12];  // The first by block type.
     float secants[SUBBANDS], taps[SUBBANDS / 2 + 1][TAPS][2];
-    Floats subbands[SUBBANDS + 1][TAPS - 1 + SLOTS], frames[GRANULE];
+    Floats subbands[SUBBANDS + 1][TAPS - 1 + SLOTS];  // Earlier slots come first. The last row stays zero.
+    Floats frames[GRANULE];
 } Synthesis;
 
 // What one channel's last granule leaves for the next.
@@ -99,6 +102,7 @@ typedef struct {
 } Carry;
 
 void prepare_synthesis(Synthesis *synthesis);
-// The frames of one vector's granules, in their order: every `bandwidth.step`th from `phase`. `added` may be NULL.
+// The frames of one vector's granules, in their order: every `bandwidth.step`th from `phase`.
+// `added` is NULL, or a second channel that is added in the lanes where its kind of block differs.
 void synthesise(Synthesis *synthesis, Carry *carry, Spectra *spectra, Spectra *added, int vector, const Bands *bands,
                 Bandwidth bandwidth, int phase, float *out);

@@ -40,7 +40,8 @@ void prepare_synthesis(Synthesis *synthesis) {
         synthesis->long_windows[at][START_BLOCK] = synthesis->long_windows[35 - at][STOP_BLOCK] = start;
     }
     for (int half = 1; half < SUBBANDS; half *= 2)
-        for (int at = 0; at < half; at++) synthesis->secants[half + at] = (float)(.5 / cos(PI * (at + .5) / (2 * half)));
+        for (int at = 0; at < half; at++)
+            synthesis->secants[half + at] = (float)(.5 / cos(PI * (at + .5) / (2 * half)));
     // Frames j and 32 - j of a slot weigh the same values. The signs are those of the standard's vector V.
     for (int j = 0; j <= SUBBANDS / 2; j++)
         for (int tap = 0; tap < TAPS; tap++) {
@@ -69,7 +70,8 @@ INLINE void inverse_mdct(const Synthesis *synthesis, const Floats *lines, int si
     const float(*after)[2] = size == SLOTS ? synthesis->long_turns[1] : synthesis->short_turns[1];
     Complex z[9];
     Floats folded[SLOTS];
-    UNROLL for (int at = 0; at < half; at++) z[at] = turned((Complex){lines[2 * at], lines[size - 1 - 2 * at]}, before[at]);
+    UNROLL for (int at = 0; at < half; at++)
+        z[at] = turned((Complex){lines[2 * at], lines[size - 1 - 2 * at]}, before[at]);
     UNROLL for (int at = 0; at < 3; at++) {
         if (size != SLOTS) break;
         fft_3(&z[at], &z[at + 3], &z[at + 6]);
@@ -104,12 +106,14 @@ static void open_blocks(Blocks *blocks, const Synthesis *synthesis, Spectra *spe
     blocks->lines = spectra->lines[vector];
     for (int upper = 0; upper < 2; upper++) {
         blocks->is_short[upper] = (Words)(types[upper] == SHORT_BLOCKS);
-        for (int at = 0; at < 2 * SLOTS; at++) blocks->windows[upper][at] = look_up(synthesis->long_windows[at], types[upper]);
+        for (int at = 0; at < 2 * SLOTS; at++)
+            blocks->windows[upper][at] = look_up(synthesis->long_windows[at], types[upper]);
         // Alias reduction, between two subbands that both have a long block.
         for (int at = 0; at < 8; at++) {
-            Words is_short = blocks->is_short[upper];
-            Floats cosine = (Floats)choose(is_short, (Words)(1 + (Floats){0}), (Words)(synthesis->alias[at][0] + (Floats){0}));
-            Floats sine = (Floats)(~is_short & (Words)(synthesis->alias[at][1] + (Floats){0}));
+            const float *turn = synthesis->alias[at];
+            Floats ones = 1 + (Floats){0};
+            Floats cosine = (Floats)choose(blocks->is_short[upper], (Words)ones, (Words)(ones * turn[0]));
+            Floats sine = (Floats)(~blocks->is_short[upper] & (Words)(ones * turn[1]));
             for (int edge = 1 + upper; edge <= (upper ? MIN(subbands, SUBBANDS - 1) : 1); edge++) {
                 Floats *low = &blocks->lines[SLOTS * edge - 1 - at], *high = &blocks->lines[SLOTS * edge + at];
                 Floats below = *low, above = *high;

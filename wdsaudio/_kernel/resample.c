@@ -49,12 +49,12 @@ static int64_t in_source_frames(const Filter *filter, int64_t whole_periods_of_o
     return whole_periods_of_output / filter->out_period * filter->period;
 }
 
-Piece first_piece(const Filter *filter, int64_t start, int64_t stop, int64_t room) {
+Piece first_piece(const Filter *filter, int64_t start, int64_t stop, int64_t capacity) {
     int64_t block_start = start - filter->reach;
     block_start -= (block_start % filter->out_period + filter->out_period) % filter->out_period;
     int64_t source_hop = in_source_frames(filter, filter->hop), overlap = filter->source_fft.size - source_hop;
     int64_t wanted = (stop - block_start - filter->reach + 2 * filter->hop - 1) / (2 * filter->hop);
-    int64_t pairs = MIN(wanted, (room - overlap) / (2 * source_hop));
+    int64_t pairs = MIN(wanted, (capacity - overlap) / (2 * source_hop));
     if (pairs <= 0) return (Piece){.start = start, .stop = start};
     int64_t source_start = in_source_frames(filter, block_start);
     return (Piece){
@@ -100,10 +100,10 @@ static void filter_bins(const Filter *filter, const Complex *spectrum, Complex *
     for (int32_t bin = shared; bin <= out_size - shared; bin++) out[to[bin]] = (Complex){0};
 }
 
-static void store_blocks(const Filter *filter, const Pair *pairs, int count, const Complex *values, float *room) {
+static void store_blocks(const Filter *filter, const Pair *pairs, int count, const Complex *values, float *memory) {
     size_t hop = (size_t)filter->hop;
     void *rows[LANES];
-    for (size_t lane = 0; lane < LANES; lane++) rows[lane] = room + lane * (2 * hop + ROW_GAP);
+    for (size_t lane = 0; lane < LANES; lane++) rows[lane] = memory + lane * (2 * hop + ROW_GAP);
     for (size_t half = 0; half < 2; half++)
         for (size_t at = 0; at < hop; at += 4) {
             Words quad[4];

@@ -35,12 +35,12 @@ typedef struct {
 
 typedef struct Resampler Resampler;
 
-// `halved` is room for `filter->halved`.
+// `filter->halved` is stored in `halved`.
 bool open_filter(Filter *filter, Filter *halved, Buffer buffer);
 
-// The first part of `start` to `stop` whose source takes at most `room` frames; empty if there is none.
+// The first part of `start` to `stop` whose source takes at most `capacity` frames; empty if there is none.
 // Pieces that follow each other have the very blocks that one piece would have.
-Piece first_piece(const Filter *filter, int64_t start, int64_t stop, int64_t room);
+Piece first_piece(const Filter *filter, int64_t start, int64_t stop, int64_t capacity);
 
 // NULL if the scratch memory is too small.
 Resampler *new_resampler(Scratch *scratch);

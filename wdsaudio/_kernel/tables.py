@@ -61,7 +61,7 @@ READ = np.dtype([*_integers(*_PLACE, *_STORED, *_SOURCE, *_OUTPUT), ("pad", np.f
 
 
 def read_from_memory(like: np.void | None = None, **fields: int) -> NDArray[np.void]:
-    """A table of one read, of bytes that no checksum of the index vouches for."""
+    """A table of one read, of bytes that are not compared with checksums."""
     reads = np.zeros(1, READ) if like is None else np.array([like], READ)
     for name, value in {
         "descriptor": IN_MEMORY,
