@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import soxr
 import torch
 
 RATE = 16000
@@ -39,7 +38,7 @@ def bursts(rate, channels):
     """Four seconds of a hum with noise: loud, silent, too soft for the relative gate, and loud again."""
     rng, time = np.random.default_rng(0), np.arange(4 * rate) / rate
     levels = np.array([0.3, 0.2, 0, 0, 0.02, 0.02, 0.1, 0.3])[(time * 2).astype(int)]
-    noise = soxr.resample(rng.normal(0, 0.3, (2 * rate, channels)), 1, 2).T
+    noise = rng.normal(0, 0.3, (channels, len(time)))
     return ((noise + np.sin(2 * np.pi * 60 * time)) * levels / np.arange(1, channels + 1)[:, None]).astype(
         "f4"
     )
@@ -48,4 +47,5 @@ def bursts(rate, channels):
 def reference_loudness(audio, rate):
     """pyloudnorm's meter, at the one rate for which the standard gives its filters."""
     meter = pytest.importorskip("pyloudnorm").Meter(48000, filter_class="DeMan")
-    return meter.integrated_loudness(soxr.resample(audio.T.astype(np.float64), rate, 48000, "VHQ"))
+    resample = pytest.importorskip("scipy.signal").resample  # By FFT, which loses nothing of the top.
+    return meter.integrated_loudness(resample(audio.T.astype(np.float64), audio.shape[1] * 48000 // rate))

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from typer.testing import CliRunner
 
 import wdsaudio
+from tests.editing.data import run
 from tests.transforms.samples import bursts, reference_loudness
-from wdsaudio._cli.app import app
 from wdsaudio._computing import measuring
 
 
@@ -61,18 +60,19 @@ def test_each_audio_field_gets_its_active_stretches_which_follow_a_crop(tmp_path
         assert next(iter(loader))["vocals_active"] == [[[0, 0.4875]]]
 
 
-def test_the_command_runs_in_parts_and_then_measures_only_new_clips(tmp_path):
+def test_the_command_runs_in_parts_and_then_measures_only_new_clips(tmp_path, capsys):
     rows = [{"id": f"c{at}", "audio": wav(noise(0.5, 8000) / 2**at, 8000)} for at in range(5)]
     wdsaudio.pack(rows[:4], tmp_path, shard_clips=2, shuffle=False)
 
-    def run(*flags):
-        result = CliRunner().invoke(app, ["measure", str(tmp_path), *flags])
-        assert result.exit_code == 0, result.output
-        return " ".join(result.output.split())
+    def printed(*flags):
+        assert not run("measure", tmp_path, *flags)
+        return " ".join(capsys.readouterr().out.split())
 
-    assert "when the last part ends" in run("--part", "1/2") and "are in the dataset" in run("--part", "0/2")
+    assert "when the last part ends" in printed("--part", "1/2") and "are in the dataset" in printed(
+        "--part", "0/2"
+    )
     wdsaudio.pack(rows[4:], tmp_path, append=True)
-    assert "for 1 clips" in run()
+    assert "for 1 clips" in printed()
     assert np.diff(wdsaudio.Dataset(tmp_path).column("loudness")) == pytest.approx([-6.02] * 4, abs=0.02)
 
 
