@@ -199,3 +199,16 @@ def test_a_crop_at_the_end_of_an_hour_reads_and_decodes_only_its_own_part():
     clip.layout, clip.bytes_read = clip.layout._replace(frames=clip.layout.frames + hour, seek=seek.data), 0
     assert np.array_equal(decode_span(clip.layout, clip.read, hour + 200_000, hour + 344_000), expected)
     assert clip.bytes_read < len(clip.data) * 0.7
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_segments_that_are_fetched_ahead_have_the_same_bits(exact, tmp_path):
+    segments = wdsaudio.Dataset(packed(tmp_path, made("music", 20))).segments(
+        [{"key": "0", "start": 15, "end": 17}]
+    )
+    options = {"sample_rate": 16000, "exact_crops": exact}
+    with wdsaudio.Loader(segments, 1, fetch="blocks", **options) as loader:
+        [batch] = loader
+        assert loader.stats.retries == 0
+        assert exact or loader.stats.bytes_read < len(made("music", 20)) / 2
+    assert np.array_equal(batch["audio"], batch_of(segments, 1, **options)["audio"])

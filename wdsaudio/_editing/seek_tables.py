@@ -81,9 +81,8 @@ def _pages(index: Index) -> Iterator[tuple[tuple[int, int], int]]:
 def _revise(reader: ClipReader, place: tuple[int, int]) -> _Revision:
     page, layouts, different = reader.page(*place), dict[int, Layout](), []
     table = page.table
-    for number in np.flatnonzero(
-        may_gain_table(table["codec"], table["detail"], table["seek_words"])
-    ).tolist():
+    lacks_table = may_gain_table(table["codec"], table["detail"], table["seek_words"])
+    for number in np.flatnonzero(lacks_table & (table["size"] > 0)).tolist():  # Absent audio has size 0.
         row, member = divmod(number, page.width)
         if member >= len(reader.index.schema.audio):
             continue
@@ -94,9 +93,7 @@ def _revise(reader: ClipReader, place: tuple[int, int]) -> _Revision:
         layout, record = found.layout, table[number]
         if not agrees_with_index(found, *record[["frames", "rate", "channels"]].item()):
             different.append(page.keys[row])
-        elif (layout.codec, layout.detail, len(layout.seek)) != record[
-            ["codec", "detail", "seek_words"]
-        ].item():
+        elif (layout.codec, layout.detail, len(layout.seek)) != (record["codec"], 0, 0):
             layouts[number] = layout
     size = page.shard.page_size
     stored = bytes(reader.index.store.read(page.shard.sidecar, page.number * size, (page.number + 1) * size))
