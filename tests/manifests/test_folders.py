@@ -60,6 +60,12 @@ def test_one_list_of_transcripts_gives_only_the_clips_that_it_names(tmp_path):
     assert "no such file: '1-2-0'" in faults(listed)[0]
 
 
+def test_an_id_that_only_starts_like_librispeech_s(tmp_path):
+    touch(tmp_path, "1-2-3-4.flac")
+    write(tmp_path / "1.trans.txt", "1-2-3-4 HI\n")
+    assert fields(tmp_path) == [{"path": "1-2-3-4.flac", "text": "HI"}]
+
+
 def test_a_manifest_further_down_is_not_passed_over(tmp_path):
     touch(tmp_path, "x/1.wav", "x/metadata.csv")
     with pytest.raises(ManifestError, match=r"x/metadata\.csv"):

@@ -1,7 +1,7 @@
 """`describe`: the user's options, filled in with all that the input settles. Here: how records are stored."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from .formats import FOLDER_FORMATS, FORMATS, REFUSED, ROW_FORMATS
 from .json_files import Document, is_keyed_by_id, is_rows
 from .lines import LINE_FORMATS
 from .paths import Template
-from .records import parsed
+from .records import parsed, records_in
 from .rows import Entry
 
 # "clips" have audio that must be found, "members" name audio that lies in tars, and a "table" has none.
@@ -206,8 +206,7 @@ def _with_joins(known: Description, storage: Folder, head: list[Entry]) -> Descr
 
 
 def _columns(head: list[Entry]) -> tuple[Any, ...]:
-    records = (entry[1] for entry in head if isinstance(entry, tuple) and isinstance(entry[1], Mapping))
-    return tuple(next(records, ()))
+    return tuple(next(iter(records_in(head)), ()))
 
 
 def _kaldi_table(table: Description, storage: Folder) -> Description | None:

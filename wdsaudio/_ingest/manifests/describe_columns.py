@@ -21,8 +21,8 @@ from .description import AmbiguityError, Description
 from .files import File
 from .formats import CORPORA, TIMED
 from .paths import Template
-from .records import Record, completed, is_timed_file
-from .rows import BadRow, Entry, first
+from .records import Record, completed, is_timed_file, records_in
+from .rows import Entry, first
 from .values import is_array, is_file_as_numbers
 
 HEAD_ROWS = 1000
@@ -33,10 +33,6 @@ def head_of(entries: Iterable[Entry]) -> list[Entry]:
     return first(iter(entries), HEAD_ROWS)
 
 
-def _records(entries: Iterable[Entry]) -> list[Record]:
-    return [entry[1] for entry in entries if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping)]
-
-
 def _columns(records: Iterable[Record]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(key for record in records for key in record if isinstance(key, str)))
 
@@ -44,12 +40,12 @@ def _columns(records: Iterable[Record]) -> tuple[str, ...]:
 def describe_columns(
     known: Description, storage: Folder, head: list[Entry], purpose: str, items: Iterable[Entry] | None
 ) -> Description:
-    written = _records(head)
+    written = records_in(head)
     if purpose != "table" and written:
         known = _with_dialogues(known, written)
         known = _with_corpus(_with_toolkit(known, storage, written, items), storage, written)
     entries = list(completed(head, known, storage, HEAD_ROWS))
-    records = _records(entries)
+    records = records_in(entries)
     columns = _columns(records)
     renamed = (*_columns(written), *(old for old, new in known.rename if known.join and new in columns))
     for old in (old for old, _ in known.rename if records and known.format != "lhotse"):
@@ -136,7 +132,7 @@ def _has_offsets(
             if re.search(r'(?i)"\s*offset\s*"', before + chunk):
                 return True
             before = chunk[-100:]
-    later = (record for entry in items or () for record in _records([entry]))
+    later = (record for entry in items or () for record in records_in([entry]))
     return any("offset" in record for record in chain(nested, later))
 
 

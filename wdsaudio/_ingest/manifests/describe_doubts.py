@@ -1,7 +1,7 @@
 """The last step of describing: stop where the first rows allow two readings that give different data."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ from ..._storage import Folder
 from . import names
 from .description import AmbiguityError, Description
 from .paths import Finder
-from .records import Record
+from .records import Record, records_in
 from .roles import CHANNELS, Roles, rows
-from .rows import BadRow, Entry, Row
+from .rows import Entry, Row
 from .spans import Recording, recording
 
 SENTENCE_END = tuple(".?!。？！…")
@@ -42,8 +42,7 @@ def stop_if_unsure(known: Description, storage: Folder, head: list[Entry]) -> No
     """Nothing is doubted that the user has said in so many words, or that a folder's layout gives."""
     if known.parser in ("folder", "pattern"):
         return
-    records = [entry[1] for entry in head if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping)]
-    roles = Roles(known.keys, known)
+    records, roles = records_in(head), Roles(known.keys, known)
     is_said = known.label_column or known.label_is_described or roles.label in dict(known.rename).values()
     if roles.label and not (is_said or known.corpus):
         _doubt_label(known, records, roles.label, roles)

@@ -34,7 +34,9 @@ LINE_FORMATS = {
         r"(?P<id>\S+) (?P<recording>\S+) <start> <end>(?: (?P<channel>[0-9]{1,3}))?", "u1 r1 0.50 2.25"
     ),
     "fairseq": _format(r"(?P<path>[^\t]+)\t\s*(?P<n_frames>[0-9]{1,18})", "a.wav\t48000"),
-    "librispeech": _format(r"(?P<path>(?P<speaker>[0-9]+)-[0-9]+-[0-9]+\b|\S+)\s*(?P<text>.*)", "1-2-3 HI"),
+    "librispeech": _format(
+        r"(?P<path>(?P<speaker>[0-9]+)-[0-9]+-[0-9]+(?!\S)|\S+)\s*(?P<text>.*)", "1-2-3 HI"
+    ),
     "iemocap": _format(r"(?P<id>\S+) \[<start>-<end>\]:\s*(?P<text>.*)", "u1 [001.2500-001.4500]: Hi."),
     # Tools write names with spaces, which the fixed fields around them tell apart. The channel is always 1.
     "rttm": _format(

@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
@@ -77,6 +78,11 @@ def each(entries: Iterable[Entry], change: Callable[[Record], Record]) -> Iterat
         yield entry
 
 
+def records_in(entries: Iterable[Entry]) -> list[Record]:
+    """Without the bad rows."""
+    return [entry[1] for entry in entries if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping)]
+
+
 def _merged(first: Record, second: Record) -> Record:
     merged = dict(first)
     for name, value in second.items():
@@ -114,8 +120,13 @@ def _joined(entries: Iterable[Entry], table: Description, file: File) -> Iterato
             f"{''.join(ids[:1])!r} is not in the column {key!r} of {file}. Add it or remove the row."
         )
 
+    theirs = completed(parsed(table, file.storage, file.most_rows and sys.maxsize), table, file.storage)
+    if file.most_rows:  # For the head of a list, only its own rows are kept.
+        entries = list(entries)
+        wanted = {name for record in records_in(entries) for name in _ids(record, key)}
+        theirs = (e for e in theirs if any(str(record.get(key)) in wanted for record in records_in([e])))
     with closing(DiskTable[tuple[str, Record]]()) as lookup:
-        for entry in completed(parsed(table, file.storage, file.most_rows and 2**62), table, file.storage):
+        for entry in theirs:
             if isinstance(entry, BadRow):
                 yield entry
             elif not isinstance(entry[1], dict) or entry[1].get(key) in (None, ""):
