@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._batch.collate import Collate
     from ._batch.decode_step import Decode
     from ._batch.fields import Field
+    from ._batch.fitting import Within
     from ._batch.views import Views
     from ._computing.compute import compute
     from ._computing.gathering import gather
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from ._ingest.packing.parts import merge
     from ._loader.loader import Loader
     from ._loader.mix import Mix
-    from ._plan.rows import Groups, Packed, Partner
+    from ._plan.rows import Groups, Packed, Partner, Sequences, Stems
 
 __version__ = "0.2.0"
 
@@ -49,10 +50,13 @@ __all__ = [
     "NotFoundError",
     "Packed",
     "Partner",
+    "Sequences",
     "SettingsError",
     "StateError",
+    "Stems",
     "StorageError",
     "Views",
+    "Within",
     "WorkerError",
     "annotate",
     "compute",
@@ -76,7 +80,10 @@ _HOMES = {
     "Mix": "._loader.mix",
     "Packed": "._plan.rows",
     "Partner": "._plan.rows",
+    "Sequences": "._plan.rows",
+    "Stems": "._plan.rows",
     "Views": "._batch.views",
+    "Within": "._batch.fitting",
     "annotate": "._editing.annotating",
     "compute": "._computing.compute",
     "export": "._editing.exporting",

@@ -11,9 +11,10 @@ Users see dicts, in which a column's lengths and views are further keys. Only th
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from itertools import accumulate
+from functools import lru_cache, reduce
+from itertools import accumulate, compress
 from numbers import Integral
+from operator import add, not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,12 @@ def viewed_columns(values: Mapping[str, Any]) -> list[str]:
         return []
     lists = ((name, values.get(views_key(name))) for name in values)
     return [name for name, views in lists if isinstance(views, list) and views and hasattr(views[0], "shape")]
+
+
+def sum_of_stems(stems: Any) -> Any:
+    """One after the other, since `sum` may round differently with the shape of the batch."""
+    first, *others = (stems[..., at, :, :] for at in range(stems.shape[-3]))
+    return reduce(add, others, first if others else first * 1)
 
 
 def send(array: NDArray[Any], device: torch.device) -> torch.Tensor:
@@ -132,11 +139,11 @@ class Batch:
 
     def joined(self, name: str, join: Join, pad: float) -> Column:
         column = self.columns[name]
-        hop, values = column.entry.hop, column.values
+        hop, frames, values = column.entry.hop, column.entry.frames or self.frames, column.values
         if isinstance(values, list) and any(value is _Absent for value in values):
             column = column._replace(values=[None if value is _Absent else value for value in values])
         try:
-            joined = column.joined(join, pad, row_count(self.frames, hop) if hop and self.frames else 0)
+            joined = column.joined(join, pad, row_count(frames, hop) if hop and frames else 0)
         except (RuntimeError, TypeError, ValueError, OverflowError) as error:
             keys = self.columns["key"].rows() if "key" in self.columns else ""
             raise SettingsError(
@@ -194,7 +201,7 @@ class Batch:
             columns[name] = Column(entry, lists[name], lengths)
             if name in viewed:
                 columns[name] = _with_views(columns[name], lists, views_key(name))
-        rngs = [sample.get("rng") for sample in samples]
+        rngs: list[Any] = [sample.get("rng") for sample in samples]
         return replace(
             batch,
             columns={name: column for name, column in columns.items() if name in lists},
@@ -206,7 +213,7 @@ class Batch:
         """What the user gets: a dict, unless a `collate_fn` made something else."""
         columns, collated, packed = self.columns, self.collated, None
         if collated is None:  # Audio comes first.
-            batch = {name: None for name, column in columns.items() if column.entry.kind == "audio"}
+            batch: Sample = {name: None for name, column in columns.items() if column.entry.kind == "audio"}
             main = main_audio(batch)
         elif columns:
             batch, main = dict(collated), main_audio(self.audio_fields)
@@ -288,25 +295,20 @@ class Counts(NamedTuple):
     padding: int = 0
     sources: Sequence[tuple[Any, int]] = ()  # If there are several: the source and the frames of each clip.
 
-    def by_source(self, columns: Mapping[str, Column], audio: Column | None) -> "Counts":
-        if (named := columns.get("source_name") or columns.get("source_index")) is None:
-            return self
-        fillers = columns["filler"].rows()
-        frames = [0] * len(fillers) if audio is None or audio.lengths is None else audio.lengths.tolist()
-        rows = zip(named.rows(), frames, fillers, strict=True)
-        return self._replace(sources=[(source, own) for source, own, is_filler in rows if not is_filler])
-
     @classmethod
-    def of(cls, fillers: list[bool], audio: Column | None) -> "Counts":
-        clips = fillers.count(False)
-        if audio is None or audio.lengths is None:
-            return cls(clips, len(fillers) - clips)
-        real = audio.lengths if clips == len(fillers) else audio.lengths[np.logical_not(fillers)]
-        frames, widths = sum(real.tolist()), audio.widths
-        width = max(row.shape[-1] for row in audio.values) if widths is None else max(widths.tolist())
-        return cls(
-            clips, len(fillers) - clips, frames, 0 if audio.entry.join == "pack" else clips * width - frames
-        )
+    def of(cls, columns: Mapping[str, Column], audio: Column | None) -> "Counts":
+        fillers, named = columns["filler"].rows(), columns.get("source_name") or columns.get("source_index")
+        lengths = [0] * len(fillers) if audio is None or audio.lengths is None else audio.lengths.tolist()
+        sources = named.rows() if named else []
+        if True in fillers:
+            lengths, sources = (list(compress(each, map(not_, fillers))) for each in (lengths, sources))
+        clips, frames, padding = len(lengths), sum(lengths), 0
+        if audio is not None and audio.lengths is not None and audio.entry.join != "pack":
+            widths = (
+                [row.shape[-1] for row in audio.values] if audio.widths is None else audio.widths.tolist()
+            )
+            padding = clips * max(widths) - frames
+        return cls(clips, len(fillers) - clips, frames, padding, list(zip(sources, lengths, strict=False)))
 
 
 def _entry_after(before: Column | None, values: list[Any], is_audio: bool) -> Entry:

@@ -2,10 +2,13 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, groupby, islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base.threads import map_reads
 from .._plan import PlannedBatch
@@ -57,7 +60,7 @@ class Builder:
     runs_users_code: bool
     skips_damage: bool
     group_rows: int  # Under Groups, the rows of a group; else 0.
-    least_rows: int  # Under drop_last, the rows of a full batch; else 0.
+    full_size: int  # Under drop_last, the rows or sequences of a full batch; else 0.
 
     def build(self, task: Task, stop: threading.Event) -> Built:
         if task.job:
@@ -74,31 +77,26 @@ class Builder:
         if damage and not self.skips_damage:
             raise damage[min(damage)]
         skipped = [str(damage[row]) for row in sorted(damage)]
-        rows: Sequence[int] = range(len(planned.clips))  # For each row, the planned row that it is from.
-        if group is None or len(damage) == len(rows):
+        rows = _sound_rows(planned, damage)  # From here on, for each row, the planned row that it is from.
+        if group is None or not rows:
             return Built(planned, skipped)
-        rate = self.resolver.layout.fitting.sample_rate
+        rate, draws = self.resolver.layout.fitting.sample_rate, group.draws[job.rows]
         batch = Batch(
-            columns, group.draws[job.rows], rate, planned.epoch_seed, planned.frames, self.buffers.take
+            columns, draws, rate, planned.epoch_seed, planned.frames, self.buffers.take, planned.sequences
         )
         if damage:
-            batch = batch.take(rows := [row for row in rows if row not in damage])
+            batch = batch.take(rows)
         if self.stages:
             urls = self._shards(group, [job.rows.start + row for row in rows])
             batch, kept = through_stages(batch, self.stages, urls, task.is_last_resort)
             if not (rows := [rows[row] for row in kept]):
                 return Built(planned, skipped)
-        if self.group_rows and (damage or self.stages):
-            batch = _with_filler(batch, _whole_groups(rows, len(planned.clips), self.group_rows))
-        if len(batch) < self.least_rows:
-            spare = range(self.least_rows - len(batch))
-            batch = _with_filler(
-                batch, [(row, False) for row in range(len(batch))] + [(at % len(batch), True) for at in spare]
-            )
+        if damage or self.stages or planned.filler:
+            batch = self._in_shape(batch, rows, len(planned.clips))
         counts = job.counts
-        if damage or self.stages or len(batch) != len(planned.clips):
+        if damage or self.stages or planned.filler:
             audio = batch.columns.get(main_audio(batch.audio_fields) or "")
-            counts = Counts.of(batch.columns["filler"].rows(), audio).by_source(batch.columns, audio)
+            counts = Counts.of(batch.columns, audio)
         for step in self.steps:
             batch = step(batch)
         output = batch.as_dict()
@@ -106,6 +104,22 @@ class Builder:
             return Built(planned, skipped, output, counts)
         batch.allocate = fresh_memory
         return Built(planned, skipped, output, counts, batch.hand_over(None, is_untouched=True))
+
+    def _in_shape(self, batch: Batch, origins: Sequence[int], planned_rows: int) -> Batch:
+        """Whole groups, sequences in order, and a full batch, after rows were lost, added or moved."""
+        if self.group_rows:
+            batch = _with_filler(batch, _whole_groups(origins, planned_rows, self.group_rows))
+        elif batch.sequences is not None and list(origins) != sorted(origins):
+            batch = batch.take(sorted(range(len(batch)), key=origins.__getitem__))
+        ids = range(len(batch)) if batch.sequences is None else batch.sequences.tolist()
+        items = [list(rows) for _, rows in groupby(range(len(batch)), ids.__getitem__)]
+        if len(items) >= self.full_size:
+            return batch
+        full = list(islice(cycle(items), self.full_size))
+        batch = _with_filler(batch, [(row, at >= len(items)) for at, rows in enumerate(full) for row in rows])
+        if batch.sequences is not None:
+            batch.sequences = np.repeat(np.arange(len(full)), list(map(len, full)))
+        return batch
 
     def _shards(self, group: Group, rows: list[int]) -> list[str]:
         clips, locator = group.clips[0], self.resolver.locator
@@ -122,6 +136,15 @@ def _on_threads(stop: threading.Event, work: Callable[[Any], Any], items: Sequen
             return work(item)
 
     return list(map_reads(cancellable, items, _REMOTE_READS_AT_ONCE))
+
+
+def _sound_rows(planned: PlannedBatch, damaged: Collection[int]) -> Sequence[int]:
+    """A sequence with a gap would pass for a whole one, so it is left out with its damaged clip."""
+    if not damaged:
+        return range(len(planned.clips))
+    ids = np.arange(len(planned.clips)) if planned.sequences is None else planned.sequences
+    rows: list[int] = np.flatnonzero(~np.isin(ids, ids[list(damaged)])).tolist()
+    return rows
 
 
 def _whole_groups(origins: Sequence[int], planned_rows: int, size: int) -> list[tuple[int, bool]]:

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 
     | kind       | A row holds                                                             |
     |------------|-------------------------------------------------------------------------|
-    | "audio"    | a tensor [channels, frames]                                             |
+    | "audio"    | a tensor [channels, frames], or under Stems [stems, channels, frames]   |
     | "sequence" | an array that may differ in length, or whatever users' code made        |
     | "fixed"    | an array of one shape in the whole dataset, which needs no lengths      |
     | "number"   | a Python number, or a list of so many. Floats are narrowed to float32   |
@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     pad: float = 0
     hop: Fraction | None = None  # Frames of audio for each step in time, if the column follows the audio.
     shows_lengths: bool = True  # False where another key holds them, as "lengths" does for further audio.
+    frames: int | None = None  # The length of the crop that it follows, if that is not the batch's own.
 
 
 AUDIO, NUMBER, OBJECT = Entry("audio", -1), Entry("number"), Entry("object", join="list")

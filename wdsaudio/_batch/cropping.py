@@ -1,7 +1,9 @@
 """All arithmetic of crops and lengths. Frames are those of the output, unless called source frames."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,21 +104,34 @@ def cut_spans(starts: NDArray[np.float64], ends: NDArray[np.float64], cut: Cut) 
 
     A repeated clip repeats them. An event without duration, such as an onset, is kept as well.
     """
-    scale, first = cut.sample_rate / cut.speed, cut.origin + cut.start
-    length = min(cut.length, cut.total - cut.start)
+    scale, first, length = cut.sample_rate / cut.speed, cut.origin + cut.start, min(cut.length, cut.total)
     # NumPy finds the few that are near among a long recording's many. For those few Python is quicker.
     near = ((starts < (first + length + 1) / scale) & (ends > (first - 1) / scale)).nonzero()[0]
     times = zip(near.tolist(), starts[near].tolist(), ends[near].tolist(), strict=True)
-    heard = _within(
-        ((event, round(start * scale) - first, round(end * scale) - first) for event, start, end in times),
-        length,
-    )
+    heard = in_frames(times, cut)
     if cut.length <= cut.total:
         return heard
     shifts = range(0, cut.length, cut.total)
     return _within(
         ((event, start + shift, end + shift) for shift in shifts for event, start, end in heard), cut.length
     )
+
+
+def in_frames(times: Iterable[tuple[int, float, float]], cut: Cut) -> list[Heard]:
+    """Numbered events in seconds, cut to the crop without its repeats."""
+    scale, first = cut.sample_rate / cut.speed, cut.origin + cut.start
+    spans = ((event, round(start * scale) - first, round(end * scale) - first) for event, start, end in times)
+    return _within(spans, min(cut.length, cut.total - cut.start))
+
+
+def start_within(heard: Sequence[Heard], total: int, length: int, draw: int, step: int) -> int:
+    """Where a crop starts that lies inside one of the events, or else around it. A long one is likelier."""
+    ends = list(accumulate(max(end - start, 1) for _, start, end in heard))
+    draw, chosen = divmod(draw, ends[-1])
+    _, start, end = heard[bisect_right(ends, chosen)]
+    low, high = (min(max(at, 0), total - length) for at in sorted((start, end - length)))
+    first, last = -(-low // step), high // step
+    return step * (first + draw % (last - first + 1) if first <= last else last)
 
 
 def _within(spans: Iterable[Heard], length: int) -> list[Heard]:

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from .._audio import AUDIO_EXTENSIONS, choose_decoders, decode_read, probe, render_reads
+from .._audio import choose_decoders, decode_read, probe, render_reads
 from .._base.arguments import names, refuse
 from .._base.errors import DataError
+from .._base.extensions import AUDIO_EXTENSIONS
 from .._base.frames import output_frames
 from .._base.hashing import seed_of
 from .._dataset.columns import OWN_KEYS
@@ -56,6 +57,7 @@ class Decode:
             fitting.frames and len(set(fitting.frames)) > 1,
             "Decode takes one length in seconds, not a range.",
         )
+        refuse(fitting.within, "Decode has no index, so it cannot place crops by a column. Use a Loader.")
         self._seed, self._epoch = seed, 0
         self._columns = None if columns is None else names(columns)
         self._has_logged = False

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from operator import itemgetter
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._dataset.events import OVERHANG, EventError, Events, moved_event, parse_events
-from .cropping import Cut, Heard, cut_spans, marked_rows, row_count
+from .cropping import Cut, Heard, cut_spans, in_frames, marked_rows, row_count
 
 _WORTH_KEEPING = 16  # Events in a clip. Each window of a long recording needs the same ones again.
 _MOST_KEPT = 500_000
@@ -32,7 +33,7 @@ class EventColumn:
         return vars(self) | {"_kept": {}, "_kept_events": 0}
 
     def fit(self, value: Any, cut: Cut | None) -> list[Any] | NDArray[Any]:
-        events, rate = self.parsed(value), self._sample_rate
+        events, rate = self._parsed(value), self._sample_rate
         last = events.last_end
         if cut is None:  # No audio is stored, so the clip lasts as long as its events.
             frames = math.floor(last * rate) + 1
@@ -46,7 +47,15 @@ class EventColumn:
             ]
         return self._targets(events, heard, self.hop, cut.length)
 
-    def parsed(self, value: Any) -> Events:
+    def heard(self, value: Any, cut: Cut) -> list[Heard]:
+        """The events in a cut that has no repeats. A few plain lists of times take far less than parsing."""
+        if type(value) is list and len(value) < _WORTH_KEEPING:
+            with suppress(TypeError, KeyError, IndexError, ValueError, OverflowError):
+                return in_frames(((at, event[0], event[1]) for at, event in enumerate(value)), cut)
+        events = self._parsed([] if value is None else value)
+        return cut_spans(events.starts, events.ends, cut)
+
+    def _parsed(self, value: Any) -> Events:
         if kept := self._kept.get(id(value)):
             return kept[1]
         events = parse_events(value)

@@ -14,7 +14,6 @@ from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import Columns, Fielded
 from .._dataset.events import EventError
-from .._format import Index
 from .column import NUMBER, OBJECT, Entry
 from .cropping import Cut, aligned_rows
 from .events import EventColumn
@@ -105,13 +104,12 @@ class Fields:
     def __init__(
         self,
         columns: Columns,
-        indexes: Sequence[Index],
         wanted: Collection[str] | None,
         declared: Mapping[str, Field],
         sample_rate: int,
         audio: bool = True,
     ) -> None:
-        self._columns = columns
+        self.columns, self._sample_rate, self._reads_audio = columns, sample_rate, audio
         stored = [*(columns.audio if audio else ()), *columns.arrays, *columns.kinds]
         by_name = columns.by_name(stored)
         chosen = stored if wanted is None else [name for name in names(wanted) if name != "key"]
@@ -143,31 +141,50 @@ class Fields:
         # Crops start on a frame of every aligned column, unless that leaves too few starts.
         self.crop_step = step if step <= max([Fraction(sample_rate, 4), *self._hops.values()]) else 1
 
+    def of_partner(self, wanted: Collection[str], is_cut: bool) -> "Fields":
+        """Other columns under the same declarations, and with `is_cut` under those that are stored too."""
+        stored = self.columns.by_name([*self.columns.arrays, *self.columns.kinds])
+        timings = {stored[name]: self.columns.timing(stored[name]) for name in wanted if name in stored}
+        implied = {
+            name: ImpliedField(kind=own.kind, rate=own.rate)
+            for name, own in timings.items()
+            if own and is_cut
+        }
+        return Fields(self.columns, wanted, implied | self._declared, self._sample_rate, self._reads_audio)
+
+    @property
+    def audio_names(self) -> list[str]:
+        return self.columns.audio
+
     def frame_of(self, name: str) -> tuple[int, ...] | None:
         """An array's shape without its first axis, if all clips have the same."""
-        shape = self._columns.shapes[name]
+        shape = self.columns.shapes[name]
         return tuple(cast(list[int], shape[1:])) if shape and None not in shape[1:] else None
 
     def sequence_named(self, name: str) -> str | None:
         """The batch's key for a delivered array or list of numbers."""
-        stored = self._columns.by_name(self.names).get(name, "")
-        is_sequence = stored in self.arrays or self._columns.is_number_list(stored)
+        stored = self.columns.by_name(self.names).get(name, "")
+        is_sequence = stored in self.arrays or self.columns.is_number_list(stored)
         return self.names[stored] if is_sequence and stored not in self._spans else None
 
     def is_array(self, name: str) -> bool:
-        return name in self._columns.arrays
+        return name in self.columns.arrays
 
     @property
     def has_classes(self) -> bool:
-        return "label" in self.values and self._columns.is_class("label")
+        return "label" in self.values and self.columns.is_class("label")
 
     @property
     def aligned(self) -> bool:
         return bool(self._hops)
 
+    @property
+    def follows_crops(self) -> bool:
+        return bool(self.audio or self._timed or self._spans)
+
     def entry(self, name: str) -> Entry:
         """The type of a stored array or field in a batch."""
-        columns, is_field = self._columns, not self.is_array(name)
+        columns, is_field = self.columns, not self.is_array(name)
         if name in self._timed:
             return Entry(hop=self._timed[name])
         if name in self._spans or (is_field and name not in self._declared and columns.is_plain_list(name)):
@@ -178,13 +195,13 @@ class Fields:
         return Entry("fixed" if shape and None not in shape else "sequence")
 
     def column(self, name: str, pages: Sequence[Fielded], rows: Sequence[int]) -> list[Any]:
-        if name in self._declared and not self._columns.is_class(name):
-            return self._columns.stored_values(name, pages, rows)
-        return self._columns.values(name, pages, rows)
+        if name in self._declared and not self.columns.is_class(name):
+            return self.columns.stored_values(name, pages, rows)
+        return self.columns.values(name, pages, rows)
 
     def is_small(self, name: str) -> bool:
         """Whether the field's values need neither a check nor much memory, so that many batches' can wait."""
-        is_multi_hot = self._columns.is_class(name) and self._columns.multi_hot
+        is_multi_hot = self.columns.is_class(name) and self.columns.multi_hot
         return name not in self._declared and not is_multi_hot
 
     def is_declared(self, name: str) -> bool:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from .. import _kernel
 from .._audio import decode_read, mp3, render_reads
-from .._audio.samples import Samples
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._format import view_array
@@ -22,6 +21,7 @@ from .locate import Clips, Locator, Map
 from .resolve import Copies, Group, Job, Reads
 
 Damage = dict[int, DataError]  # By row of the batch.
+_DECODED_AT_ONCE = 16
 
 
 class Filler:
@@ -34,7 +34,7 @@ class Filler:
             (key, source)
             for key, source in layout.sources.items()
             if source.origin == "array"
-            or (source.origin == "field" and not layout.fields.is_small(source.name))
+            or (source.origin == "field" and not layout.fields_of(source).is_small(source.name))
         ]
         self._empty_arrays: dict[str, NDArray[Any]] = {}
 
@@ -48,7 +48,9 @@ class Filler:
         for key in self._audio:
             columns[key] = _allocated(key, columns[key], allocate, outputs)
         if job.reads and (left := self._in_kernel("fill", job.reads, outputs, group.filters)):
-            self._audio_in_python(group, job, job.reads.table[left], outputs, damage, each)
+            self._audio_in_python(group, job, job.reads.table, left, outputs, damage, each)
+        if self._layout.has_stems:
+            columns["audio"] = _summed(columns["stems"], allocate)
         for key, source in self._stored:
             entry, copies, lengths, *_ = columns[key]
             joined = None if copies is None else self._copied(copies)
@@ -72,40 +74,46 @@ class Filler:
         self,
         group: Group,
         job: Job,
-        reads: NDArray[np.void],
+        table: NDArray[np.void],
+        left: Sequence[int],
         outputs: list[Floats],
         damage: Damage,
         each: Map,
     ) -> None:
-        out_rate = self._layout.fitting.sample_rate
+        roles, rate = group.read_roles, self._layout.fitting.sample_rate
 
-        def role_of(read: np.void) -> int:
-            return group.read_roles[read["output"]]
-
-        def decoded(read: np.void) -> Samples | DataError | None:
-            clips, at = group.clips[role_of(read)], int(read["clip"])
+        def decode(number: int) -> Any:
+            """The read's source frames, or the error that it gave. None if it is written already."""
+            read, role = table[number], roles[number % len(roles)]
+            clips, at = group.clips[role], int(read["clip"])
             if not read["size"]:
                 return np.zeros((0, 1), np.float32)
-            channel = -1 if group.channels is None else group.channels[at * len(outputs) + read["output"]]
+            channel = -1 if group.channels is None else group.channels[job.rows.start * len(roles) + number]
             try:
                 member = self._locator.member(clips, at, int(read["member"]))
                 audio = self._locator.reader(clips, at).audio(*member)
-                if channel < 0 and mp3.fill_row(read, *audio, outputs[read["output"]], out_rate):
+                if channel < 0 and mp3.fill_row(read, *audio, outputs[read["output"]], rate):
                     return None
                 samples = decode_read(read, *audio, self._exact)
             except DataError as error:
-                return self._blamed(group, role_of(read), at, error)
+                return self._blamed(group, role, at, error)
             return samples if channel < 0 else samples[:, channel : channel + 1]
 
-        is_held = [bool(group.clips[role_of(read)].held[read["clip"]]) for read in reads]
-        here, away = reads[is_held], reads[np.logical_not(is_held)]
-        reads, sound = np.concatenate([here, away]), {}
-        for number, result in enumerate([*map(decoded, here), *each(decoded, away)]):
-            if isinstance(result, DataError):
-                damage.setdefault(int(reads[number]["clip"]) - job.rows.start, result)
-            elif result is not None:
-                sound[number] = result
-        render_reads(reads[list(sound)], list(sound.values()), outputs, out_rate)
+        # A few at a time: they share the resampler's lanes, and their frames need not all be in memory.
+        for first in range(0, len(left), _DECODED_AT_ONCE):
+            some = left[first : first + _DECODED_AT_ONCE]
+            here = [at for at in some if group.clips[roles[at % len(roles)]].held[table[at]["clip"]]]
+            away = [at for at in some if at not in here]
+            found, decoded = (
+                dict(zip(here + away, [*map(decode, here), *each(decode, away)], strict=True)),
+                {},
+            )
+            for number in some:
+                if isinstance(found[number], DataError):
+                    damage.setdefault(number // len(roles), found[number])
+                elif found[number] is not None:
+                    decoded[number] = found[number]
+            render_reads(table[list(decoded)], list(decoded.values()), outputs, rate)
 
     def _copied(self, copies: Copies) -> NDArray[Any] | None:
         """None if the kernel leaves any array, for damage or for another dtype."""
@@ -122,12 +130,13 @@ class Filler:
 
     def _by_row(self, group: Group, rows: slice, source: Source, damage: Damage, each: Map) -> list[Any]:
         """A column's values one by one, checked and cut if the user has declared it."""
-        fields, role = self._layout.fields, group.role(source)
+        fields, role = self._layout.fields_of(source), self._layout.role(source)
         if source.origin == "array":
             member = self._locator.members.index(source.name)
             values = self._arrays(group.clips[role].take(rows), member, each)
         else:
-            values = fields.column(source.name, *(places[rows] for places in group.field_rows(role)))
+            pages, places = group.field_rows(role)
+            values = fields.column(source.name, pages[rows], places[rows])
         absent = self._empty_arrays.get(source.name, self)
         cuts = group.cuts(source, rows) if fields.is_declared(source.name) else None
         for row, value in enumerate(values):
@@ -183,6 +192,15 @@ class Filler:
         if role == 0:
             return blamed
         return DataError(f"{blamed} It is the partner of clip {own.pages[at].keys[own.rows[at]]!r}.")
+
+
+def _summed(stems: Column, allocate: Allocate) -> Column:
+    first, *others = stems.values.numpy().swapaxes(0, 1)
+    array, tensor = allocate("audio", first.shape)
+    np.add(first, others[0] if others else 0, out=array)
+    for stem in others[1:]:
+        array += stem
+    return stems._replace(entry=stems.entry._replace(shows_lengths=True), values=tensor)
 
 
 def _allocated(key: str, column: Column, allocate: Allocate, outputs: list[Floats]) -> Column:

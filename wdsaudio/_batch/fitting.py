@@ -12,6 +12,24 @@ _LARGEST_MULTIPLE = 1 << 24  # Minutes of audio, and 64 MB for each row and chan
 
 
 @dataclass(frozen=True)
+class Within:
+    """Places crops by a column of timed events, such as voice activity. Give it as `crop=Within("active")`.
+
+    Each crop draws one of its clip's events, a longer one more often. It lies inside that event, at a random
+    place. If the event is shorter than the crop, the crop holds all of it, at a random place. Every clip must
+    have an event. A remixed stem goes by its own column, such as `vocals_active`, if there is one.
+
+    Args:
+        column: The column of events, in any form that `Field(kind="spans")` takes.
+    """
+
+    column: str
+
+    def __post_init__(self) -> None:
+        refuse(not isinstance(self.column, str), f"Within needs a column's name; got {self.column!r}.")
+
+
+@dataclass(frozen=True)
 class Fitting:
     """The checked settings for the rate, the channels and the length of a row's audio."""
 
@@ -22,6 +40,7 @@ class Fitting:
     frames: tuple[int, int] | None  # The least and most that a step's clips are fitted to.
     max_frames: int | None
     multiple: int
+    within: str | None = None  # The column of events that places crops.
 
     @property
     def repeat(self) -> bool:
@@ -33,7 +52,7 @@ class Fitting:
         seconds: float | Sequence[float] | None,
         sample_rate: int,
         channels: int,
-        crop: str,
+        crop: str | Within,
         short: str,
         max_seconds: float | None = None,
         pad_to_multiple: int = 1,
@@ -54,11 +73,14 @@ class Fitting:
         return cls(
             sample_rate=rate,
             channels=whole("channels", channels, 1, 256),
-            crop=one_of("crop", crop, ("random", "center", "start")),
+            crop="random"
+            if isinstance(crop, Within)
+            else one_of("crop", crop, ("random", "center", "start")),
             short=one_of("short", short, ("repeat", "pad")),
             frames=frames,
             max_frames=None if max_seconds is None else to_frames("max_seconds", max_seconds, rate),
             multiple=multiple,
+            within=crop.column if isinstance(crop, Within) else None,
         )
 
 

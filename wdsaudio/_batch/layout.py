@@ -3,13 +3,14 @@
 `Collate`'s options, `Field` and the kinds of row only add entries here, or change them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 from .._base.arguments import refuse
 from .._base.frames import round_up
 from .._dataset.columns import OWN_KEYS
-from .._plan.rows import Partner, Rows
+from .._plan.rows import Partner, Rows, Stems
 from .batch import PACKED_KEYS, lengths_key
 from .collate import Joining
 from .column import AUDIO, NUMBER, OBJECT, Entry
@@ -24,21 +25,30 @@ class Crop(NamedTuple):
     name: str  # Seeds its draws.
     role: int = 0  # Which clip: 0 for the row's own, and then each of the plan's partners.
     frames: int | None = None  # None follows the loader's settings.
+    step: int = 1  # It starts on a multiple of this.
+    within: str | None = None  # The stored column of events that places it.
+    is_stem: bool = False  # It is the row's own crop wherever its clip is the row's own.
 
 
 class Source(NamedTuple):
     """Where a column's values come from."""
 
-    origin: Literal["audio", "array", "field", "dataset", "loader"]
+    origin: Literal["audio", "array", "field", "dataset", "loader", "sum"]
     name: str  # The stored name; for the loader's own columns, which of them it is.
-    crops: tuple[int, ...] = (0,)  # The crop that it follows. Under Views, one for each view.
+    crops: tuple[int, ...] = (0,)  # The crop that it follows: one, or one for each view or stem.
+    stems: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> list[tuple[int, str]]:
+        """Each crop, with the stored audio or array that it is taken from."""
+        return list(zip(self.crops, self.stems or repeat(self.name), strict=False))
 
 
 class Layout:
     """The columns of a loader's batches, in their order, and the crops that they follow.
 
-    `packed` is the column that `Packed` lays end to end. `constants` has, for some further columns, a value
-    for each named source.
+    `named` is `columns=` as the user gave it, and `packed` the column that `Packed` lays end to end.
+    `constants` has, for some further columns, a value for each named source.
     """
 
     def __init__(
@@ -48,77 +58,143 @@ class Layout:
         rows: Rows,
         joining: Joining,
         *,
+        named: Collection[str],
         packed: str | None,
         datasets: int,
         constants: Mapping[str, Sequence[Any]],
     ) -> None:
         self.fields, self.fitting, self.constants = fields, fitting, constants
-        self.crops = [Crop("audio")]
+        self.role_fields = [fields]  # What is delivered of the clips in each role.
         self.entries: dict[str, Entry] = {}
         self.sources: dict[str, Source] = {}
-        own_audio = [fields.names[name] for name in fields.audio]
+        self._taken = {*fields.names.values(), *map(lengths_key, fields.names.values())}
+        self._within = fitting.within and self._events_column(fitting.within)
+        self.crops = [Crop("audio", step=fields.crop_step, within=self._within)]
+
+        audio, stored = fields.audio, [*fields.values, *fields.arrays]
+        if rows.stems:
+            audio = [name for name in audio[1:] if name in named]
+            stored = [
+                name for name in stored if not rows.stems.remix or {name, fields.names[name]} & {*named}
+            ]
+        own_audio = [*["audio", "stems"] * bool(rows.stems), *map(fields.names.__getitem__, audio)]
         self.packed = own_audio if packed == "audio" else [packed] if packed else []
         self.joining = joining._replace(packed=tuple(self.packed))
-        self._taken = {*fields.names.values(), *map(lengths_key, fields.names.values())}
-
-        seconds = view_seconds(rows)
-        self.has_views = bool(seconds)
+        self.has_views = bool(seconds := view_seconds(rows))
         views = (0, *(self._crop(f"views[{at}]", 0, length) for at, length in enumerate(seconds) if at))
-        for name in fields.audio:
+        self.has_stems = bool(rows.stems)
+        if rows.stems:
+            self._add("audio", AUDIO, Source("sum", "stems"))
+        for name in audio:
             entry = AUDIO._replace(shows_lengths=name == "audio")
             self._add(fields.names[name], entry, Source("audio", name, views if name == "audio" else (0,)))
-        for name in ("start", "source_lengths") if fields.audio else ():
-            self._add(name, NUMBER, Source("loader", name))
-        self._add("key", OBJECT, Source("loader", "key"))
-        for name in ["filler", *["source_index"] * (datasets > 1), *["speed"] * fields.gives_speed]:
-            self._add(name, NUMBER, Source("loader", name))
-        for name, values in constants.items():
-            self._claim(name)
-            is_number = all(isinstance(value, int | float) for value in values)
-            self._add(name, NUMBER if is_number else OBJECT, Source("dataset", name))
+        self._add_own_columns(datasets)
         if self.has_views:
             self._claim("views", "views_start", "views_lengths")
             self._add("views_start", NUMBER, Source("loader", "views_start", views))
-        for role, partner in enumerate(rows.partners, 1):
-            self._add_partner(partner, role)
-        for name in (*fields.values, *fields.arrays):
+        for partner in rows.partners:
+            self._add_partner(partner)
+        if rows.stems:
+            self._add_stems(rows.stems)
+        for name in stored:
             self._add(fields.names[name], fields.entry(name), self._stored(name, 0))
-        self._claim(*PACKED_KEYS if packed else ())
-        self.roles = 1 + len(rows.partners)
+        self._claim(*PACKED_KEYS if packed else (), *["sequence_offsets"] * bool(rows.sequences))
+        refuse(
+            self._within
+            and not (fitting.frames or fitting.max_frames or any(crop.frames for crop in self.crops)),
+            "crop=Within(...) places crops, and this loader takes none. Give it seconds or max_seconds.",
+        )
+
+    def role(self, source: Source) -> int:
+        return self.crops[source.crops[0]].role
+
+    def fields_of(self, source: Source) -> Fields:
+        return self.role_fields[self.role(source)]
 
     def members(self, role: int | None = None) -> list[str]:
         """The stored audio and arrays that are read, of the clips in one role or in all."""
-        return list(
-            dict.fromkeys(
-                source.name
-                for source in self.sources.values()
-                if source.origin in ("audio", "array") and role in (None, self.crops[source.crops[0]].role)
-            )
+        parts = (
+            part for each in self.sources.values() if each.origin in ("audio", "array") for part in each.parts
         )
+        return list(dict.fromkeys(name for crop, name in parts if role in (None, self.crops[crop].role)))
 
     def stored_fields(self) -> list[str]:
-        return list(dict.fromkeys(each.name for each in self.sources.values() if each.origin == "field"))
+        delivered = (source.name for source in self.sources.values() if source.origin == "field")
+        return list(dict.fromkeys([*delivered, *(crop.within for crop in self.crops if crop.within)]))
 
-    def _add_partner(self, partner: Partner, role: int) -> None:
-        name, fields = partner.name, self.fields
-        crop = self._crop(name, role, partner.seconds)
+    def _add_own_columns(self, datasets: int) -> None:
+        for name in ("start", "source_lengths") if self.fields.audio else ():
+            self._add(name, NUMBER, Source("loader", name))
+        self._add("key", OBJECT, Source("loader", "key"))
+        for name in ["filler", *["source_index"] * (datasets > 1), *["speed"] * self.fields.gives_speed]:
+            self._add(name, NUMBER, Source("loader", name))
+        for name, values in self.constants.items():
+            self._claim(name)
+            is_number = all(isinstance(value, int | float) for value in values)
+            self._add(name, NUMBER if is_number else OBJECT, Source("dataset", name))
+
+    def _add_partner(self, partner: Partner) -> None:
+        name, fitting = partner.name, self.fitting
+        wanted = ["label"] * self.fields.has_classes if partner.columns is None else partner.columns
+        fields = self.fields.of_partner(wanted, bool(partner.seconds or fitting.frames or fitting.max_frames))
+        refuse(
+            partner.seconds and not fields.follows_crops,
+            f"The seconds of {name!r} would crop nothing, since this loader reads no audio. Leave them out, "
+            "or name a column in Partner(columns=...) and declare its rate in a Field.",
+        )
+        crop = self._crop(name, len(self.role_fields), partner.seconds, fields.crop_step)
+        self.role_fields.append(fields)
         self._claim(name, lengths_key(name), f"{name}_key")
         if fields.audio:
             self._add(name, AUDIO, Source("audio", "audio", (crop,)))
         self._add(f"{name}_key", OBJECT, Source("loader", "key", (crop,)))
-        for stored in ["label"] * fields.has_classes:
-            self._claim(key := f"{name}_{stored}")
-            self._add(key, fields.entry(stored), self._stored(stored, crop))
+        for stored in (*fields.audio[1:], *fields.values, *fields.arrays):
+            self._claim(key := f"{name}_{fields.names[stored]}", lengths_key(key))
+            if stored in fields.audio:
+                self._add(key, AUDIO, Source("audio", stored, (crop,)))
+            else:
+                entry = fields.entry(stored)._replace(frames=self.crops[crop].frames)
+                self._add(key, entry, self._stored(stored, crop))
+
+    def _add_stems(self, stems: Stems) -> None:
+        known = self.fields.audio_names
+        for name in stems.names:
+            refuse(name not in known, f"Stems names {name!r}, which is no audio field. Choose from {known}.")
+        crops = [0] * len(stems.names)
+        for at, name in enumerate(stems.names if stems.remix else ()):
+            role, crops[at] = len(self.role_fields), len(self.crops)
+            self.crops.append(Crop(f"stem {name}", role, within=self._events_of_stem(name), is_stem=True))
+            self.role_fields.append(self.fields)
+        source = Source("audio", "stems", tuple(crops), stems.names)
+        self._claim("stems", "present", "stems_key")
+        self._add("stems", AUDIO._replace(shows_lengths=False), source)
+        self._add("present", NUMBER, source._replace(origin="loader", name="present"))
+        if stems.remix:
+            self._add("stems_key", OBJECT, source._replace(origin="loader", name="stems_key"))
+
+    def _events_column(self, name: str) -> str:
+        stored = self.fields.columns.by_name(self.fields.columns.kinds)
+        refuse(name not in stored, f"Within needs a column of timed events, and there is no {name!r}.")
+        return stored[name]
+
+    def _events_of_stem(self, stem: str) -> str | None:
+        """`measure` names a field's events "vocals_active", and those of the main audio "active"."""
+        columns = self.fields.columns
+        if self._within is None:
+            return None
+        kind = min((self._within.removeprefix(f"{name}_") for name in self.fields.audio_names), key=len)
+        own = f"{stem}_{kind}" if stem in columns.audio[1:] else kind
+        return own if own in columns.kinds else self._within
 
     def _stored(self, name: str, crop: int) -> Source:
         return Source("array" if self.fields.is_array(name) else "field", name, (crop,))
 
-    def _crop(self, name: str, role: int, seconds: float | None) -> int:
+    def _crop(self, name: str, role: int, seconds: float | None, step: int = 1) -> int:
         fitting, frames = self.fitting, None
         if seconds is not None:
             exact = to_frames(f"The seconds of {name}", seconds, fitting.sample_rate)
             frames = round_up(exact, fitting.multiple)
-        self.crops.append(Crop(name, role, frames))
+        self.crops.append(Crop(name, role, frames, step, self._within))
         return len(self.crops) - 1
 
     def _add(self, key: str, entry: Entry, source: Source) -> None:

@@ -20,7 +20,7 @@ from .._kernel import IN_MEMORY
 from .._plan import CLIP_MASK, SOURCE_SHIFT
 
 Objects = NDArray[np.object_]
-Fetched = tuple[Page, Mapping[int, Held]] | None  # What was read ahead for a clip: bytes by their file.
+Fetched = tuple[Page, Mapping[int, Held]] | None  # What was read ahead for a clip: bytes by their member.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # Like `map`, perhaps on threads.
 _LOCAL_PAGE_READS = 4  # Several at once, because a disk on the network answers each read late.
 
@@ -48,7 +48,7 @@ class Clips(NamedTuple):
     records: NDArray[np.void]  # [clips, members], as raw bytes. All zeros where a clip lacks the member.
     tables: Objects  # Of each one's page.
     seeks_at: Ints  # Where the seek tables begin in those.
-    held: Objects  # The bytes that were read ahead, by their file, or None.
+    held: Objects  # The bytes that were read ahead, by their member, or None.
 
     def take(self, positions: Ints | slice) -> "Clips":
         return Clips._make(column[positions] for column in self)
@@ -157,8 +157,8 @@ class Locator:
         )
         offsets = record["offset"].astype(np.int64)
         if clips.held.any():
-            for at, (ahead, dataset) in enumerate(zip(clips.held, clips.datasets.tolist(), strict=True)):
-                if ahead and (held := ahead.get(files[dataset])):
+            for at, ahead in enumerate(clips.held.tolist()):
+                if ahead and (held := ahead.get(member)):
                     descriptors[at], sources[at] = IN_MEMORY, held.data
                     offsets[at] -= held.offset
         table["descriptor"], table["offset"], table["size"] = descriptors, offsets, record["size"]
@@ -185,13 +185,6 @@ class Locator:
         """Which clips have their recording's columns, in its time."""
         return np.isin(clips.datasets, [dataset for dataset, each in self.excerpts.items() if each.inherits])
 
-    def places_by_file(self, dataset: int, members: Iterable[int]) -> dict[int, list[int]]:
-        """Where a dataset stores these members: in which files, and at which places of its records."""
-        found: dict[int, list[int]] = {}
-        for member in members:
-            found.setdefault(int(self.files[dataset, member]), []).append(int(self.places[dataset, member]))
-        return found
-
     def field_rows(self, clips: Clips) -> tuple[list[Any], list[int]]:
         """Where each clip's key and fields are: in a page, or in a table of excerpts, and in which row."""
         pages, rows = clips.pages.tolist(), clips.rows.tolist()
@@ -208,7 +201,7 @@ class Locator:
     def member(self, clips: Clips, at: int, member: int) -> tuple[Page, int, int, Held | None]:
         """The arguments with which a `ClipReader` reads a member."""
         dataset, ahead = clips.numbers[at] >> SOURCE_SHIFT, clips.held[at] or {}
-        held = ahead.get(int(self.files[dataset, member]))
+        held = ahead.get(member)
         return clips.pages[at], int(clips.rows[at]), int(self.places[dataset, member]), held
 
     def encoded(self, clips: Clips, at: int, member: int) -> bytes | memoryview:

@@ -6,7 +6,7 @@ A call of NumPy costs about as much for a thousand clips as for ten, so several 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from operator import attrgetter, getitem
 from typing import Any, NamedTuple
@@ -21,11 +21,13 @@ from .._audio.layout import PCM
 from .._base.errors import DataError, Error
 from .._base.frames import round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
+from .._dataset.events import EventError
 from .._format import header_of
 from .._plan import CLIP_MASK, PlannedBatch
 from .batch import Counts
 from .column import Column, Entry, narrowed, padding_bytes
-from .cropping import Crops, Cut, aim, clip_frames, crops_of, cuts_of, source_frames
+from .cropping import Crops, Cut, Draws, aim, clip_frames, crops_of, cuts_of, source_frames, start_within
+from .events import EventColumn
 from .layout import Crop, Layout, Source
 from .locate import Addresses, Clips, Fetched, Locator, Map
 
@@ -83,10 +85,11 @@ class Resolver:
     """Makes a loader's jobs. With `as_lists`, numbers stay Python's own, since users' code will see them."""
 
     def __init__(
-        self, layout: Layout, locator: Locator, sort: str | None, as_lists: bool, exact_crops: bool
+        self, layout: Layout, locator: Locator, sort: str | None, exact_crops: bool, *, as_lists: bool
     ) -> None:
-        self.layout, self.locator, self.sort, self.as_lists = layout, locator, sort, as_lists
-        self.exact_crops = exact_crops
+        self.layout, self.locator = layout, locator
+        self.sort, self.exact_crops, self.as_lists = sort, exact_crops, as_lists
+        self.events = EventColumn(None, None, None, layout.fitting.sample_rate)  # Those that place crops.
         self.forms: dict[str, Form | None] = {}  # By column, as learnt from its first array.
 
     def addresses(self, batches: Sequence[PlannedBatch]) -> Addresses:
@@ -144,12 +147,13 @@ class Group:
                 (sign * own.totals, sign * own.lengths, np.repeat(bounds[:-1], self._sizes))
             )
             self.draws, self._speeds = self.draws[self.order], self._speeds[self.order]
-        if resolver.sort or layout.roles > 1:
-            self.clips = [located.take(role * bounds[-1] + self.order) for role in range(layout.roles)]
+        if (roles := len(layout.role_fields)) > 1 or resolver.sort:
+            self.clips = [located.take(role * bounds[-1] + self.order) for role in range(roles)]
         else:
             self.clips = [located]
         self._field_rows: dict[int, tuple[list[Any], list[int]]] = {}
         self._audio: list[tuple[NDArray[np.void], Clips, NDArray[np.object_]]] = []
+        self._outputs = 0
         self.read_roles: list[int] = []  # For each of a row's reads, whose clip it reads.
         self.channels: Ints | None = None  # For each read, as `Locator.channels` gives them.
         self.filters: list[bytes] = []
@@ -157,21 +161,27 @@ class Group:
 
     @cached_property
     def crops(self) -> list[Crops]:
-        return [self._cropped(crop, self.clips[crop.role]) for crop in self._layout.crops]
+        found: list[Crops] = []
+        for crop in self._layout.crops:
+            clips = self.clips[crop.role]
+            crops = self._cropped(crop, clips, found[0].lengths if crop.is_stem else None)
+            is_own = clips.numbers == self.clips[0].numbers if crop.is_stem else np.False_
+            if crop.within:
+                crops = crops._replace(starts=self._starts_within(crop, crop.within, crops, ~is_own))
+            if crop.is_stem:
+                crops = Crops._make(map(partial(np.where, is_own), found[0], crops))
+            found.append(crops)
+        return found
 
     def jobs(self) -> list[Job]:
         layout = self._layout
         columns = [self._column(key, entry, layout.sources[key]) for key, entry in layout.entries.items()]
-        jobs = []
+        jobs, measured = [], "stems" if layout.has_stems else "audio"
         for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True):
             named = dict(zip(layout.entries, own, strict=True))
-            counts = Counts.of(named["filler"].values.tolist(), named.get("audio"))
-            counts = counts.by_source(named, named.get("audio"))
+            counts = Counts.of(named, named.get(measured))
             jobs.append(Job(self, rows, named, reads, {}, counts))
         return jobs
-
-    def role(self, source: Source) -> int:
-        return self._layout.crops[source.crops[0]].role
 
     def field_rows(self, role: int) -> tuple[list[Any], list[int]]:
         if role not in self._field_rows:
@@ -180,29 +190,47 @@ class Group:
 
     def cuts(self, source: Source, rows: slice) -> list[Cut | None]:
         """What a declared column must be cut to. None for a clip that has no audio."""
-        crop, fitting = self._layout.crops[source.crops[0]], self._layout.fitting
-        clips = self.clips[crop.role].take(rows)
-        main, crops = clips.record(0), Crops._make(column[rows] for column in self.crops[source.crops[0]])
-        rates = self._rates(main, self._speeds[rows])
-        is_ragged = not (crop.frames or fitting.frames)
-        return cuts_of(
-            crops, main, clips.origins, self._locator.inherit(clips), rates, fitting.sample_rate, is_ragged
-        )
+        number = source.crops[0]
+        return self._cuts(self._layout.crops[number], self.crops[number], rows)
 
-    def _cropped(self, crop: Crop, clips: Clips) -> Crops:
+    def _cuts(self, crop: Crop, crops: Crops, rows: slice) -> list[Cut | None]:
+        clips, fitting = self.clips[crop.role].take(rows), self._layout.fitting
+        main, inherit = clips.record(0), self._locator.inherit(clips)
+        some, rates = Crops._make(column[rows] for column in crops), self._rates(main, self._speeds[rows])
+        is_ragged = not (crop.frames or fitting.frames)
+        return cuts_of(some, main, clips.origins, inherit, rates, fitting.sample_rate, is_ragged)
+
+    def _draws(self, crop: Crop) -> Draws:
+        return self.draws if crop is self._layout.crops[0] else hashed(seed_of(crop.name), self.draws)
+
+    def _cropped(self, crop: Crop, clips: Clips, most: Ints | None = None) -> Crops:
+        """`most` limits each length where the loader fits none."""
         fitting, main = self._layout.fitting, clips.record(0)
         frames = source_frames(main, main, clips.origins, clips.excerpt_frames)[1]
         totals = clip_frames(frames, self._rates(main, self._speeds), fitting.sample_rate)
-        wanted, is_own = crop.frames or self._fitted, crop is self._layout.crops[0]
-        return crops_of(
-            totals,
-            fitting.max_frames if wanted is None else wanted,
-            self.draws if is_own else hashed(seed_of(crop.name), self.draws),
-            fitting.crop,
-            self._layout.fields.crop_step if is_own else 1,
-            # A tail may be a single frame, and repeating it would make a tone that no one has recorded.
-            repeat=fitting.short == "repeat" and wanted is not None and ~self._locator.tails(clips),
-        )
+        wanted = crop.frames or self._fitted
+        # A tail may be a single frame, and repeating it would make a tone that no one has recorded.
+        repeat = fitting.short == "repeat" and wanted is not None and ~self._locator.tails(clips)
+        if wanted is None:
+            wanted = fitting.max_frames if most is None else most
+        return crops_of(totals, wanted, self._draws(crop), fitting.crop, crop.step, repeat)
+
+    def _starts_within(self, crop: Crop, column: str, crops: Crops, is_wanted: Any) -> Ints:
+        """A clip that has no event, as a silent stem may, keeps the start that it has."""
+        pages, places = self.field_rows(crop.role)
+        values = self._layout.fields.columns.stored_values(column, pages, places)
+        wholes = self._cuts(crop, Crops(crops.totals, np.zeros_like(crops.totals), crops.totals), slice(None))
+        starts, lengths, draws = crops.starts.tolist(), crops.lengths.tolist(), self._draws(crop).tolist()
+        for row in np.flatnonzero(is_wanted & (crops.totals > crops.lengths)).tolist():
+            try:
+                if (whole := wholes[row]) and (heard := self._resolver.events.heard(values[row], whole)):
+                    starts[row] = start_within(heard, whole.total, lengths[row], draws[row], crop.step)
+            except EventError as error:
+                key = pages[row].keys[places[row]]
+                raise DataError(
+                    f"The column {column!r} of clip {key!r} {error}. Correct it with annotate."
+                ) from None
+        return np.array(starts)
 
     def _rates(self, record: NDArray[np.void], speeds: NDArray[np.float64]) -> Ints:
         """The rates as if each clip were stored at its speed. Audio that is absent needs no resampling."""
@@ -214,7 +242,9 @@ class Group:
             return self._audio_column(entry, source)
         if source.origin == "array":
             return self._array_column(key, entry, source)
-        if source.origin == "field" and not self._layout.fields.is_small(source.name):
+        if source.origin == "sum" or (
+            source.origin == "field" and not self._layout.fields_of(source).is_small(source.name)
+        ):
             return [Column(entry, None)] * len(self._parts)
         values = self._values(source)
         if type(values) is list and entry.kind in ("number", "time") and not self._resolver.as_lists:
@@ -229,15 +259,19 @@ class Group:
         return [Column(entry, torch.from_numpy(values[rows])) for rows in self._parts]
 
     def _values(self, source: Source) -> list[Any] | NDArray[Any]:
-        role = self.role(source)
+        role = self._layout.role(source)
         if source.origin == "field":
-            return self._layout.fields.column(source.name, *self.field_rows(role))
+            return self._layout.fields_of(source).column(source.name, *self.field_rows(role))
         if source.origin == "dataset":
             return list(map(self._layout.constants[source.name].__getitem__, self._named_sources().tolist()))
         match source.name:
             case "key":
-                pages, rows = self.field_rows(role)
-                return list(map(getitem, map(attrgetter("keys"), pages), rows))
+                return self._keys(role)
+            case "stems_key":
+                roles = (self._layout.crops[crop].role for crop in source.crops)
+                return list(map(list, zip(*map(self._keys, roles), strict=True)))
+            case "present":
+                return np.stack([record["size"] > 0 for _, record in map(self._record, source.parts)], axis=1)
             case "start":
                 return self.crops[0].starts
             case "source_lengths":
@@ -249,56 +283,82 @@ class Group:
             case "speed":
                 return self._speeds.astype(np.float32)
         fillers = np.repeat([batch.filler for batch in self._batches], self._sizes)
-        for batch, rows_ in zip(self._batches, self._parts, strict=True):
+        for batch, rows in zip(self._batches, self._parts, strict=True):
             if batch.filler_rows is not None:  # Such rows are never sorted.
-                fillers[rows_] |= batch.filler_rows
+                fillers[rows] |= batch.filler_rows
         return fillers
 
     def _named_sources(self) -> Ints:
         """Each row's leaf of the `Mix`, or its place in the list of sources."""
-        return np.concatenate([batch.sources for batch in self._batches if batch.sources is not None])[
-            self.order
-        ]
+        sources: Ints = np.concatenate([each.sources for each in self._batches if each.sources is not None])
+        return sources[self.order]
+
+    def _keys(self, role: int) -> list[str]:
+        pages, rows = self.field_rows(role)
+        return list(map(getitem, map(attrgetter("keys"), pages), rows))
+
+    def _record(self, part: tuple[int, str]) -> tuple[int, NDArray[np.void]]:
+        member = self._locator.members.index(part[1])
+        return member, self.clips[self._layout.crops[part[0]].role].record(member)
 
     def _audio_column(self, entry: Entry, source: Source) -> list[Column]:
         entry = entry if entry.join == "pack" else entry._replace(join="pad")
-        views = [self._view(entry, crop, self._locator.members.index(source.name)) for crop in source.crops]
+        if source.stems:  # Padded with zeros, so that their sum is.
+            return self._audio_array(entry._replace(pad=0), source.parts, 0, (len(source.stems),))
+        views = [self._audio_array(entry, [part], part[0], ()) for part in source.parts]
         if not (self._layout.has_views and source.name == "audio" and source.crops[0] == 0):
             return views[0]
         return [first._replace(views=tuple(further)) for first, *further in zip(*views, strict=True)]
 
-    def _view(self, entry: Entry, number: int, member: int) -> list[Column]:
-        """Adds a read to each row, and gives the array that they fill in each batch."""
-        fitting, crop, crops = self._layout.fitting, self._layout.crops[number], self.crops[number]
-        clips, wanted = self.clips[crop.role], crop.frames or self._fitted
-        spans = crops.lengths if wanted is None else np.full_like(self.order, wanted)
-        reads, record = np.empty(len(spans), _kernel.READ), clips.record(member)
+    def _audio_array(
+        self, entry: Entry, parts: list[tuple[int, str]], sized_by: int, stems: tuple[int, ...]
+    ) -> list[Column]:
+        """Adds a read for each part to every row, and gives the array that they fill in each batch."""
+        fitting, wanted = self._layout.fitting, self._layout.crops[sized_by].frames or self._fitted
+        spans = self.crops[sized_by].lengths if wanted is None else np.full_like(self.order, wanted)
+        widths, is_packed = round_up(spans, fitting.multiple), entry.join == "pack"
+        offsets, padded, extents = self._placed(widths, is_packed)
+        strides = extents.repeat(self._sizes)
+        firsts = offsets if is_packed else offsets * fitting.channels * len(parts)
+        for at, part in enumerate(parts):
+            reads = self._add_reads(part, spans)
+            reads["out_offset"], reads["out_stride"] = firsts + at * fitting.channels * strides, strides
+            reads["width"], reads["out_channels"] = padded, fitting.channels
+            reads["output"], reads["pad"] = self._outputs, entry.pad
+        self._outputs += 1
+        lengths = np.max([self.crops[crop].lengths for crop, _ in parts], axis=0)
+        counts = [1] * len(self._parts) if is_packed else self._sizes.tolist()
+        return [
+            Column(entry, (count, *stems, fitting.channels, extent), lengths[rows], widths[rows])
+            for rows, count, extent in zip(self._parts, counts, extents.tolist(), strict=True)
+        ]
+
+    def _add_reads(self, part: tuple[int, str], spans: Ints) -> NDArray[np.void]:
+        """Says which frames of which bytes each row needs, and leaves open where they go."""
+        role, (member, record) = self._layout.crops[part[0]].role, self._record(part)
+        clips, reads = self.clips[role], np.empty(len(spans), _kernel.READ)
         sources, files = self._locator.place(reads, clips, member)
         for name in ("codec", "detail", "channels", "seek_words"):
             reads[name] = record[name]
         reads["stored_frames"], reads["member"] = record["frames"], member
         reads["stored_rate"] = record["rate"]
+
+        reads["stored_frames"], reads["member"], reads["clip"] = (
+            record["frames"],
+            member,
+            np.arange(len(reads)),
+        )
         reads["seek_at"] = clips.seeks_at + 4 * record["first_seek"].astype(np.int64)
         reads["origin"], frames = source_frames(record, clips.record(0), clips.origins, clips.excerpt_frames)
-        aim(reads, frames, self._rates(record, self._speeds), fitting.sample_rate, crops, spans)
+        rates = self._rates(record, self._speeds)
+        aim(reads, frames, rates, self._layout.fitting.sample_rate, self.crops[part[0]], spans)
         if not record["size"].all():  # Absent audio is read as an empty PCM file, which gives silence.
             is_absent = record["size"] == 0
             reads["codec"][is_absent], reads["channels"][is_absent] = PCM, 1
-
-        widths, is_packed = round_up(spans, fitting.multiple), entry.join == "pack"
-        offsets, reads["width"], extents = self._placed(widths, is_packed)
-        reads["out_offset"] = offsets if is_packed else offsets * fitting.channels
-        reads["out_stride"], reads["out_channels"] = extents.repeat(self._sizes), fitting.channels
-        reads["output"], reads["pad"], reads["clip"] = len(self._audio), entry.pad, np.arange(len(reads))
         self._audio.append((reads, clips, sources))
-        self.read_roles.append(crop.role)
+        self.read_roles.append(role)
         self._open_files += files
-        lengths = crops.lengths.copy()  # Each column's own, since a user may change them in place.
-        counts = [1] * len(self._parts) if is_packed else self._sizes.tolist()
-        return [
-            Column(entry, (count, fitting.channels, extent), lengths[rows], widths[rows])
-            for rows, count, extent in zip(self._parts, counts, extents.tolist(), strict=True)
-        ]
+        return reads
 
     def _reads(self) -> Iterator[Reads | None]:
         """Each batch's reads as one flat list, row by row."""
@@ -307,7 +367,7 @@ class Group:
         parts = zip(*((reads, clips.tables, sources) for reads, clips, sources in self._audio), strict=True)
         table, pages, sources = map(_interleaved, parts)
         out_rate, rates = self._layout.fitting.sample_rate, table["rate"]
-        choose_decoders(table, out_rate, self._resolver.exact_crops)  # It may lower the rates.
+        choose_decoders(table, out_rate, self._resolver.exact_crops)
         table["filter"] = _kernel.NO_FILTER
         for rate in np.unique(rates[rates != out_rate]).tolist() if _kernel.available() else ():
             known = _kernel.resampling_filter(rate, out_rate)
@@ -323,7 +383,7 @@ class Group:
 
     def _array_column(self, key: str, entry: Entry, source: Source) -> list[Column]:
         """A batch whose arrays differ in more than their first axis is left to `fill`."""
-        clips, member = self.clips[self.role(source)], self._locator.members.index(source.name)
+        clips, member = self.clips[self._layout.role(source)], self._locator.members.index(source.name)
         is_stored, by_row = clips.record(member)["size"] > 0, Column(entry, None)
         if key not in self._resolver.forms and is_stored.any():
             with suppress(Error):  # The worker meets it again, and the next batches try another clip.
@@ -355,7 +415,7 @@ class Group:
 
     def _form(self, entry: Entry, source: Source, clips: Clips, at: int, member: int) -> Form | None:
         """Taken from one clip. The kernel compares every other clip's header with it."""
-        fields = self._layout.fields
+        fields = self._layout.fields_of(source)
         frame = fields.frame_of(source.name)
         if (
             frame is None

@@ -13,18 +13,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+import torch
 import webdataset
 
 from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
-from .batch import Batch, Sample, lengths_key, main_audio, viewed_columns, views_key
+from .batch import Batch, Sample, lengths_key, main_audio, sum_of_stems, viewed_columns, views_key
 from .column import AUDIO, Entry
 from .cropping import Draws
 
 Stage = Callable[[Iterator[Sample]], Iterable[Sample]]
 
+_STEMS_VERSION = "__stems_version__"  # In a snapshot, so that a change in place is noticed.
 _WEBDATASET_KEYS = ("__key__", "__url__")
 _RESTORED = ("key", "__url__", *CONTEXT_KEYS)
 # They can leave out every trace of a sample's origin, but always answer the sample that they took last.
@@ -45,8 +47,8 @@ def on_samples(batch: Batch, functions: Sequence[Callable[[Sample], Sample]]) ->
         first = before = _snapshot(sample)
         for function in functions:
             sample = function(sample)
-            if "views_start" in before:
-                sample = {**sample, **_first_view_repairs(sample, before)}
+            if "views_start" in before or _STEMS_VERSION in before:
+                sample = {**sample, **_followers(sample, before)}
                 before = _snapshot(sample)
         samples[at] = {**sample, **_length_repairs(sample, first)}
     return Batch.from_samples(samples, batch)
@@ -57,7 +59,7 @@ def on_dict(batch: Batch, function: Callable[[Sample], Sample]) -> Batch:
     given = require_dict(batch).as_dict()
     before = _snapshot(given)
     result = function(given | batch.context() | {"rng": list(batch.generators())})
-    result = {**result, **_first_view_repairs(result, before)}
+    result = {**result, **_followers(result, before)}
     batch.hand_over(
         {name: value for name, value in result.items() if name not in CONTEXT_KEYS or name in given}
     )
@@ -67,7 +69,7 @@ def on_dict(batch: Batch, function: Callable[[Sample], Sample]) -> Batch:
     return batch
 
 
-def collated_by(collate_fn: Callable[[list[Sample]], Any], batch: Batch) -> Batch:
+def collated_by(collate_fn: Any, batch: Batch) -> Batch:
     return batch.hand_over(collate_fn(batch.samples()))
 
 
@@ -149,9 +151,10 @@ class _Source(Iterator[Sample]):
         self._by_rng: dict[int, _Traced] = {}
 
     def __next__(self) -> Sample:
-        self._last = taken = next(self._waiting)
+        row, sample = next(self._waiting)
+        self._last = taken = _Traced(row, _snapshot(sample))
         self._by_key[taken.sample["__key__"]] = self._by_rng[id(taken.sample["rng"])] = taken
-        return _snapshot(taken.sample)
+        return _copy(sample)
 
     def __getitem__(self, name: Any) -> NoReturn:
         raise SettingsError(
@@ -190,7 +193,7 @@ def _restored(sample: Sample, before: Sample) -> Sample:
     if viewed_columns(before) and isinstance(views := sample.get("views"), list) and views:
         lost = {name: before[name] for name in ("views_start", "views_lengths")} | {"audio": views[0]}
         sample |= {name: value for name, value in lost.items() if name not in sample}
-    sample |= _first_view_repairs(sample, before)
+    sample |= _followers(sample, before)
 
     sources, old_keys = _audio_sources(sample, before), _length_keys(before)
     sample["audio_fields"] = tuple(sources)
@@ -215,17 +218,33 @@ def _audio_sources(sample: Sample, before: Sample) -> dict[str, str]:
     return sources
 
 
-def _snapshot(sample: Sample) -> Sample:
-    """A copy that stays as it is when the sample, or a list of its views, is changed in place."""
+def _copy(sample: Sample) -> Sample:
+    """It stays as it is when the sample, or a list of its views, is changed in place."""
     if not (viewed := viewed_columns(sample)):
         return dict(sample)
     lists = (*map(views_key, viewed), "views_lengths")
     return sample | {name: sample[name][:] for name in lists if isinstance(sample.get(name), list)}
 
 
-def _first_view_repairs(sample: Sample, before: Sample) -> Sample:
-    """If only a column or only its first view was replaced, the other follows."""
+def _snapshot(sample: Sample) -> Sample:
+    if "present" in sample and getattr(sample.get("stems"), "ndim", 0) >= 3 and "audio" in sample:
+        return sample | {_STEMS_VERSION: _version(sample["stems"])}
+    return _copy(sample)
+
+
+def _version(values: Any) -> int | None:
+    """torch counts the writes to a tensor, except in inference mode."""
+    return None if not isinstance(values, torch.Tensor) or values.is_inference() else values._version
+
+
+def _followers(sample: Sample, before: Sample) -> Sample:
+    """A column and its first view follow each other, and audio that was left alone follows its stems."""
     repairs: Sample = {}
+    stems = sample.get("stems")
+    if _STEMS_VERSION in before and hasattr(stems, "shape") and sample.get("audio") is before["audio"]:
+        is_written = before[_STEMS_VERSION] is None or before[_STEMS_VERSION] != _version(stems)
+        if stems is not before["stems"] or is_written:
+            repairs["audio"] = sum_of_stems(stems)
     for column in filter(viewed_columns(before).__contains__, viewed_columns(sample)):
         name = views_key(column)
         if sample[column] is not before[column]:

@@ -16,6 +16,7 @@ from .._dataset.selection import Mask
 from .._plan.rows import Partner, Rows
 from .._runtime.reading import warn_if_ungrouped
 from .columns import PlanColumns, source_rates
+from .sequences import whole_sequences
 from .settings import Settings
 from .withholding import delivery
 
@@ -42,11 +43,11 @@ def fitting_of(settings: Settings, dataset: Dataset) -> Fitting:
 
 def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
     """The dataset without the clips that `too_long="drop"` and `Partner(alone="drop")` leave out."""
-    audio, partners = settings.audio, settings.steps.rows.partners
+    audio, partners, sequences = settings.audio, settings.steps.rows.partners, settings.steps.rows.sequences
     if audio.max_seconds is not None and audio.too_long == "drop":
         slowest = min(audio.speed)
         seconds = np.concatenate([each.durations() for each in dataset._selections])
-        kept = dataset._keep(seconds <= audio.max_seconds * slowest)
+        kept = dataset._keep(whole_sequences(dataset, seconds <= audio.max_seconds * slowest, sequences))
         at_speed = "" if slowest == 1 else f" at speed {slowest:g}"
         dataset = _logged(dataset, kept, f"as longer than {audio.max_seconds:g} s{at_speed}")
     refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
@@ -54,7 +55,7 @@ def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
     before = None
     while before != (before := len(dataset)):
         for partner in (each for each in partners if each.alone == "drop"):
-            kept = dataset._keep(~_alone(dataset, partner))
+            kept = dataset._keep(whole_sequences(dataset, ~_alone(dataset, partner), sequences))
             refuse(not len(kept), f"No clip has another that could be its {partner.name!r}.")
             dataset = _logged(dataset, kept, f"that have no {partner.name!r}")
     for partner in (each for each in partners if each.alone is None):
@@ -97,15 +98,16 @@ def fields_of(
         too_long=audio.too_long,
         transforms=[processing.transform, processing.batch_transform],
     )
-    indexes = [selection.index for selection in dataset._selections]
-    wanted = Fields(known, indexes, columns, fields, fitting.sample_rate, settings.reads_audio)
+    wanted = Fields(known, columns, fields, fitting.sample_rate, settings.reads_audio)
     replace(settings, has_timed_fields=bool(wanted.aligned)).require_no_clash()
     return wanted
 
 
 def warn_of_scattered_values(dataset: Dataset, rows: Rows) -> None:
     kinds = {
-        kind.column: type(kind).__name__ for kind in (*rows.partners, rows.groups) if kind and kind.column
+        kind.column: type(kind).__name__
+        for kind in (*rows.partners, rows.groups, rows.sequences)
+        if kind and kind.column
     }
     for column, kind in kinds.items():
         for selection in dataset._selections:

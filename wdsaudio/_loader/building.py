@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .._base.arguments import refuse
+from .._base.arguments import names, refuse
+from .._base.errors import SettingsError
 from .._batch.batch import Batch, Step
 from .._batch.buffers import Buffers
 from .._batch.builder import Builder
@@ -16,6 +17,8 @@ from .._batch.layout import Layout
 from .._batch.locate import Locator
 from .._batch.resolve import Resolver
 from .._batch.samples import checked_stages, collated_by
+from .._dataset.dataset import Dataset
+from .._dataset.events import EventError, parse_events
 from .._dataset.selection import Selection
 from .._runtime.device import checked_device
 from .._runtime.pipeline import Pipeline
@@ -44,10 +47,17 @@ def build_pipeline(
         fitting,
         rows,
         joining or Joining(),
+        named=names(processing.columns or ()),
         packed=packed,
         datasets=1 if constants else len(selections),  # A Mix names its sources instead.
         constants=constants or {},
     )
+    refuse(
+        settings.audio.speed != (1,) and any(each.aligned for each in layout.role_fields),
+        "speed would shift a partner's audio against its columns that have a rate.",
+    )
+    if column := layout.crops[0].within:
+        _require_events(selections, column)
     readers = open_readers(selections, layout, buffered_clips, reading.cache_dir, reading.cache_size)
     locator = Locator(selections, readers, layout.members())
 
@@ -64,7 +74,7 @@ def build_pipeline(
     collate: Step = join if joining else partial(collated_by, processing.collate_fn)
     runs_users_code = bool(stages) or steps.runs_users_code or joining is None
     builder = Builder(
-        Resolver(layout, locator, processing.sort, runs_users_code, processing.exact_crops),
+        Resolver(layout, locator, processing.sort, processing.exact_crops, as_lists=runs_users_code),
         Filler(layout, locator, processing.exact_crops),
         Buffers(workers.depth + 2, pin and not workers.in_processes),
         stages,
@@ -78,13 +88,21 @@ def build_pipeline(
         runs_users_code=runs_users_code,
         skips_damage=processing.on_error == "skip",
         group_rows=rows.groups.size if rows.groups else 0,
-        least_rows=(settings.steps.batch_size or 0) * settings.steps.drop_last,
+        full_size=(settings.steps.batch_size or 0) * settings.steps.drop_last,
     )
     if workers.in_processes:
         pickled(builder)
     return Pipeline(
         builder,
-        fetch_rules(selections, locator, layout, reading.fetch, reading.memory_budget, scattered),
+        fetch_rules(
+            selections,
+            locator,
+            layout,
+            reading.fetch,
+            reading.memory_budget,
+            scattered,
+            processing.exact_crops,
+        ),
         workers=workers.num_workers,
         in_processes=workers.in_processes,
         depth=workers.depth,
@@ -100,6 +118,28 @@ def _with_new_draws(batch: Batch) -> Batch:
     """So that `batch_transform` does not repeat the draws of `transform`."""
     batch.stream, batch.rngs = 1, None
     return batch
+
+
+def _require_events(selections: Sequence[Selection], column: str) -> None:
+    def is_empty(value: Any) -> bool:
+        try:
+            return value is None or not parse_events(value).stored
+        except EventError as error:
+            raise SettingsError(f"Within needs a column of timed events, and {column!r} {error}.") from None
+
+    count = 0
+    for each in selections:
+        if not any(column in fields for fields, _ in each.summaries()):
+            count += len(each)
+            continue
+        # The index knows which lists are empty. Events that are cut to windows, or are JSON text, need more.
+        unsure = each if each.source.inherits else each.keep(each.column(f"length:{column}") == 0)
+        count += sum(map(is_empty, Dataset._of([unsure]).column(column))) if len(unsure) else 0
+    refuse(
+        count,
+        f"{count:,} clips have no event in {column!r}, so Within cannot place their crops. Leave them out "
+        f"with dataset.filter(where={{{column!r}: lambda lists: [bool(events) for events in lists]}}).",
+    )
 
 
 def _packed_column(length: str | None, fields: Fields, joining: Joining | None) -> str:

@@ -20,6 +20,7 @@ from .._base.arguments import one_of, refuse, whole
 from .._base.errors import SettingsError, StateError
 from .._base.hashing import seed_of
 from .._batch.fields import Field
+from .._batch.fitting import Within
 from .._dataset.dataset import Dataset, Source
 from .._plan.cursor import Cursor
 from .._plan.forecast import forecast
@@ -83,14 +84,15 @@ class Loader(PipelineStage):  # type: ignore[misc]
         length: What `batch_tokens` or `bucket` measures: a column of whole numbers, or an array or list
             column, whose first axis counts. Or a weighted sum of such and of the audio's seconds, as in
             `{"seconds": 50, "text_tokens": 1}`.
-        rows: `Views`, `Groups`, `Partner`, `Packed` or a list of them, for rows that are more than one crop.
+        rows: `Views`, `Groups`, `Partner`, `Packed`, `Sequences`, `Stems` or a list of them, for rows that
+            are more than one crop.
         bucket: With `batch_size` and whole clips, puts clips of like length together.
         sort: `"ascending"` or `"descending"` orders a batch's rows by length.
         seconds: The length that clips are fitted to; or a range `(shortest, longest)`, from which each step
             draws one length for all ranks; or None for whole clips, padded to the batch's longest.
         sample_rate: Resamples to this rate. By default the data's, if it has only one.
         channels: Mixes to this many channels.
-        crop: Where a longer clip is cut: `"random"`, `"center"` or `"start"`.
+        crop: Where a longer clip is cut: `"random"`, `"center"`, `"start"`, or `Within(column)`.
         short: How a clip shorter than `seconds` is fitted: `"repeat"`, or `"pad"` with zeros.
         max_seconds: A cap on the length of clips.
         too_long: What happens past `max_seconds`: `"crop"` or `"drop"`. Data with text must say which.
@@ -160,7 +162,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         seconds: float | tuple[float, float] | None = None,
         sample_rate: int | None = None,
         channels: int = 1,
-        crop: Literal["random", "center", "start"] = "random",
+        crop: Literal["random", "center", "start"] | Within = "random",
         short: Literal["repeat", "pad"] = "repeat",
         max_seconds: float | None = None,
         too_long: Literal["crop", "drop"] | None = None,

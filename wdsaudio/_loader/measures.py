@@ -1,6 +1,7 @@
 """The lengths of a loader's clips, in the units that its budgets and its mix count."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .._base.arguments import refuse
 from .._base.hashing import Ints
 from .._batch.fitting import Fitting
 from .._plan.lengths import Fit, Frames, Lengths, Speeds, Tokens, WeightedSum
+from .._plan.sequences import SequenceFrames, SequenceTable, SequenceTokens, SharedSpeeds
 from .columns import PlanColumns, source_rates
 from .mix import Length
 
@@ -15,10 +17,18 @@ from .mix import Length
 class Measures:
     """Each column is read once, however many budgets and levels of a mix count it."""
 
-    def __init__(self, columns: PlanColumns, fitting: Fitting, speeds: Speeds) -> None:
+    def __init__(
+        self, columns: PlanColumns, fitting: Fitting, speeds: Speeds, sequences: SequenceTable | None = None
+    ) -> None:
+        kind: Callable[..., Frames] = Frames
+        if sequences:
+            kind, speeds = (
+                partial(SequenceFrames, table=sequences),
+                SharedSpeeds(speeds.factors, speeds.seed, sequences),
+            )
         self._columns, selections = columns, columns.selections
         rates = source_rates(selections) or [fitting.sample_rate]
-        self.audio = Frames(
+        self.audio = kind(
             columns.stored("frames"),
             rates[0] if len(rates) == 1 else columns.stored("rate"),
             fitting.sample_rate,
@@ -32,9 +42,11 @@ class Measures:
 
     def lengths(self, length: Length, audio: Frames | None = None) -> Lengths:
         """`audio` measures the seconds of a weighted sum, if those are not the loader's own."""
+        audio = audio or self.audio
+        if isinstance(audio, SequenceFrames):
+            return SequenceTokens(self.lengths(length, audio.of_clips), audio.table)
         if not isinstance(length, Mapping):
             return self._column(length)[0]
-        audio = audio or self.audio
         return WeightedSum(
             tuple(
                 (audio, weight / audio.sample_rate) if name == "seconds" else (self._column(name)[0], weight)

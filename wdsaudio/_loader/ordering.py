@@ -1,6 +1,7 @@
 """The settings that decide which clips meet in which batch, and the planner that they make."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,6 +38,7 @@ from .columns import PlanColumns
 from .measures import Measures
 from .mixing import Leaves, by_clip_weights
 from .named_sources import NamedSources
+from .sequences import sequence_table
 from .settings import Sampling, Settings, Steps
 from .sources import Branch, as_mix, has_classes
 
@@ -104,6 +106,8 @@ class Ordering:
             settings["length"] = steps.length
         if (groups := steps.rows.groups) or steps.rows.packed:
             settings["rows"] = ["Groups", groups.column, groups.size] if groups else ["Packed"]
+        if sequences := steps.rows.sequences:
+            settings["rows"] = ["Sequences", sequences.column, sequences.order, *settings.get("rows", ())]
         return settings
 
     def buffer(self, selections: Sequence[Selection]) -> int:
@@ -111,8 +115,11 @@ class Ordering:
         return _default_buffer(selections) if given is None else given
 
     def planner(self, selections: Sequence[Selection], order: int = ORDER) -> tuple[Planner, NamedSources]:
-        columns, steps, sampling = PlanColumns(selections), self.steps, self.sampling
-        measures = Measures(columns, self.fitting, Speeds(self.speed, sampling.seed))
+        clips, steps, sampling = PlanColumns(selections), self.steps, self.sampling
+        table, columns = (
+            sequence_table(clips, steps.rows.sequences) if steps.rows.sequences else (None, clips)
+        )
+        measures = Measures(clips, self.fitting, Speeds(self.speed, sampling.seed), table)
         tree = self.tree if self.tree.rule else as_mix(self.tree, columns.dataset, sampling)
         leaves = tree and Leaves(tree, columns, measures, named=tree is self.tree)
         mixture = self._mixture(columns, leaves, order)
@@ -125,7 +132,7 @@ class Ordering:
             mixture,
             lengths,
             sampling.shuffle,
-            *self._buffer(selections, mixture),
+            *self._buffer(selections, mixture, len(columns.dataset) / len(clips.dataset)),
             steps.drop_last,
             steps.even,
         )
@@ -138,10 +145,11 @@ class Ordering:
             sampling.seed,
             self.fitting.frames,
             self.fitting.repeat,
-            _pairings(steps.rows, columns, mixture, self.buffer(selections)),
+            _pairings(steps.rows, clips, mixture, self.buffer(selections)),
             origin={"order": order, "data": data, "settings": self.settings(), "columns": columns.hashes},
             is_tail=measures.fit.is_tail,
             sources=sources.lookup,
+            sequences=table,
             # A state has no room for the classes of `balance`, of which there may be 100,000.
             fingerprints=leaves.fingerprints() if leaves and mixture.abreast and not sampling.balance else {},
         )
@@ -181,9 +189,12 @@ class Ordering:
             )
         return PassMixture(leaves.pools, leaves.names, draws, count, seed, shuffle, longest_run)
 
-    def _buffer(self, selections: Sequence[Selection], mixture: Mixture) -> tuple[int, bool]:
+    def _buffer(
+        self, selections: Sequence[Selection], mixture: Mixture, items_a_clip: float
+    ) -> tuple[int, bool]:
         """The shuffle buffer, and whether piles may outgrow it to save padding."""
-        buffer, is_default = self.buffer(selections), self.sampling.shuffle_buffer is None
+        is_default = self.sampling.shuffle_buffer is None
+        buffer = math.ceil(self.buffer(selections) * (items_a_clip if is_default else 1))
         if not (is_default and isinstance(mixture, PassMixture)):
             return buffer, is_default
         steps, shortest = self.steps, mixture.shortest_pass()

@@ -363,11 +363,17 @@ CLASHES = (
         "Stems crops all stems alike, so it needs the audio and does not go with Views.",
     ),
     Clash(
-        "`Sequences` and `Groups`, `sort` or `Views`",
+        "`Sequences` and `seconds`, `sort`, `Groups` or `Views`",
+        lambda s: s.steps.rows.sequences and (s.steps.rows.groups or s.processing.sort or _crops(s)),
+        "Sequences keeps whole clips in their order, so it goes with neither seconds, sort, Groups nor Views.",
+    ),
+    Clash(
+        "`Sequences` and `Partner(None)` or `remix`",
         lambda s: (
-            s.steps.rows.sequences and (s.steps.rows.groups or s.processing.sort or s.steps.rows.others)
+            (rows := s.steps.rows).sequences
+            and (any(not each.column for each in rows.partners) or (rows.stems and rows.stems.remix))
         ),
-        "Sequences keeps whole clips in their order, so it goes with neither Groups, sort nor Views.",
+        "Partner(None) and remix draw from the planned items, which under Sequences are no single clips.",
     ),
     Clash(
         "`weights` and `temperature` or `balance`",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, hashed, seed_of
-from .clips import bounds_of
+from .clips import bounds_of, counted
 from .planner import Planner
 from .position import Phase, Position
 from .schedules.base import Mask, Stride
@@ -88,7 +88,7 @@ class EpochPlan:
                 place = seed_of(self._seed, stretch, round_, "filler") % self._line.count
                 rows, own = self._filler(place), slice(None)
             clips, draws, speeds, filler, partners, sources = rows
-            yield PlannedBatch(
+            batch = PlannedBatch(
                 epoch,
                 step,
                 clips[own],
@@ -101,14 +101,16 @@ class EpochPlan:
                 partners and tuple(each[own] for each in partners),
                 None if sources is None else sources[own],
             )
+            yield batch if self.planner.sequences is None else self._expanded(batch)
 
     def stand_ins(self, batch: PlannedBatch, count: int) -> list[PlannedBatch]:
         """Fillers to try in turn when every clip of the batch was skipped."""
         places = hashed(int(batch.draws[0]), np.arange(count)) % np.uint64(self._line.count)
-        return [
+        fillers = [
             batch._replace(clips=c, draws=d, speeds=s, filler=True, filler_rows=f, partners=p, sources=n)
             for c, d, s, f, p, n in map(self._filler, places.tolist())
         ]
+        return fillers if self.planner.sequences is None else list(map(self._expanded, fillers))
 
     def totals(self, step: int) -> tuple[int, int]:
         """Clips and frames (or tokens) of all stretches in this step's round, without filler or padding."""
@@ -188,6 +190,8 @@ class EpochPlan:
         frames = (
             self._audio_frames(stride, clips) if self._counts_audio else lengths.real(clips, self.order_epoch)
         )
+        if self.planner.sequences:
+            sizes = np.diff(bounds_of(self.planner.sequences.members(clips)[1])[bounds])
         if filler is not None:
             frames, sizes = frames * ~filler, np.diff(bounds_of(~filler)[bounds])
         return first, np.stack([sizes, np.diff(bounds_of(frames)[bounds])], axis=1)
@@ -214,6 +218,22 @@ class EpochPlan:
         partners = tuple(each.partners(self._line, places, clips, draws) for each in self.planner.pairings)
         speeds, sources = self.planner.audio.speeds.of(clips, self.order_epoch), self.planner.sources
         return _Rows(clips, draws, speeds, filler, partners, sources(clips) if sources else None)
+
+    def _expanded(self, batch: PlannedBatch) -> PlannedBatch:
+        """With a row for every clip of each sequence. Partners go by a column here, and need no places."""
+        assert self.planner.sequences
+        clips, counts = self.planner.sequences.members(batch.clips)
+        draws = hashed(self._seed, batch.draws.repeat(counts) + counted(counts).astype(np.uint64))
+        return batch._replace(
+            clips=clips,
+            draws=draws,
+            speeds=batch.speeds.repeat(counts),
+            partners=tuple(
+                each.partners(self._line, clips[:0], clips, draws) for each in self.planner.pairings
+            ),
+            sources=None if batch.sources is None else batch.sources.repeat(counts),
+            sequences=np.arange(len(counts)).repeat(counts),
+        )
 
     def _filler(self, place: int) -> _Rows:
         """The smallest batch that is allowed: one row, or one group."""

@@ -53,7 +53,8 @@ class Remix:
 
     def partners(self, line: Line, places: Ints, clips: Ints, draws: NDArray[np.uint64]) -> Ints:
         rows = np.flatnonzero(fractions(seed_of("remix"), draws) < self._share)
-        places, own, draws, taken = places[rows], clips[rows], draws[rows], []
+        places, own, draws = places[rows], clips[rows], draws[rows]
+        taken: list[Ints] = []
         for stem in (*self._earlier, self):
             chosen = stem._choice.partners(line, places, own, draws)
             for attempt in range(_TRIES if taken else 0):

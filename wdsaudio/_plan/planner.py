@@ -14,6 +14,7 @@ from .partners import Pairing
 from .passes import PassMixture
 from .position import Position
 from .schedules.base import Batching, Remaining, Schedule, Work
+from .sequences import SequenceTable
 from .state import Entries, Start, entry_of, progress_of
 
 
@@ -32,6 +33,7 @@ class Planner:
     sources: Lookup | None = None  # Each clip's named source, by number.
     # For each source of a mix whose progress a state keeps, a hash of its clips.
     fingerprints: Mapping[str, str] = field(default_factory=dict)
+    sequences: SequenceTable | None = None
     start: Start = field(default_factory=lambda: Start(0, {}))
 
     @property

@@ -124,15 +124,15 @@ class Sequences(RowKind):
     Args:
         column: The column whose value the clips of a sequence share, within one dataset. A clip that has no
             value is a sequence by itself.
-        order: A column of numbers that orders a sequence's clips. By default they come as they are stored.
+        order: The column of numbers by which a sequence's clips are ordered.
     """
 
     column: str
-    order: str | None = None
+    order: str
 
     def __post_init__(self) -> None:
         refuse(
-            not (isinstance(self.column, str) and isinstance(self.order, str | None)),
+            not (isinstance(self.column, str) and isinstance(self.order, str)),
             f'Sequences takes names of columns, as in Sequences("dialogue", order="turn"); got {self!r}.',
         )
 

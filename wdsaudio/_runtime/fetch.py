@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._audio import extent_of_span
+from .._audio import extent_of_span, is_lossless
 from .._base.errors import DataError
 from .._base.frames import round_up
 from .._batch.builder import Task
@@ -29,6 +29,7 @@ from .._plan import PlannedBatch
 from .._storage import cancelled_by
 
 _READS_AT_ONCE = 64
+_TAR_HEADER = 1024  # With the padding before it: what lies between two members of a clip.
 _DEEPENING = 4  # Batches that are added to the read-ahead when one is late. One on time takes one off.
 _ARRAY_GAP = 1 << 12  # A tar of added arrays holds no audio, and only headers lie between neighbours.
 _LONGEST_READ = 2 * BLOCK_BYTES
@@ -48,11 +49,12 @@ class FetchRules(NamedTuple):
     budget: int
     bridged_gap: int  # Reading past this many bytes that no one wants is cheaper than another request.
     largest_clip: int  # Larger clips are left to the workers, which read only the crop.
+    exact_crops: bool  # A stretch of lossy audio may then need all the bytes before it.
 
 
 # A row of a page; an excerpt's first frame and frames, or else 0 and -1; and the members that are wanted.
 _Part = tuple[int, int, int, tuple[int, ...]]
-_Bytes = dict[_Part, dict[int, Held]]  # For each part, by file.
+_Bytes = dict[_Part, dict[int, Held]]  # For each part, by member.
 Carried = dict[tuple[int, _Part], "Fetch"]  # By clip.
 _Block = tuple[int, int, int, int, int]  # Epoch, source, shard, page, and which stretch of a long recording.
 
@@ -77,11 +79,12 @@ class _Want:
 
 
 class _Span(NamedTuple):
-    """The bytes of a file that one part needs."""
+    """The bytes that one part needs of one member."""
 
     start: int
     stop: int
     part: _Part
+    member: int
     turn: int  # Among the claimed clips.
 
 
@@ -159,7 +162,7 @@ class ReadAhead:
             by_role = self._rules.members.get(source)
             part = row, origin, frames, by_role[at // len(batch.clips)] if by_role else ()
             block = batch.epoch, source, shard, page, self._stretch(source, shard, part)
-            wants.append(self._expect(clip, block, part) if part[3] else None)
+            wants.append(self._expect(clip, block, part) if by_role else None)
         return wants
 
     def _stretch(self, source: int, shard_number: int, part: _Part) -> int:
@@ -227,30 +230,44 @@ class ReadAhead:
             held: _Bytes = defaultdict(dict)
             for file, start, stop, spans in runs:
                 data = memoryview(reader.fetch(page, start, stop, file=file))
-                for low, high, part, _ in spans:
-                    held[part][file] = Held(low, data[low - start : high - start])
+                for low, high, part, member, _ in spans:
+                    held[part][member] = Held(low, data[low - start : high - start])
             return page, held
 
     def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> dict[int, list[_Span]]:
-        """By file, the bytes that each part needs. Arrays and further audio need those of the whole clip."""
+        """By file, the bytes that the parts need: an excerpt's stretch of the audio, and whole arrays."""
         locator, claimed = self._rules.locator, self._rules.claimed[source]
         reader, rows = locator.readers[source], [row for row, *_ in parts]
         first = reader.index.starts[shard] + page.number * page.shard.page_clips
         turns = rows if claimed is None else np.searchsorted(claimed, np.add(rows, first)).tolist()
-        layout_of = cache(lambda row: reader.audio(page, row, 0)[0])
-        by_file = cache(partial(locator.places_by_file, source))
+        layout_of = cache(lambda row, place: reader.audio(page, row, place)[0])
+        places, files = locator.places[source].tolist(), locator.files[source].tolist()
         spans = defaultdict(list)
         for part, turn in zip(parts, turns, strict=True):
             row, origin, frames, members = part
-            for file, places in by_file(members).items():
-                if not (stored := [place for place in places if page.record(row, place)[1]]):
-                    continue  # The clip lacks them.
-                start, stop = page.extent(row, stored)
-                if frames >= 0 and places == [0]:
-                    low, high = extent_of_span(layout_of(row), origin, origin + frames)
-                    start, stop = start + low - low % CHUNK, min(stop, start + round_up(high, CHUNK))
-                if stop - start <= self._rules.largest_clip:
-                    spans[file].append(_Span(start, stop, part, turn))
+            own = []
+            for member in members:
+                start, size, _, _, rate, *_ = page.record(row, places[member])
+                low, high = 0, size
+                if frames >= 0 and rate and rate == layout_of(row, 0).rate:
+                    layout = layout_of(row, places[member])
+                    start_at = 0 if self._rules.exact_crops and not is_lossless(layout.codec) else origin
+                    low, high = extent_of_span(
+                        layout, *(min(at, layout.frames) for at in (start_at, origin + frames))
+                    )
+                if size:
+                    own.append(
+                        _Span(
+                            start + low - low % CHUNK,
+                            start + min(size, round_up(high, CHUNK)),
+                            part,
+                            member,
+                            turn,
+                        )
+                    )
+            if sum(span.stop - span.start for span in own) <= self._rules.largest_clip:
+                for span in own:
+                    spans[files[span.member]].append(span)
         return {file: sorted(own) for file, own in spans.items()}
 
     def _resize(self, fetch: Fetch, size: int) -> bool:
@@ -267,7 +284,8 @@ def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Sp
     runs: list[tuple[int, int, list[_Span]]] = []
     for at, span in enumerate(spans):
         follows = at > 0 and abs(span.turn - spans[at - 1].turn) <= 1
-        if follows and span.start - runs[-1][1] <= bridged_gap and span.stop - runs[-1][0] <= _LONGEST_READ:
+        gap = max(bridged_gap, _TAR_HEADER) if follows and span.turn == spans[at - 1].turn else bridged_gap
+        if follows and span.start - runs[-1][1] <= gap and span.stop - runs[-1][0] <= _LONGEST_READ:
             first, end, members = runs[-1]
             members.append(span)
             runs[-1] = first, max(end, span.stop), members

@@ -109,7 +109,7 @@ class Processes:
             return Held(held.offset, np.frombuffer(held.data, np.uint8))  # type: ignore[arg-type]
 
         return [
-            ahead and (ahead[0], {file: as_array(held) for file, held in ahead[1].items()})
+            ahead and (ahead[0], {member: as_array(held) for member, held in ahead[1].items()})
             for ahead in fetched
         ]
 

@@ -72,9 +72,12 @@ def fetch_rules(
     fetch: str,
     memory_budget: int | str,
     scattered: bool,
+    exact_crops: bool,
 ) -> FetchRules | None:
     budget = parse_size(memory_budget, "memory_budget")
-    wanted = [list(map(locator.members.index, layout.members(role))) for role in range(layout.roles)]
+    wanted = [
+        list(map(locator.members.index, layout.members(role))) for role in range(len(layout.role_fields))
+    ]
     members = {
         source: [tuple(member for member in own if places[member] >= 0) for own in wanted]
         for source, (reader, places) in enumerate(zip(locator.readers, locator.places, strict=True))
@@ -90,8 +93,9 @@ def fetch_rules(
         np.empty(0, np.int64) if scattered else None if selection.excerpts else selection.clips
         for selection in selections
     ]
-    gap = 0 if any(_skips_audio(selection, layout) for selection in selections) else _BRIDGED_GAP
-    return FetchRules(locator, members, claimed, budget, gap, largest_clip) if members else None
+    chooses_audio = layout.has_stems or any(_skips_audio(selection, layout) for selection in selections)
+    gap = 0 if chooses_audio else _BRIDGED_GAP
+    return FetchRules(locator, members, claimed, budget, gap, largest_clip, exact_crops) if members else None
 
 
 def _warn_if_wasteful(selection: Selection, scattered: bool) -> None:

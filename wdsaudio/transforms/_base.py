@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 import torch
 
+from .._base.arguments import refuse
 from .._base.errors import SettingsError
-from .._batch.batch import Batch, Sample, Step, send
+from .._batch.batch import Batch, Sample, Step, send, sum_of_stems
 from .._batch.column import AUDIO, NUMBER, Column
 from .._dataset.columns import CONTEXT_KEYS
 from .._dataset.transcripts import is_transcript
@@ -41,6 +42,8 @@ class Transform:
         raise NotImplementedError
 
     def _run(self, batch: Batch, scope: Scope) -> Batch:
+        if "present" in batch and "stems" in self._reads() and batch.entry("stems").kind == "audio":
+            return _on_each_stem(batch, self, scope)
         if "views_start" in batch:
             for views in (batch.padded(name).views for name in self._reads() if name in batch):
                 if views is not None:
@@ -111,6 +114,29 @@ def on_each_view(batch: Batch, step: Transform, runs: Sequence[Step], scope: Sco
         shows_lengths = read[name].entry.shows_lengths if name in read else True
         entry = first.entry._replace(shows_lengths=shows_lengths)
         batch.columns[name] = first._replace(entry=entry, views=tuple(further))
+    return batch
+
+
+def _on_each_stem(batch: Batch, step: Transform, scope: Scope) -> Batch:
+    """Each stem draws for itself, unless a tuple puts another column first. The audio stays their sum."""
+    refuse(step._output, f"{step._name} works on one signal a row, and not on stems. Use it on 'audio'.")
+    read = {name: batch.padded(name)._replace(is_private=False) for name in step._reads() if name in batch}
+    stems, rngs, results = read["stems"], batch.generators(), []
+    states = [rng.bit_generator.state for rng in rngs] if step._reads()[0] != "stems" else []
+    for values in stems.values.unbind(1):
+        for rng, state in zip(rngs, states, strict=False):
+            rng.bit_generator.state = state
+        columns = (batch.columns if scope.per_clip else {}) | read | {"stems": stems._replace(values=values)}
+        results.append(
+            step._apply(replace(batch, columns=columns, rngs=rngs, collated=None, entries={}), scope)
+        )
+    batch.columns |= results[0].columns
+    for name in ("stems", *step._adds()):
+        parts = [result.padded(name) for result in results]
+        batch.columns[name] = parts[0]._replace(values=torch.stack([part.values for part in parts], 1))
+    if "audio" in batch:
+        summed = sum_of_stems(batch.columns["stems"].values)
+        batch.columns["audio"] = batch.padded("audio")._replace(values=summed, is_private=True)
     return batch
 
 
