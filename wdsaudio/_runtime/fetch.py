@@ -114,6 +114,8 @@ class ReadAhead:
         while True:
             for batch in islice(batches, max(0, ahead + reach - len(self._queue))):
                 self._queue.append((batch, self._wants(batch)))
+                if len(self._queue) > near and batch.epoch > self._queue[0][0].epoch + 1:
+                    break  # A shuffle buffer that outgrows the data would reach over many epochs.
             self._carried = {}
             if not self._queue or self._queue[0][0].epoch > last_epoch:
                 return
