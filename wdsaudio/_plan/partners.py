@@ -32,7 +32,8 @@ class AnyClip:
         firsts = np.clip(places - self._distance, 0, line.count - span)
         partners = clips.copy()
         for attempt in range(_TRIES):
-            same = np.flatnonzero(partners == clips)
+            if not len(same := np.flatnonzero(partners == clips)):
+                return partners
             partners[same] = line.clips(firsts[same] + _below(span, draws[same], self._name, attempt))
         same = np.flatnonzero(partners == clips)  # The line repeats these clips, or holds few others.
         count = self._members.count
