@@ -1,5 +1,6 @@
 """The recipes whose rows hold several sounds, run as the manual shows them."""
 
+import itertools
 import json
 
 import numpy as np
@@ -54,7 +55,7 @@ def test_dialogues_and_text(tmp_path):
             batch["audio"][0, 0].split(batch["cu_seqlens"].diff().tolist()),
             batch["sequence_offsets"],
         )
-        for first, end in zip(offsets, offsets[1:], strict=False):
+        for first, end in itertools.pairwise(offsets):
             costs[source := batch["source_name"][first]] += float(tokens[first:end].sum())
             if source == "dialogues":
                 assert batch["role"][first:end] == ["system", "user", "assistant"]

@@ -365,7 +365,7 @@ CLASHES = (
     Clash(
         "`Sequences` and `seconds`, `sort`, `Groups` or `Views`",
         lambda s: s.steps.rows.sequences and (s.steps.rows.groups or s.processing.sort or _crops(s)),
-        "Sequences keeps whole clips in their order, so it goes with neither seconds, sort, Groups nor Views.",
+        "Sequences keeps whole clips in order, so it goes with neither seconds, sort, Groups nor Views.",
     ),
     Clash(
         "`Sequences` and `Partner(None)` or `remix`",
