@@ -78,7 +78,13 @@ def test_overwriting_must_be_asked_for_and_keeps_every_tar(tmp_path):
     assert snapshot(tmp_path) == before
     wdsaudio.index(tmp_path / "shard-000000.tar", tmp_path, overwrite=True)
     assert len(wdsaudio.Dataset(tmp_path)) == 1
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".bin", ".clips", ".json", ".tar", ".tar"]
+    assert sorted(path.suffix for path in tmp_path.glob("[!.]*")) == [
+        ".bin",
+        ".clips",
+        ".json",
+        ".tar",
+        ".tar",
+    ]
 
 
 @pytest.mark.parametrize(

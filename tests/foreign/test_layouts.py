@@ -126,7 +126,7 @@ def test_pickles_never_run_and_ignored_members_are_reported(indexed, tmp_path, c
     extras = [(f"k.{ending}", payload) for ending in ("pkl", "pth", "pyd", "jpg")]
     dataset = indexed([("README.md", "Hi"), ("._k.wav", b"\0\5\x16\7"), ("k.wav", sound(1)), *extras])
     assert fields(dataset) == {"k": {}}
-    assert "1 .md, 1 .AppleDouble, 1 .pkl, 1 .pth, 1 .pyd, 1 .jpg" in caplog.text
+    assert "1 .md, 1 .pkl, 1 .pth, 1 .pyd, 1 .jpg" in caplog.text
     with pytest.raises(wdsaudio.DataError, match=r"a\.tar, clip 'k'.*Pickles are never loaded"):
         indexed([("k.audio.pth", payload), ("k.language_id", "sv")])
     with pytest.raises(wdsaudio.DataError, match=r"clip 'k': k\.npy"):

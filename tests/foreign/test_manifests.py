@@ -67,12 +67,10 @@ def test_a_further_row_of_a_whole_file_is_a_further_clip(tmp_path):
     ("extra", "message"),
     [
         (
-            row("_d_a-sub1.wav", 0, offset=0.5, duration=0.5),
-            r"audio_0\.tar, clip '_d_a-sub1'.*line 4.*a part",
+            row("_d_a-sub1.wav", 0, offset=0.5, duration=2),
+            r"audio_0\.tar, clip '_d_a-sub1'.*line 4.*2.500 s of",
         ),
-        (row("_d_a-sub1.wav", 0, offset=0, duration=0.5), "asks for a part"),
-        (row("_d_a-sub1.wav", 0, duration=0.5), "asks for a part"),
-        (row("_d_a-sub1.wav", 0, offset="0.5"), "not numbers"),
+        (row("_d_a-sub1.wav", 0, duration=0.5), "0.5 of its 1.00 s, and does not say which"),
         (row("_d_c.wav", 1), r"line 4: '_d_c' is in none of the tars"),
     ],
 )
@@ -86,13 +84,58 @@ def test_a_row_that_cannot_be_served_is_refused_or_listed(nemo, tmp_path, extra,
     assert json.loads((tmp_path / "out/rejected.jsonl").read_text())["row"] == extra["audio_filepath"][:-4]
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [([row("_d_a.wav", 0)], r"audio_0\.tar, clip '_d_b': the manifest has no row"), ([{"x": 1}], "neither")],
-)
-def test_the_wrong_manifest(nemo, tmp_path, rows, message):
-    with pytest.raises(wdsaudio.Error, match=message):
-        wdsaudio.index(nemo[0], tmp_path / "out", manifest=write_lines(tmp_path / "m.json", rows))
+def test_the_wrong_manifest(nemo, tmp_path):
+    with pytest.raises(wdsaudio.DataError, match="'other' is in none of the tars"):
+        wdsaudio.index(
+            nemo[0], tmp_path / "out", manifest=write_lines(tmp_path / "m.json", [row("other.wav", 0)])
+        )
+
+
+def test_a_filtered_list_chooses_its_members(nemo, tmp_path, caplog):
+    pattern, rows = nemo
+    summary = wdsaudio.index(pattern, tmp_path / "out", manifest=write_lines(tmp_path / "m.json", rows[:1]))
+    assert (texts(tmp_path / "out"), summary.skipped) == ({"_d_a": "_d_a.wav 1"}, 0)
+    assert is_sound(wdsaudio.Dataset(tmp_path / "out")[0]["audio"], 2, 8000)
+    assert "does not name: 2" in caplog.text
+
+    unsure = write_lines(tmp_path / "m.json", [rows[0] | {"shard_id": None}])
+    with pytest.raises(wdsaudio.ManifestError, match="several members of the tars fit '_d_a'"):
+        wdsaudio.index(pattern, tmp_path / "other", manifest=unsure)
+
+
+def test_rows_with_offsets_become_segments_with_no_copy(nemo, tmp_path):
+    pattern, _ = nemo
+    rows = [row("_d_a.wav", 0, offset=0, duration=0.25), row("_d_a-sub1.wav", 0, offset=0.5, duration=0.5)]
+    rows += [row("_d_a.wav", 1, offset=0), row("_d_b.wav", 0, offset=0.01, duration=0.02)]
+    wdsaudio.index(pattern, tmp_path / "out", manifest=write_lines(tmp_path / "m.json", rows))
+    assert not list((tmp_path / "out").glob("*.tar"))
+    dataset = wdsaudio.Dataset(tmp_path / "out")
+    whole = wdsaudio.Dataset(write_tar(tmp_path / "whole.tar", [("a.wav", sound(0, frames=8000))]))[0][
+        "audio"
+    ]
+    assert [clip["key"] for clip in dataset] == ["_d_a@0-250", "_d_a-sub1", "_d_b@10-30", "_d_a"]
+    np.testing.assert_equal([dataset[0]["audio"], dataset[1]["audio"]], [whole[:, :2000], whole[:, 4000:]])
+    [batch] = wdsaudio.Loader(dataset, 4, shuffle=False)
+    assert (batch["lengths"].tolist(), batch["text"][1]) == ([2000, 4000, 160, 8000], "_d_a-sub1.wav 0")
+    for seed in range(4):
+        sides = [{clip["key"] for clip in side} for side in dataset.split(0.5, seed=seed)]
+        assert any(side >= {"_d_a@0-250", "_d_a-sub1"} for side in sides)
+
+
+def test_any_table_chooses_samples_and_adds_to_their_own_fields(tmp_path):
+    files = [
+        (f"en/{n}.{kind}", data)
+        for n in range(3)
+        for kind, data in (("noisy.wav", sound(n)), ("clean.wav", sound(9)), ("json", b'{"snr": 5}'))
+    ]
+    (tmp_path / "keep.txt").write_text("2;dog\n0;cat\n")
+    options = {"header": "id,label", "separator": ";", "audio_column": "noisy"}
+    wdsaudio.index(
+        write_tar(tmp_path / "a.tar", files), tmp_path / "out", manifest=tmp_path / "keep.txt", **options
+    )
+    clips = list(wdsaudio.Dataset(tmp_path / "out"))
+    assert [(clip["key"], clip["label"], clip["snr"]) for clip in clips] == [("en/0", 0, 5), ("en/2", 1, 5)]
+    assert is_sound(clips[1]["audio"], 2) and is_sound(clips[1]["clean"], 9)
 
 
 @pytest.mark.parametrize("format", ["flac", "original"])

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .options import StorageOptions, parse_storage_options
-from .pack import _option
+from .pack import Encoding, Format, Header, Join, Records, Rename, Separator, _option, described
 from .terminal import say
 
 
@@ -15,8 +15,16 @@ def index(
     ],
     out: Annotated[str, typer.Argument(metavar="OUT", help="The folder or URL to write the index to.")],
     manifest: Annotated[
-        list[str] | None, _option("FILE", "A NeMo manifest or Lhotse cuts; a pattern, or repeated.")
+        list[str] | None,
+        _option("FILE", "A table that chooses and describes the members; a pattern, or repeated."),
     ] = None,
+    format: Format = None,
+    header: Header = None,
+    separator: Separator = None,
+    records: Records = None,
+    rename: Rename = None,
+    join: Join = None,
+    encoding: Encoding = None,
     audio_column: Annotated[str | None, _option("NAME", "The main audio, if samples have several.")] = None,
     label_column: Annotated[
         str | None, _option("NAME", "The field or extension that holds the label.")
@@ -27,6 +35,7 @@ def index(
     labels: Annotated[str | None, _option("NAME,...", "Class names in the order of their ids.")] = None,
     on_error: Annotated[str, _option("raise|skip", "Stop at a bad sample, or list it and go on.")] = "raise",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the index in OUT.")] = False,
+    part: Annotated[str | None, _option("I/N", "Read part I (from 0) of N, for `wdsaudio merge`.")] = None,
     num_workers: Annotated[int | None, _option("N", "Threads that decode.  [default: all cores]")] = None,
     storage_options: StorageOptions = None,
 ) -> None:
@@ -36,14 +45,24 @@ def index(
     summary = foreign.index(
         shards,
         out,
-        manifest=manifest or None,
+        manifest="none" if manifest == ["none"] else manifest or None,
         audio_column=audio_column,
         label_column=label_column,
         label_type=label_type,
         labels=labels,
         on_error=on_error,
         overwrite=overwrite,
+        part=part,
         num_workers=num_workers,
         storage_options=parse_storage_options(storage_options),
+        **described(
+            format=format,
+            header=header,
+            separator=separator,
+            records=records,
+            rename=rename,
+            join=join,
+            encoding=encoding,
+        ),
     )
     say(str(summary))

@@ -14,7 +14,7 @@ def merge(
     ],
     storage_options: StorageOptions = None,
 ) -> None:
-    """Join the parts of `pack --part I/N` into one dataset, without copying audio."""
-    from .._ingest.packing import parts
+    """Join the parts of `pack --part I/N` or `index --part I/N` into one dataset, without copying audio."""
+    from .._editing import packer
 
-    say(str(parts.merge(out, storage_options=parse_storage_options(storage_options))))
+    say(str(packer.merge(out, storage_options=parse_storage_options(storage_options))))

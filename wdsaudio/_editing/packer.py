@@ -1,4 +1,4 @@
-"""`pack`: from a manifest to a dataset."""
+"""`pack` and `merge`: from a manifest to a dataset."""
 
 import logging
 import os
@@ -15,9 +15,11 @@ from .._base.wording import command, option
 from .._dataset.dataset import Dataset
 from .._dataset.sources import open_indexes
 from .._format import INDEX_NAME, Index, open_index
+from .._ingest.foreign import merge_index
 from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
+from .._ingest.packing import parts
 from .._ingest.packing.destination import Destination, nothing_to_append_to
 from .._ingest.packing.journal import Journal, job_of
 from .._ingest.packing.parts import open_part, require_no_dataset
@@ -262,6 +264,27 @@ def pack(
         if part is None:
             destination.publish(journal)
         return journal.summary(store)
+
+
+def merge(out: Location, *, storage_options: Mapping[str, Any] | None = None) -> Summary:
+    """Join the parts that `pack` or `index` wrote with `part=(i, n)` into one dataset. No audio is copied.
+
+    Call it once, after every part has finished. If it is interrupted, call it again.
+
+    Args:
+        out: The folder or URL that all parts were packed to. It becomes the dataset, and the shards stay
+            in their parts' folders.
+        storage_options: The endpoint, credentials and other settings for a URL.
+
+    Returns:
+        The counts of the whole dataset. Rows that the parts skipped are listed in one `rejected.jsonl`.
+
+    Raises:
+        NotFoundError: A part is missing or unfinished. The message says which.
+        DataError: The parts were packed from different manifests, files or options.
+        SettingsError: `out` already holds a dataset.
+    """
+    return merge_index(out, storage_options) or parts.merge(out, storage_options=storage_options)
 
 
 def _is_packed(manifest: object, options: Mapping[str, Any] | None) -> bool:

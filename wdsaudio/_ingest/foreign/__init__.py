@@ -1,9 +1,9 @@
 """Indexes for tars that others wrote. The tars are read once and never changed.
 
-sources -> tar -> members -> grouping -> samples (with rows from listing) -> catalogue -> sidecars
+sources -> scan (members) -> samples, with rows from listing -> catalogue -> sidecars, with what carrying adds
 """
 
-from .indexer import index
-from .unindexed import open_unindexed
+from .indexer import index, merge_index
+from .unindexed import explain_audio_folder, open_unindexed
 
-__all__ = ["index", "open_unindexed"]
+__all__ = ["explain_audio_folder", "index", "merge_index", "open_unindexed"]

@@ -7,7 +7,8 @@ from ..._base.errors import ManifestError
 from ..._base.wording import option
 from ..._format import Index
 from ..labels import MAX_INTEGER_LABEL, LabelError, Labels, LabelSurvey
-from .scan import Options, Scanned
+from .samples import TarSamples
+from .scan import Options
 
 
 class Classes:
@@ -21,7 +22,7 @@ class Classes:
         self._lists = False
         self._checksums: set[str] = set()
 
-    def add(self, tar: Scanned) -> None:
+    def add(self, tar: TarSamples) -> None:
         self._own &= tar.own or not tar.samples
         self._checksums |= {tar.checksum} - {""}
         for sample in tar.samples:

@@ -10,7 +10,7 @@ from ..._format import value_hash
 
 
 class Keys:
-    """Add all keys, then `settle`. One that comes more than once becomes "NAME.tar/KEY" wherever it comes."""
+    """Makes keys distinct: one that comes more than once becomes "NAME.tar/KEY". Add all, then `settle`."""
 
     def __init__(self, locations: Sequence[str]) -> None:
         # Less the folders that all share, so that keys are the same wherever the tars are mounted.

@@ -1,145 +1,196 @@
-"""Manifests that lie outside the tars: NeMo's, and the cuts of Lhotse Shar.
+"""A manifest that lies outside the tars. It chooses their members and gives them fields and times.
 
-Rows wait in a temporary SQLite file, since one manifest may describe a hundred million clips.
+Rows wait on disk, since one manifest may describe a hundred million clips.
 """
 
-import json
 import posixpath
 import re
-import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from ..._base.errors import DataError, ManifestError, StorageError
+from ..._base.extensions import is_audio_name
+from ..._base.scratch import DiskTable
 from ..._base.wording import command, option, option_name
-from ..._storage import Store, is_url, split
-from ..._storage.locations import Url
-from ..manifests import BadRow, cut_fields, json_lines, nemo_fields
+from ..._format import value_hash
+from ..._storage import Folder, split
+from ..manifests import BadRow, Row, Span, read_manifest
 from .samples import Sample, with_fields
 from .sources import Tar
 
-ROUNDING = 0.1  # Seconds by which a row's duration may fall short of its whole audio.
+ROUNDING = 0.1  # Seconds by which a row's duration may differ from its whole audio.
 _REPEAT = re.compile(r"-sub[0-9]+$")  # NeMo's name for a further row of one member.
-_SHARD_NUMBER = re.compile(r"([0-9]{1,18})\.[A-Za-z]+$")
+_SHARD_NUMBER = re.compile(r"([0-9]{1,18})(\.[A-Za-z]+)+$")
 _NEMO_TAR = re.compile(r"audio_[0-9]+\.tar")
 _SHAR_TAR = re.compile(r"recording(\.[0-9]+)?\.tar")
 
 
-class _Row(NamedTuple):
-    id: int
-    name: str
+class Listed(NamedTuple):
+    """One row of a manifest."""
+
+    number: int
+    name: str  # Its audio's path less the extension, or its id.
     manifest: int
-    shard_id: int | None
-    place: str
-    record: dict[str, Any]
+    shard_id: int | None  # The number of its tar, if the row or the manifest's own name says so.
+    row: Row
 
 
 class Listing:
-    """`given` are the user's manifests. With None, each tar's is looked for where its maker leaves it."""
+    """The rows of the manifests, by the member that each names.
+
+    `given` are the user's manifests, and `reading` their options. With None, each tar's manifest is looked
+    for where its maker leaves it.
+    """
 
     def __init__(
-        self,
-        store: Store,
-        tars: Sequence[Tar],
-        given: Sequence[str] | None,
-        options: Mapping[str, Any] | None,
+        self, files: Folder, tars: Sequence[Tar], given: Sequence[str] | None, reading: Mapping[str, Any]
     ) -> None:
-        self._given = bool(given)
-        beside = _beside(store, tars) if given is None else []
-        given = given or []
+        beside = _beside(files, tars) if given is None else []
         manifests = list(dict.fromkeys(given or filter(None, beside)))
         numbers = {manifest: number for number, manifest in enumerate(manifests)}
-        paired = beside or (given if len(given) == len(tars) else [None] * len(tars))
+        self._is_given = bool(given)
+        self._shard_ids = [_number_in(tar.location) for tar in tars]
+        paired = beside or (given if given and len(given) == len(tars) else [None] * len(tars))
         self._paired = [numbers.get(manifest or "") for manifest in paired]
-        self._shard_ids = [int(m[1]) if (m := _SHARD_NUMBER.search(tar.location)) else None for tar in tars]
-        self._database = sqlite3.connect("")
+        self.faults: list[BadRow] = []
+        self.describes_recordings = False  # Lhotse Shar's JSON members do, and hold no fields of the clips.
+        self._rows = DiskTable[Listed]()
+        own_ids = [_number_in(split(manifest)[1]) for manifest in manifests]
+        # Manifests that are numbered as the tars are, such as manifest_7.json for audio_7.tar, are one a tar.
+        are_numbered = len(manifests) > 1 and own_ids == self._shard_ids
         try:
-            self._database.execute("CREATE TABLE rows (member, name, manifest, shard_id, content, used)")
-            for manifest, number in numbers.items():
-                rows = (_stored(*line, number) for line in json_lines(manifest, options))
-                self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, 0)", rows)
-            self._database.execute("CREATE INDEX by_member ON rows (member)")
-        except BaseException as error:
+            for number, manifest in enumerate(manifests):
+                self._read(files, manifest, number, own_ids[number] if are_numbered else None, reading)
+        except BaseException:
             self.close()
-            if isinstance(error, sqlite3.OperationalError):
-                raise StorageError(f"Cannot keep the manifest's rows: {error}. Set TMPDIR.") from None
             raise
+        self._used = bytearray(len(self._rows))
 
     def close(self) -> None:
-        self._database.close()
+        self._rows.close()
 
     def covers(self, tar: int) -> bool:
-        return self._given or self._paired[tar] is not None
+        return self._is_given or self._paired[tar] is not None
 
-    def take(self, tar: int, key: str, keys: Collection[str]) -> list[_Row]:
-        """The rows of the member `key`, one of the `keys` of that tar."""
-        found = self._rows("member = ?", _bytes(_REPEAT.sub("", key)))
-        rows = [r for r in found if r.name == key or (r.name not in keys and _REPEAT.sub("", r.name) == key)]
-        # Names may come again in other shards.
+    def names(self, stem: str) -> bool:
+        """Whether some row names a file of this stem."""
+        return _lookup_key(stem) in self._rows
+
+    def take(self, tar: int, key: str, keys: Collection[str]) -> list[Listed]:
+        """The rows of the sample `key`, one of the `keys` of that tar."""
+        shard_id = self._shard_ids[tar]
+        found = [
+            r for r in self._rows.get(_lookup_key(key)) if shard_id is None or r.shard_id in (None, shard_id)
+        ]
+        names = [r.name if r.name in keys or _REPEAT.search(key) else _REPEAT.sub("", r.name) for r in found]
+        rows = [row for row, name in zip(found, names, strict=True) if name == key]
+        # A list may spell more or fewer of a file's folders than the tar does.
+        rows = rows or [
+            row
+            for row, name in zip(found, names, strict=True)
+            if name not in keys and (name.endswith(f"/{key}") or key.endswith(f"/{name}"))
+        ]
         rows = [row for row in rows if row.manifest == self._paired[tar]] or rows
-        rows = [row for row in rows if row.shard_id == self._shard_ids[tar]] or rows
-        self._database.executemany("UPDATE rows SET used = 1 WHERE rowid = ?", [(row.id,) for row in rows])
+        if twice := next((row for row in rows if self._used[row.number]), None):
+            raise ManifestError(
+                f"{twice.row.place}: several members of the tars fit {twice.name!r}. Give the row its "
+                "member's whole path, or the number of its tar in a column shard_id."
+            )
+        for row in rows:
+            self._used[row.number] = 1
         return rows
 
     def left_over(self) -> Iterator[BadRow]:
         """Rows whose audio never came, less those that say they belong to a shard that was not named."""
         named = set(self._shard_ids)
-        for row in self._rows("used = ?", 0):
-            if row.shard_id is None or row.shard_id in named or None in named:
-                yield BadRow(row.place, row.name, f"{row.name!r} is in none of the tars. Name all of them.")
+        for _, found in self._rows.items() if 0 in self._used else ():
+            if not self._used[found.number] and (found.shard_id in named or None in (found.shard_id, *named)):
+                cure = f"Name all of them, or check {option_name('manifest')}."
+                yield BadRow(found.row.place, found.name, f"{found.name!r} is in none of the tars. {cure}")
 
-    def _rows(self, condition: str, value: bytes | int) -> Iterator[_Row]:
-        query = f"SELECT rowid, name, manifest, shard_id, content FROM rows WHERE {condition} ORDER BY rowid"
-        for number, name, manifest, shard_id, content in self._database.execute(query, [value]):
-            yield _Row(number, name.decode(errors="surrogatepass"), manifest, shard_id, *json.loads(content))
+    def _read(
+        self, files: Folder, manifest: str, number: int, shard_id: int | None, options: Mapping[str, Any]
+    ) -> None:
+        reading = read_manifest(manifest, files=files, find_audio=False, **options)
+        self.describes_recordings |= reading.description.format == "lhotse"
+        for row in reading:
+            if isinstance(row, BadRow):
+                self.faults.append(row)
+                continue
+            written = row.audio["audio"].content if row.audio else row.name
+            if not isinstance(written, str):
+                raise ManifestError(f"{row.place} holds its audio itself. Give it to {command('pack')}.")
+            name = (written.rpartition(".")[0] if is_audio_name(written) else written).removeprefix("./")
+            stated = row.fields.get("shard_id")
+            listed = Listed(len(self._rows), name, number, stated if type(stated) is int else shard_id, row)
+            self._rows.add(_lookup_key(name), listed)
 
 
-def listed_sample(sample: Sample, row: _Row, label_column: str | None) -> Sample:
-    is_cut = _audio_path(row.record) is None
-    start, duration = row.record.get("start" if is_cut else "offset") or 0, row.record.get("duration")
-    if not isinstance(start, int | float) or not isinstance(duration, int | float | None):
-        raise DataError(f"the times in {row.place} are not numbers. Correct them.")
-    if start or (duration is not None and not duration >= sample.seconds - ROUNDING):
+def _lookup_key(name: str) -> str:
+    return _REPEAT.sub("", posixpath.basename(name))
+
+
+def _number_in(name: str) -> int | None:
+    return int(found[1]) if (found := _SHARD_NUMBER.search(name)) else None
+
+
+def listed_sample(sample: Sample, listed: Listed) -> Sample:
+    """The sample with the row's key and fields; and if the row has times, as that stretch of its audio."""
+    row, source = listed.row, listed.row.audio.get("audio")
+    key = listed.name if _REPEAT.search(listed.name) else sample.key
+    sample = with_fields(sample._replace(key=key), sample.fields | row.fields)
+    if not (source and sample.audio and (probe := sample.audio["audio"][1].probe)):
+        return sample
+    frames, rate = probe.layout.frames, probe.layout.rate
+    duration = row.fields.get("duration")
+    if not source.span and isinstance(duration, int | float) and not duration >= sample.seconds - ROUNDING:
         raise DataError(
-            f"{row.place} asks for a part of it (start {start}, duration {duration}, of "
-            f"{sample.seconds:.2f} s), and an index holds only whole files. Extract the tars and cut the "
-            f"parts with {command('pack')}."
+            f"{row.place} gives it {duration} of its {sample.seconds:.2f} s, and does not say which. "
+            "Correct the duration, or give the row an offset."
         )
-    fields = (cut_fields if is_cut else nemo_fields)(row.record, label_column)
-    return with_fields(sample._replace(key=row.name), fields)
-
-
-def _stored(place: str, record: dict[str, Any], manifest: int) -> tuple[Any, ...]:
-    path = _audio_path(record)
-    if isinstance(path, str):
-        name = posixpath.splitext(path)[0].removeprefix("./")
-    elif path is None and isinstance(record.get("id"), str) and "type" in record:
-        name = record["id"]
-    else:
-        raise ManifestError(
-            f"{place} is neither a NeMo row (with audio_filepath) nor a Lhotse cut. "
-            f"Check {option_name('manifest')}."
+    first, stop = _frames(source.span, frames, rate, row.place)
+    channels = source.channels if source.channels and probe.layout.channels > 1 else ()
+    if channels == tuple(range(probe.layout.channels)):
+        channels = ()
+    if not first and stop >= frames - ROUNDING * rate and not channels:
+        return sample
+    if sample.arrays or len(channels) > 1 or max(channels, default=0) >= probe.layout.channels:
+        raise DataError(
+            f"{row.place} asks for a part of a clip with arrays, or for channels {list(channels)} of its "
+            f"{probe.layout.channels}. An index can choose times and one channel, so cut it with "
+            f"{command('pack')}."
         )
-    shard_id = record.get("shard_id")
-    shard_id = shard_id if isinstance(shard_id, int) and 0 <= shard_id < 1 << 63 else None
-    return _bytes(_REPEAT.sub("", name)), _bytes(name), manifest, shard_id, json.dumps([place, record])
+    if row.name != row.fields.get("path") and not _REPEAT.search(listed.name):
+        key = row.name  # The row's id.
+    elif key == sample.recording:
+        key += f"@{1000 * first / rate:.0f}-{1000 * stop / rate:.0f}"
+    excerpt = first, stop - first, channels[0] if channels else -1, 0
+    # A segment's digest must not be that of the others of its recording, or they would pass for copies.
+    offset, member = sample.audio["audio"]
+    member = member._replace(probe=probe._replace(digest=value_hash((probe.digest, excerpt))))
+    return sample._replace(key=key, excerpt=excerpt, audio=sample.audio | {"audio": (offset, member)})
 
 
-def _audio_path(record: dict[str, Any]) -> Any:
-    return record.get("audio_filepath", record.get("audio_filename"))
+def _frames(span: Span | None, frames: int, rate: int, place: str) -> tuple[int, int]:
+    if span is None:
+        return 0, frames
+    scale = (rate / span.rate if span.rate else 1) if span.in_frames else rate
+    first, stop = round(span.start * scale), frames if span.stop is None else round(span.stop * scale)
+    # Lists often state a whole file's duration too high.
+    if not 0 <= first < min(stop, frames) or (first and stop > frames + span.overshoot * rate):
+        raise DataError(
+            f"{place} asks for {first / rate:.3f} to {stop / rate:.3f} s of its {frames / rate:.3f} s. "
+            "Correct the times."
+        )
+    return first, min(stop, frames)
 
 
-def _bytes(name: str) -> bytes:
-    return name.encode(errors="surrogatepass")  # SQLite's text must be Unicode, and file names need not be.
-
-
-def _beside(store: Store, tars: Sequence[Tar]) -> list[str | None]:
+def _beside(files: Folder, tars: Sequence[Tar]) -> list[str | None]:
     @cache
     def existing(folder: str, name: str) -> str | None:
-        address = Url.parse(folder).join(name).reveal() if is_url(folder) else posixpath.join(folder, name)
         try:
-            return address if store.exists(address) else None
+            return (files / folder).address(name) if (files / folder).is_file(name) else None
         except StorageError as error:  # A signed URL, or a bucket that may not be listed.
             raise StorageError(
                 f"These tars are named as NeMo or Lhotse names them, and it cannot be told whether {name} "

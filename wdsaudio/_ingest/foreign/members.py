@@ -28,6 +28,8 @@ _APPLE_DOUBLE = b"\0\5\x16\7"  # The tar of macOS puts a "._NAME.wav" of attribu
 
 
 class Described(NamedTuple):
+    """A member of a tar, without its bytes."""
+
     name: str
     stem: str  # The name up to its last dot.
     extension: str

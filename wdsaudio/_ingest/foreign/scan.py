@@ -1,56 +1,62 @@
-"""The one pass over the tars: this thread walks them, and workers decode their members."""
+"""The one pass over the tars: this thread walks them, and workers decode their members.
 
+What it finds in each tar is kept in the index's folder until the index is written. So a stopped run goes on
+from its finished tars, and several machines can share the pass.
+"""
+
+import base64
+import json
+import re
 import shlex
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import zlib
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from importlib.metadata import version
+from typing import Any, NamedTuple
 
+import numpy as np
+import xxhash
+
+from ..._audio import Layout, Probe
 from ..._audio.layout import MAX_BYTES
-from ..._base.errors import DataError
+from ..._base.errors import DataError, NotFoundError
 from ..._base.escaping import printable
 from ..._base.extensions import is_audio_name
 from ..._base.progress import Show
 from ..._base.threads import map_in_order
 from ..._base.wording import command, option
+from ..._format import Member
 from ..._storage import Store, split
 from ..._storage.archives import compression_of
 from ..._storage.tar import TarMember, TarReader
-from ..manifests import BadRow, RowError
-from .grouping import group
-from .listing import Listing, listed_sample
+from ..manifests.names import is_passed_over
 from .members import Described, describe, is_worth_reading, size_fault
-from .samples import OWN, Sample, make_sample, with_own_fields
 from .sources import Tar, open_each
 
+SCAN_FILE = re.compile(r"\.wdsaudio-scan-[0-9a-f]{32}")
 # Small members go to a worker several at a time: handing over a task costs as much as decoding one.
 _TASK_BYTES = 1 << 20
 _TASK_MEMBERS = 64
 
 
 class Options(NamedTuple):
+    """The arguments of `index` that say how the tars are read."""
+
     workers: int
     audio_column: str | None = None
     label_column: str | None = None
     label_type: str | None = None
     labels: str | Sequence[str | int] | None = None
     skip: bool = False
+    dialogues: bool = False  # Each audio file of a sample is a clip.
 
 
-@dataclass
-class Scanned:
-    number: int
+class Scan(NamedTuple):
+    """What one tar holds, or why it cannot be read."""
+
+    members: list[Described]
     checksum: str = ""
-    own: bool = False  # Whether `pack` wrote it.
-    samples: list[Sample] = field(default_factory=list)
-    faults: list[BadRow] = field(default_factory=list)
-    ignored: Counter[str] = field(default_factory=Counter)  # By extension.
-
-
-class _Task(NamedTuple):
-    members: list[tuple[TarMember, bytes | None]]
-    finished: Scanned | None = None  # With the last members of a tar.
+    fault: str | None = None
 
 
 def skip_hint() -> str:
@@ -58,34 +64,83 @@ def skip_hint() -> str:
     return f"To leave these out and list them in a file, use {command('index')} with {skip}."
 
 
-def scan(
-    store: Store, tars: Sequence[Tar], listing: Listing, options: Options, show: Show
-) -> Generator[Scanned, None, None]:
-    def work(task: _Task) -> tuple[list[Described], Scanned | None]:
-        return [describe(*member, options.label_column) for member in task.members], task.finished
+def scan_name(tar: Tar, options: Options) -> str:
+    """It changes with the tar, and with all else that decides what a scan finds."""
+    made_of = version("wdsaudio"), tar.location, tar.size, tar.stamp, (options.label_column or "").lower()
+    return f".wdsaudio-scan-{xxhash.xxh3_128_hexdigest(ascii(made_of).encode())}"
+
+
+def scans(
+    store: Store, tars: Sequence[Tar], options: Options, show: Show, *, keep: bool
+) -> Generator[Scan, None, None]:
+    """One for each tar. With `keep` they are written to `store`, and those found there are used."""
+    present = set(store.names()) if keep else set()
+    names = [scan_name(tar, options) for tar in tars]
+    unread = [tar for tar, name in zip(tars, names, strict=True) if name not in present]
+    with closing(_read(store, unread, options, show)) as fresh:
+        for tar, name in zip(tars, names, strict=True):
+            scan = _load(store, name) if name in present else None
+            if scan is None:
+                [scan] = _read(store, [tar], options, show) if name in present else [next(fresh)]
+                if keep:
+                    store.write(name, zlib.compress(json.dumps(scan, default=_as_text).encode(), 1))
+            if scan.fault and not options.skip:
+                raise DataError(scan.fault)
+            yield scan
+
+
+def _as_text(value: Any) -> str:
+    """For a member's checksums and its seek table."""
+    return base64.b64encode(
+        value if isinstance(value, bytes) else np.asarray(value, "<u4").tobytes()
+    ).decode()
+
+
+def _load(store: Store, name: str) -> Scan | None:
+    """None if the file is damaged, which zlib's checksum shows."""
+
+    def member(size: int, hashes: str, probe: Any, shape: list[int] | None) -> Member:
+        if probe:
+            *numbers, seek = probe[0]
+            table = np.frombuffer(base64.b64decode(seek), "<u4") if isinstance(seek, str) else seek
+            probe = Probe(Layout(*numbers, table), *probe[1:])  # type: ignore[call-arg]
+        return Member(size, base64.b64decode(hashes), probe, None if shape is None else tuple(shape))
+
+    with suppress(NotFoundError, zlib.error, ValueError, TypeError):
+        members, checksum, fault = json.loads(zlib.decompress(store.read(name)))
+        found = (Described(*values) for values in members)
+        files = ("audio", "array")
+        whole = [m._replace(value=member(*m.value)) if m.kind in files and m.value else m for m in found]
+        return Scan(whole, checksum, fault)
+    return None
+
+
+class _Task(NamedTuple):
+    """Members for one worker, each with its bytes if they are wanted."""
+
+    members: list[tuple[TarMember, bytes | None]]
+    end: Scan | None = None  # With the last members of a tar.
+
+
+def _read(store: Store, tars: Sequence[Tar], options: Options, show: Show) -> Generator[Scan, None, None]:
+    def work(task: _Task) -> tuple[list[Described], Scan | None]:
+        return [describe(*member, options.label_column) for member in task.members], task.end
 
     members: list[Described] = []
-    done, total = 0, sum(tar.size for tar in tars)
+    sizes, done, total = (tar.size for tar in tars), 0, sum(tar.size for tar in tars)
     with (
         closing(_tasks(store, tars, options)) as tasks,
         closing(map_in_order(work, tasks, options.workers)) as results,
     ):
-        for described, finished in results:
+        for described, end in results:
             members += described
-            if finished:
-                if not finished.faults:
-                    _gather(finished, tars[finished.number].location, members, listing, options)
-                yield finished
-                members, done = [], done + tars[finished.number].size
+            if end:
+                yield end if end.fault else end._replace(members=members)
+                members, done = [], done + next(sizes)
             show("Indexing, MB", (done + (members[-1].offset if members else 0)) // 10**6, total // 10**6)
 
 
 def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tuple[_Task, int], None, None]:
-    def wanted(location: str, name: str, size: int) -> bool:
-        if not options.skip and (fault := size_fault(name, size, options.label_column)):
-            raise DataError(f"{printable(f'{location}, member {fault}')}\n{skip_hint()}")
-        return is_worth_reading(name, size, options.label_column)
-
     with closing(open_each(store, tars)) as files:
         for number, file in files:
             tar = tars[number]
@@ -95,7 +150,16 @@ def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tup
             try:
                 _require_tar(tar.location, file.peek(512)[:512])
                 for member in reader:
-                    is_read = wanted(tar.location, member.name, member.size) and member.plain
+                    *folders, name = member.name.split("/")
+                    if is_passed_over(name, False) or "__MACOSX" in folders:
+                        continue
+                    if not options.skip and (
+                        fault := size_fault(member.name, member.size, options.label_column)
+                    ):
+                        raise DataError(f"{printable(f'{tar.location}, member {fault}')}\n{skip_hint()}")
+                    is_read = member.plain and is_worth_reading(
+                        member.name, member.size, options.label_column
+                    )
                     members.append((member, reader.content(MAX_BYTES) if is_read else None))
                     size += member.size * is_read
                     if size >= _TASK_BYTES or len(members) == _TASK_MEMBERS:
@@ -104,10 +168,9 @@ def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tup
             except DataError as error:
                 if not options.skip:
                     raise
-                fault = BadRow(tar.location, "", f"the whole tar is left out: {error}")
-                yield _Task([], Scanned(number, faults=[fault])), 0
+                yield _Task([], Scan([], fault=str(error))), 0
             else:
-                yield _Task(members, Scanned(number, reader.checksum)), size
+                yield _Task(members, Scan([], reader.checksum)), size
 
 
 def _require_tar(location: str, head: bytes) -> None:
@@ -130,40 +193,3 @@ def _require_tar(location: str, head: bytes) -> None:
         raise DataError(
             f"{location} is an audio file, not a tar. Pack its folder: `wdsaudio pack {folder} OUT`."
         )
-
-
-def _gather(
-    tar: Scanned, location: str, members: list[Described], listing: Listing, options: Options
-) -> None:
-    def reject(key: str, error: Exception) -> None:
-        tar.faults.append(BadRow(f"{location}, clip {key!r}", key, str(error)))
-
-    def listed(sample: Sample) -> Iterator[Sample]:
-        rows = listing.take(tar.number, sample.key, keys)
-        if not rows:
-            raise DataError("the manifest has no row for it. Check that the manifest is of these tars.")
-        for row in rows:
-            try:
-                yield listed_sample(sample, row, options.label_column)
-            except (DataError, RowError) as error:
-                reject(row.name, error)
-
-    covered = listing.covers(tar.number)
-    groups = group(members, keep_dots=covered)
-    keys = {key for key, _ in groups}
-    tar.own = bool(members) and members[0].owner == OWN
-    tar.ignored.update(member.extension for member in members if member.ignored)
-    for key, family in groups:
-        if len(family) == 1 and family[0].kind == "other":  # Such as a README.
-            continue
-        try:
-            sample = make_sample(key, family, options.audio_column)
-            tar.samples += (
-                listed(sample) if covered else [with_own_fields(sample, family, options.label_column)]
-            )
-        except (DataError, RowError) as error:
-            listing.take(tar.number, key, keys)  # So that its rows are not reported as well.
-            reject(key, error)
-    if not tar.samples and not tar.faults:
-        names = ", ".join(member.name for member in members[:5]) or "nothing"
-        tar.faults.append(BadRow(location, "", f"it holds no audio, only {names}. Leave it out."))

@@ -22,9 +22,12 @@ _REQUESTS_AT_ONCE = 8
 
 
 class Tar(NamedTuple):
+    """A tar that the user has named."""
+
     address: str  # Absolute, with any login or signed query. For requests only.
     location: str  # Free of secrets.
     size: int
+    stamp: str  # Changes when it does.
 
 
 def addresses(patterns: Location | Sequence[Location]) -> list[str]:
@@ -41,8 +44,8 @@ def _absolute(path: str) -> str:
     return open_store(folder).locate(name)
 
 
-def find_tars(store: Store, patterns: Location | Sequence[Location]) -> Generator[Tar, None, None]:
-    found = addresses(patterns)
+def find_tars(store: Store, found: Sequence[str]) -> Generator[Tar, None, None]:
+    """The tars at these addresses."""
     for location, count in Counter(map(store.locate, found)).most_common(1):
         if count > 1:
             raise SettingsError(f"{location} is named {count} times. Name each tar once.")
@@ -50,7 +53,7 @@ def find_tars(store: Store, patterns: Location | Sequence[Location]) -> Generato
     def measure(address: str) -> Tar:
         if os.path.isdir(address):
             raise SettingsError(f"{address} is a folder. Name its tars, as in 'shard-{{000..099}}.tar'.")
-        return Tar(address, store.locate(address), store.size(address))
+        return Tar(address, store.locate(address), *store.status(address))
 
     return map_in_order(measure, ((address, 0) for address in found), _REQUESTS_AT_ONCE)
 
@@ -60,7 +63,7 @@ def open_each(store: Store, tars: Sequence[Tar]) -> Generator[tuple[int, io.Buff
 
     def fetch(place: tuple[int, int]) -> tuple[int, bytes | memoryview]:
         number, start = place
-        address, _, size = tars[number]
+        address, _, size, _ = tars[number]
         return number, store.read(address, start, min(start + _RANGE_BYTES, size), size=size) if size else b""
 
     ranges = (

@@ -33,7 +33,7 @@ ANNOTATION_FILE = re.compile(r"annotation-[0-9a-f]{16}\.parquet")
 REJECTED_FILE = re.compile(r"rejected(-[0-9]{6,})?\.jsonl")
 # An index or a note may name any file, and no other kind is ever deleted.
 _OWN_FILE = re.compile(
-    rf"{OWN_TAR.pattern}|{COLUMNS_FILE.pattern}|{ANNOTATION_FILE.pattern}|arrays/[^/]+\.(?:tar|clips)"
+    rf"{OWN_TAR.pattern}|{COLUMNS_FILE.pattern}|{ANNOTATION_FILE.pattern}|\.wdsaudio-scan-[0-9a-z]+|arrays/[^/]+\.(?:tar|clips)"
     rf"|{_IN_PART}(?:[^/]+\.clips|pack-state\.json|{REJECTED_FILE.pattern})"
 )
 LOCK_NAME = ".wdsaudio-lock.tmp"
