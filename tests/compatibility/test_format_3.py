@@ -6,6 +6,7 @@ paths in its index were made relative.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,3 +46,12 @@ def test_saved_segments_open_whole():
 def test_they_are_of_version_3_and_sound(folder):
     assert json.loads((folder / "index.json").read_bytes())["version"] == 3
     assert run("verify", folder, "--decode") == 0
+
+
+def test_the_main_audios_own_name_needs_no_later_version(tmp_path):
+    index = wdsaudio.Dataset(STORED.parent / "format_1/packed")._selections[0].index
+    named = replace(index, schema=index.schema._replace(main_audio="vocals"))
+    (tmp_path / "index.json").write_bytes(named.encoded())
+    before, after = json.loads(index.encoded()), json.loads(named.encoded())
+    assert after == before | {"main_audio": "vocals"} and before["version"] == 1
+    assert wdsaudio.Dataset(tmp_path)._selections[0].schema == named.schema

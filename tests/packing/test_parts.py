@@ -96,7 +96,7 @@ def test_a_merged_dataset_can_grow_and_be_replaced(manifest, out, tmp_path):
     assert len(keys(out)) == 13
     wdsaudio.pack(rows("ab"), out, overwrite=True)
     wdsaudio.pack(rows("ab"), tmp_path / "fresh")
-    assert sorted(os.listdir(out)) == list(snapshot(tmp_path / "fresh"))
+    assert sorted(os.listdir(out)) == sorted(os.listdir(tmp_path / "fresh"))
 
 
 LOCAL_RAY = """

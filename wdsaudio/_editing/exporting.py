@@ -88,10 +88,11 @@ def export(
 
     def write(task: tuple[str, StoredClip]) -> bytes:
         stem, clip = task
-        line = {"key": clip.key}
+        line: dict[str, Any] = {"key": clip.key}
         for name, file in clip.files.items():
-            line[name] = assembler.file_name(f"clips/{stem}", name, file.extension)
-            store.write(line[name], file.data)
+            line[name] = assembler.file_name(f"clips/{stem}", name, file.extension) if file.data else False
+            if file.data:  # Audio that a clip lacks has no file.
+                store.write(line[name], file.data)
         return json_bytes(line | {names[name]: value for name, value in clip.fields.items()}) + b"\n"
 
     with exclusive(store), progress_bar() as show:
@@ -177,13 +178,17 @@ def _rows(
     for place, record in plain_records(folder / MANIFEST_NAME):
         try:
             cells = [record.pop(name, None) for name in ("key", *audio, *arrays)]
-            if not all(cell and isinstance(cell, str) for cell in cells):
+            absent = {name for name, cell in zip(audio, cells[1:], strict=False) if cell is False}
+            if sum(not (cell and isinstance(cell, str)) for cell in cells) > len(absent):
                 raise RowError(f"it needs text in each of {['key', *audio, *arrays]}. Fill them in.")
-            paths = [os.path.abspath(folder / cell) for cell in cells[1:]]
+            paths = [os.path.abspath(folder / (cell or "")) for cell in cells[1:]]
             yield Row(
                 place,
                 cells[0],
-                {name: AudioSource(path) for name, path in zip(audio, paths, strict=False)},
+                {
+                    name: AudioSource(None if name in absent else path)
+                    for name, path in zip(audio, paths, strict=False)
+                },
                 {renamed.get(name, name): json_value(value, name) for name, value in record.items()},
                 dict(zip(arrays, paths[len(audio) :], strict=True)),
                 is_key=True,

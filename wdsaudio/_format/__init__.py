@@ -4,7 +4,7 @@ from .arrays import array_bytes, empty_array, header_of, load_array, view_array
 from .checks import read_checked
 from .columns import block_bounds, read_column
 from .entries import Schema, Section, Shard, Timing
-from .index import INDEX_NAME, Index, open_index, write_index
+from .index import INDEX_NAME, Index, check_not_replaced, open_index, write_index
 from .kinds import common_shape, value_hash
 from .pages import (
     BLOCK_BYTES,
@@ -18,7 +18,6 @@ from .pages import (
     read_pages,
 )
 from .reader import ClipReader, Held
-from .replacement import check_not_replaced
 from .sections import Heritage, write_sections
 from .streams import read_stream
 

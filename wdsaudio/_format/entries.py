@@ -19,6 +19,7 @@ class Schema(NamedTuple):
     arrays: tuple[str, ...] = ()
     label_kind: Literal["none", "class", "classes"] = "none"
     labels: tuple[str, ...] = ()
+    main_audio: str = "audio"  # What the manifest called the field that is stored as "audio".
 
     @property
     def members(self) -> tuple[str, ...]:

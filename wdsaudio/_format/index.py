@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from .._base.errors import DataError, NotFoundError
+from .._base.errors import DataError, Error, NotFoundError, StorageError
 from .._base.hashing import Ints
 from .._base.wording import command
 from .._storage import Store
@@ -25,7 +25,7 @@ FORMAT_VERSION = 3
 MAX_INDEX_BYTES = 1 << 29
 MAX_PAGE_BYTES = 1 << 28
 MAX_CLIPS = 1 << 32
-_DEFAULTS = {"saved_from": []}
+_DEFAULTS = {"main_audio": "audio", "saved_from": []}
 _LATER_KEYS = (
     "annotations",
     "arrays",
@@ -149,7 +149,7 @@ class Index:
         """The content of `index.json`."""
         schema = self.schema._asdict()
         # Readers of every version pass over unknown keys at the top, and refuse them within the schema.
-        optional = {"saved_from": list(self.saved_from)}
+        optional = {"main_audio": schema.pop("main_audio"), "saved_from": list(self.saved_from)}
         document = {
             "format": "wdsaudio",
             "version": self._lowest_version(),
@@ -250,6 +250,7 @@ def _parse(store: Store, name: str, document: dict[str, Any]) -> Index:
         tuple(stored.arrays),
         stored.label_kind,
         tuple(stored.labels),
+        str(document["main_audio"]),
     )
     shards = tuple(Shard(**entry) for entry in document["shards"])
     sections = tuple(map(_section, document["segments"]))
@@ -283,3 +284,41 @@ def _fingerprinted(section: Section) -> list[Any]:
     while later and not later[-1]:
         later.pop()
     return [*section[: -len(_LATER_KEYS)], *later]
+
+
+def check_not_replaced(index: Index) -> None:
+    """Call it when a read has failed. Raises if the dataset no longer has the shards that `index` names.
+
+    The error is a StorageError, so that `on_error="skip"` cannot skip a whole dataset clip by clip.
+    """
+    if not index.name.endswith(".json"):
+        return  # Bare tars, whose index is in memory.
+    _check_sources(index)
+    try:
+        current = open_index(index.store, index.name)
+    except Error:
+        return
+    kept = {(shard.name, shard.id) for shard in current.shards}
+    if any((shard.name, shard.id) not in kept for shard in index.shards):
+        raise StorageError(
+            f"The dataset in {index.store.locate('')} was replaced after it had been opened. Open it again. "
+            "To keep a running job going, write a new version of its data to another folder."
+        ) from None
+
+
+def _check_sources(index: Index) -> None:
+    """A saved choice of clips has no tars of its own."""
+    sources = [source for source in index.saved_from if source.endswith(".json")]
+    owned, gone = set(), []
+    for source in sources:
+        try:
+            owned |= {shard.checksum for shard in open_index(index.store, source).shards}
+        except NotFoundError:
+            gone.append(source)
+        except Error:
+            return
+    if sources and any(shard.checksum not in owned for shard in index.shards):
+        raise StorageError(
+            f"{index.store.locate('')} was saved from {' and '.join(gone or sources)}, whose tars it reads. "
+            f"That dataset {'is gone' if gone else 'has been replaced'}. Put it back, or save the clips anew."
+        ) from None

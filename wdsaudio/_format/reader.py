@@ -16,11 +16,10 @@ from .._storage import Cache
 from .arrays import array_bytes, empty_array, load_array
 from .checks import read_checked, reread
 from .entries import Shard
-from .index import Index
+from .index import Index, check_not_replaced
 from .lent_files import Lent, read_ranges
 from .overlay import Overlay
 from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, parse_page
-from .replacement import check_not_replaced
 
 Bytes = bytes | memoryview
 _Found = dict[tuple[str, int], memoryview | None]  # By sidecar and page number.
