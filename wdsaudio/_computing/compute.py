@@ -165,7 +165,12 @@ class _Runner:
         stored = known.by_name([*known.arrays, *known.kinds])
         self.inputs = {name: field for name, field in fields.items() if name in stored.keys() - computed}
         """The declarations that concern stored columns, which the loader gets."""
-        self._options = options | {"fields": self.inputs, "shuffle": False, "even": False, "world_size": 1}
+        self._options: dict[str, Any] = options | {
+            "fields": self.inputs,
+            "shuffle": False,
+            "even": False,
+            "world_size": 1,
+        }
         self._keys: tuple[int, list[str]] = -1, []
 
     def keys(self, shard: int) -> list[str]:

@@ -142,7 +142,7 @@ class Job:
             return self._state(now) != self._base
         done = covered(now, self._prefix)
         if finished := all(done[clips].all() for clips in self.shards.values()):
-            for name in self._done:  # A run may have been stopped between the swap and its deletions.
+            for name in receipts_in(now):  # A run may have been stopped between the swap and its deletions.
                 shard = int(name.split("-")[2]) if name.startswith(f"{self._columns}-{self._recipe}-") else -1
                 if shard >= 0 and done[now.starts[shard] : now.starts[shard + 1]].all():
                     store.delete(f"{_FOLDER}/{name}")

@@ -105,7 +105,7 @@ def with_array_tars(index: Index, name: str, tars: Mapping[int, ArrayTar | None]
         new = {at: tars[first + at] for at in range(section.shards) if first + at in tars}
         first += section.shards
         old = section.arrays.get(name)
-        shards = list(old.shards) if old else [None] * section.shards
+        shards: list[Shard | None] = list(old.shards) if old else [None] * section.shards
         new = {at: tar for at, tar in new.items() if (tar.shard if tar else None) != shards[at]}
         if not new:
             sections.append(section)

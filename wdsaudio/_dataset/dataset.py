@@ -160,7 +160,7 @@ class Dataset:
     def __getitem__(self, clip: slice | list[Any] | NDArray[Any]) -> "Dataset": ...
     def __getitem__(self, clip: Any) -> "dict[str, Any] | Dataset":
         if not isinstance(clip, slice):
-            is_several = isinstance(clip, Collection) and not is_key(clip) and getattr(clip, "ndim", 1)
+            is_several = isinstance(clip, Collection) and not is_key(clip) and getattr(clip, "ndim", 1) != 0
             return self.select(clip) if is_several else self.read(clip)
         refuse(
             clip.step is not None and clip.step <= 0, "A dataset keeps its order, so a step must be above 0."

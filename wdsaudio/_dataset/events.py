@@ -34,7 +34,7 @@ class Events(NamedTuple):
         starts, ends = (
             (times[heard].clip(start, end) - start).round(9).tolist() for times in (self.starts, self.ends)
         )
-        return list(map(moved_event, map(self.stored.__getitem__, heard), starts, ends))
+        return list(map(moved_event, map(self.stored.__getitem__, heard.tolist()), starts, ends))
 
 
 def parse_events(value: Any) -> Events:

@@ -290,5 +290,8 @@ class Windows(Excerpts):
     def _in_frames(self, stored: Ints | slice) -> tuple[Ints, Ints, Ints]:
         """The lengths of these recordings, of their windows, and of the hops."""
         rates = self._stored_column("rate")[stored]
-        width, hop = (np.rint(rates * seconds).astype(np.int64) for seconds in (self._width, self._hop))
+        # A clip that lacks its audio has the rate 0, and no windows.
+        width, hop = (
+            np.rint(rates * seconds).astype(np.int64).clip(1) for seconds in (self._width, self._hop)
+        )
         return self._stored_column("frames")[stored].astype(np.int64), width, hop

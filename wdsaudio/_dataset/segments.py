@@ -78,7 +78,7 @@ class Segments(Excerpts):
         )
 
     def channels(self, numbers: Ints) -> Ints:
-        return self._spans[numbers, 3]
+        return np.asarray(self._spans[numbers, 3])
 
     def labels(self, numbers: Ints) -> tuple[NDArray[Any] | None, NDArray[Any], Ints]:
         if "label" not in self.fields:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._base.errors import SettingsError
+from .._base.errors import NotFoundError, SettingsError
 from .._format import Index, open_index
 from .._format.locations import expand
 from .._storage import open_store, split
@@ -38,4 +38,10 @@ def _open(location: str, options: Mapping[str, Any] | None) -> Index:
     folder, name = split(location)
     if name.endswith(".json") and not os.path.isdir(location):
         return open_index(open_store(folder, options), name)
-    return open_index(open_store(location, options))
+    try:
+        return open_index(open_store(location, options))
+    except NotFoundError:
+        from .._ingest.foreign import explain_audio_folder
+
+        explain_audio_folder(location)
+        raise

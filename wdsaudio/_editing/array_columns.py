@@ -68,7 +68,7 @@ class ArrayCells:
                 array.dtype.kind not in "biufc" or (array.dtype.str, array.ndim) != model
             ):
                 raise table.fault(
-                    row,
+                    int(row),
                     f"its {name!r} has the dtype {array.dtype} and {array.ndim} axes, and the column has "
                     f"{np.dtype(model[0])} and {model[1]}. Give all clips arrays of numbers, alike in both.",
                 )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.metadata import version
+from importlib import import_module
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any
@@ -153,7 +153,7 @@ class Index:
         document = {
             "format": "wdsaudio",
             "version": self._lowest_version(),
-            "writer": version("wdsaudio"),
+            "writer": import_module("wdsaudio").__version__,  # A checkout has no installed metadata.
             "schema": schema,
             "segments": list(map(_section_entry, self.sections)),
             "shards": [shard._asdict() for shard in self.shards],

@@ -21,7 +21,8 @@ def expand(pattern: str) -> list[str]:
         raise SettingsError("A * in a name is not expanded. Use braces, as in 'shard-{000..099}.tar'.")
     # braceexpand makes a list of each range before it gives the first name.
     ranges = (
-        range(*sorted((int(a), int(b))), abs(int(step or 1)) or 1) for a, b, step in _RANGE.findall(pattern)
+        range(min(int(a), int(b)), max(int(a), int(b)), abs(int(step or 1)) or 1)
+        for a, b, step in _RANGE.findall(pattern)
     )
     if any(each[_MAX_EXPANSIONS:] for each in ranges):
         raise SettingsError(_TOO_MANY)

@@ -139,7 +139,8 @@ class ClipReader:
             chunk = start // CHUNK
             low = offset + chunk * CHUNK
             high = offset + min(size, -(-stop // CHUNK) * CHUNK)
-            if held is None:
+            # An exact crop of a segment needs more of its recording than was fetched ahead.
+            if held is None or low < held.offset:
                 data = self.fetch(page, low, high, file=file)
             else:
                 data = memoryview(held.data)[low - held.offset : high - held.offset]

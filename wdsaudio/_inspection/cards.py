@@ -31,7 +31,7 @@ def make_card(clips: Clips, entry: Any, original: Any = None) -> Card:
     labels = [] if label is None else label if isinstance(label, list) else [label]
     if isinstance(text, list):
         text = " / ".join(map(str, text))
-    if not reader.index.schema.audio:
+    if not entry["rate"]:
         return Card(
             page.keys[row],
             labels,

@@ -34,9 +34,9 @@ class Census:
             self.clips += len(part)
             if part.schema.audio:
                 rates = part.column("rate")
-                self.rates.update(_counts(rates))
-                self.channels.update(_counts(part.column("channels")))
-                milliseconds.update(_counts(np.rint(part.column("frames") / rates * 1000)))
+                self.rates.update(_counts(rates[rates > 0]))  # A clip may lack its audio.
+                self.channels.update(_counts(part.column("channels")[rates > 0]))
+                milliseconds.update(_counts(np.rint(part.column("frames") / np.maximum(rates, 1) * 1000)))
             if part.schema.label_kind != "none":
                 ids = _counts(part.column("label") if part.clips is None else part.label_pairs()[1])
                 self.labels.update({name: ids.get(n, 0) for n, name in enumerate(part.schema.labels)})

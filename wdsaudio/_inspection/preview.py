@@ -111,7 +111,7 @@ def _facts(batch: Mapping[str, Any], row: int, labels: Sequence[str]) -> dict[st
     """A row's texts, classes and floats, such as a recorded draw. Whole numbers are mostly bookkeeping."""
     facts = {}
     for name, values in batch.items():
-        has_rows = isinstance(values, list) or getattr(values, "ndim", 0)
+        has_rows = isinstance(values, list) or getattr(values, "ndim", 0) != 0
         value = values[row] if has_rows and row < len(values) else None
         if isinstance(value, str):
             facts[name] = value
