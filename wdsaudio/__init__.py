@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from ._dataset.dataset import Dataset
     from ._editing.annotating import annotate
     from ._editing.exporting import export
-    from ._editing.packer import pack
+    from ._editing.packer import merge, pack
     from ._ingest.foreign import index
-    from ._ingest.packing.parts import merge
     from ._loader.loader import Loader
     from ._loader.mix import Mix
     from ._plan.rows import Groups, Packed, Partner, Sequences, Stems
@@ -90,7 +89,7 @@ _HOMES = {
     "gather": "._computing.gathering",
     "index": "._ingest.foreign",
     "measure": "._computing.measuring",
-    "merge": "._ingest.packing.parts",
+    "merge": "._editing.packer",
     "pack": "._editing.packer",
 }
 
