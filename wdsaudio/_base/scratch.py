@@ -161,6 +161,10 @@ class DiskTable(Generic[T]):
         found = self._run("SELECT value FROM rows WHERE key = ? ORDER BY rowid", _encoded(key))
         return [pickle.loads(value) for (value,) in found]
 
+    def position(self, key: str) -> int:
+        """Grows with the order in which keys were first added."""
+        return int(self._run("SELECT min(rowid) FROM rows WHERE key = ?", _encoded(key))[0][0] or 0)
+
     def take(self, key: str) -> list[T]:
         """As `get`, and the values no longer count as `unused`."""
         self._run("UPDATE rows SET used = 1 WHERE key = ?", _encoded(key))

@@ -123,6 +123,9 @@ class Archive(ABC):
                     return entry[1]
         return None
 
+    def position(self, name: str) -> int:
+        return self._listings.members.position(self._prefix + name) if self.find(name) else 0
+
     def open(self, name: str) -> BinaryIO:
         if (member := self.find(name)) is None:
             raise NotFoundError(f"{self.location}/{name} does not exist. Check the path.")

@@ -201,6 +201,11 @@ class Folder:
             return member.size
         raise NotFoundError(f"{redact(address)} does not exist. Check the path.")
 
+    def position(self, name: str) -> int:
+        """A number that sorts an archive's members as it holds them. It is 0 for any other file."""
+        archive, inner = self._shared.archive_of(self.address(name))
+        return archive.position(inner) if archive else 0
+
     def status(self, name: str) -> Status:
         """What is known of a file without a request of its own or a pass over an archive; else size 0."""
         address = self.address(name)
