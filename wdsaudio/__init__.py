@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ._loader.mix import Mix
     from ._plan.rows import Groups, Packed, Partner, Sequences, Stems
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Collate",
