@@ -140,7 +140,8 @@ def _stored_values(selections: Sequence[Selection], name: str) -> NDArray[Any]:
     for each in selections:
         if each.schema.audio:
             own = each.unfiltered.column(name)
-            values = values.astype(np.result_type(values.dtype, np.min_scalar_type(own.max())), copy=False)
+            if not np.can_cast(own.dtype, values.dtype) and own.max() >> 32:
+                values = values.astype(np.int64)
             values[at : at + each.total] = own
         at += each.total
     return values

@@ -221,7 +221,8 @@ class Loader(PipelineStage):  # type: ignore[misc]
         self._numbering = Numbering(selections, dataset._numbered or None if labels is None else labels)
         self._number_classes(self._numbering.names, self._numbering.ids)
         self._cursor = Cursor(self._fresh_planner, partial(ordering.locate, self._ranks))
-        self._cursor.epoch_steps()  # Refuses now what cannot be planned.
+        shape = ordering.locate(self._ranks)[1]
+        self._fresh_planner.batching.require_plannable(shape)
         self._loops = Loops(self._cursor, settings.sampling.shuffle)
 
         self._pipeline = build_pipeline(
@@ -229,7 +230,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
             wanted,
             fitting,
             settings,
-            buffered_clips=ordering.buffer(selections) * ordering.locate(self._ranks)[1].stretches_per_rank,
+            buffered_clips=ordering.buffer(selections) * shape.stretches_per_rank,
             scattered=ordering.scattered,
             constants=added,
         )

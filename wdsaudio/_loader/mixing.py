@@ -195,8 +195,12 @@ class Leaves:
             )
             for places in pieces(line.count):
                 clips = line.clips(places)
-                values = sum(measure(clips, epoch) for epoch in range(audio.period))
-                sums += np.diff(bounds_of(np.asarray(values))[np.clip(firsts - places[0], 0, len(places))])
+                first, last = np.searchsorted(firsts, places[[0, -1]], side="right") - 1
+                owners = first + np.flatnonzero(self.pools.sizes[first : last + 1])
+                for epoch in range(audio.period):
+                    sums[owners] += np.add.reduceat(
+                        measure(clips, epoch), np.maximum(firsts[owners] - places[0], 0)
+                    )
             self._sums[key] = sums / audio.period
         return self._sums[key]
 

@@ -11,6 +11,7 @@ from .._base.arguments import refuse
 from .._base.threads import map_reads
 from .._dataset.dataset import Dataset, Source
 from .._dataset.sources import names_tars
+from .._storage import is_url
 from .mix import Mix, Rule
 from .settings import Sampling
 
@@ -42,7 +43,8 @@ def opened(source: Source | Mix, storage_options: Mapping[str, Any] | None) -> t
         "A Mix cannot stand in a list. Put it in another Mix, with a name for each source.",
     )
     open_one = partial(Dataset, storage_options=storage_options)
-    datasets = list(map_reads(open_one, items, _OPENED_AT_ONCE) if items[1:] else map(open_one, items))
+    are_remote = sum(isinstance(item, str) and is_url(item) for item in items) > 1
+    datasets = list(map_reads(open_one, items, _OPENED_AT_ONCE) if are_remote else map(open_one, items))
     sizes = [len(each._selections) for each in datasets]
     if not is_list and not isinstance(source, Mix):
         sizes = [1] * sizes[0]  # A pattern or a Dataset stands for the list of its datasets.

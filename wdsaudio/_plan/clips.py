@@ -12,7 +12,7 @@ from .._base.hashing import Ints
 # A clip's id is its dataset's place in the list, shifted, plus its number there: an append changes none.
 SOURCE_SHIFT = 40
 CLIP_MASK = (1 << SOURCE_SHIFT) - 1
-AT_ONCE = 1 << 18  # Clips in one pass over an array, so that temporaries stay small.
+AT_ONCE = 1 << 16  # Clips in one piece of a pass over all, so that temporaries stay in the CPU's cache.
 
 Lookup = Callable[[Ints], NDArray[Any]]
 
@@ -65,7 +65,8 @@ class Table:
 
     def __call__(self, clips: Ints) -> Ints:
         if len(self._shifts) > 1:
-            clips = clips + self._shifts.take(clips >> SOURCE_SHIFT)
+            places = self._shifts.take(clips >> SOURCE_SHIFT)
+            clips = np.add(places, clips, out=places)
         return self._values.take(clips).astype(np.int64)
 
 

@@ -36,7 +36,9 @@ class Progress(NamedTuple):
     def reordered(self) -> tuple[int, Ints]:
         """The first place that is due, and the places from there up to `reached`, the due ones last."""
         first = int(self.due[0]) if len(self.due) else self.reached
-        return first, np.append(np.setdiff1d(np.arange(first, self.reached), self.due, True), self.due)
+        has_come = np.ones(self.reached - first, bool)
+        has_come[self.due - first] = False
+        return first, np.append(first + np.flatnonzero(has_come), self.due)
 
     def then(self, reached: int, due: Ints) -> "Progress":
         """The progress whose `reached` and `due` count in the cycle that this one began."""
@@ -130,7 +132,7 @@ class Cycles:
         if not len(start.due):
             return starts, counts
         first, places = start.reordered()
-        clips = Runs(starts, counts, None).clips(places)
+        clips = Runs(starts, counts, None).clips(np.arange(first, start.reached))[places - first]
         cuts = equal_runs(clips - np.arange(len(clips)))
         before, after = arc(starts, counts, 0, first), arc(starts, counts, start.reached, int(counts.sum()))
         return np.r_[before[0], clips[cuts[:-1]], after[0]], np.r_[before[1], np.diff(cuts), after[1]]

@@ -36,11 +36,15 @@ class Runs:
         return found if self._ids is None else self._ids[found]
 
     def _shifts_at(self, places: Ints) -> Ints:
-        if len(places) > 1 and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
+        count = len(places)
+        if count > 1 and places[-1] - places[0] == count - 1 and (places[1:] > places[:-1]).all():
             # Passes over all clips ask for consecutive places, which need no search for each.
-            first, last = np.searchsorted(self.ends, places[[0, -1]], side="right")
-            sizes = np.diff(self.ends[first:last], prepend=places[0], append=places[-1] + 1)
-            return np.repeat(self._shifts[first : last + 1], sizes)
+            low = int(places[0])
+            first, last = self.ends.searchsorted((low, low + count - 1), side="right")
+            if first == last:
+                return self._shifts[first : first + 1]
+            edges = np.concatenate(((low,), self.ends[first:last], (low + count,)))
+            return self._shifts[first : last + 1].repeat(edges[1:] - edges[:-1])
         return self._shifts[np.searchsorted(self.ends, places, side="right")]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.hashing import Ints, fractions, hashed, permutation, seed_of
-from .clips import bounds_of, counted, pieces, stable_order
+from .clips import AT_ONCE, bounds_of, counted, pieces, stable_order
 from .line import Legs, Line, Runs
 from .pools import Pools
 from .quotas import Quotas, apportion
@@ -67,7 +67,7 @@ class QuotaMixture(Mixture):
         ends = np.cumsum(self.pools.sizes)
         found = [
             np.unique(np.searchsorted(ends, at, side="right") * kinds + values[at], return_counts=True)
-            for at in pieces(len(values))
+            for at in pieces(len(values), 32 * AT_ONCE)
         ]
         pairs, which = np.unique(np.concatenate([pairs for pairs, _ in found]), return_inverse=True)
         clips = np.bincount(which, np.concatenate([counts for _, counts in found])).astype(np.int64)

@@ -68,4 +68,12 @@ class Pools:
 
     def line(self) -> Runs:
         """Every clip once, pool by pool."""
-        return Runs(self.starts, self.counts, self.ids)
+        return Runs(*self._joined, self.ids)
+
+    @cached_property
+    def _joined(self) -> tuple[Ints, Ints]:
+        """The starts and counts, with blocks that follow each other joined. A whole dataset is one run."""
+        firsts = np.flatnonzero(np.r_[True, self.starts[1:] != self.starts[:-1] + self.counts[:-1]])
+        if 2 * len(firsts) > len(self.starts):
+            return self.starts, self.counts
+        return self.starts[firsts], np.add.reduceat(self.counts, firsts, dtype=np.int64)

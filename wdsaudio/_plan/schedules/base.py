@@ -135,6 +135,10 @@ class Batching(ABC):
         """The same way of forming batches, under other rules."""
         return type(self)(rules)
 
+    def require_plannable(self, shape: StepShape) -> None:
+        """Raises what planning would, at the least cost."""
+        self.steps(shape, 0)
+
     def steps(self, shape: StepShape, stretch: int) -> int:
         """The steps of any whole epoch, without planning one."""
         counts = self.rules.counts(self.rules.mixture.count, shape)

@@ -10,6 +10,7 @@ batches that pad most.
 import heapq
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -19,13 +20,14 @@ from numpy.typing import NDArray
 from ..._base.arguments import refuse
 from ..._base.frames import round_up
 from ..._base.hashing import Ints, seed_of
-from ..clips import AT_ONCE, bounds_of, counted, tabulate
+from ..clips import AT_ONCE, bounds_of, counted, pieces, tabulate
 from ..position import StepShape
 from .base import Batching, Rules, Schedule, Work
 from .piles import FEWEST_PILE_STEPS, SortingSchedule, in_line_order, pile_numbers, roughly_sorted
 from .sliding import SlidingSchedule
 
 _BATCH = 1 << 24  # The cost of a full batch. Costs are whole numbers, so their sums are exact.
+_LISTED_LENGTHS = 1 << 20
 _SHORT_QUANTILE = 0.02
 _SAMPLED_CLIPS = 100_000
 _SAMPLE_RESTART = 1 << 20
@@ -34,6 +36,19 @@ _DEFAULT_PILE_STEPS = 64  # With fewer, padding passes 3% on read speech.
 
 class Budgeted(Batching):
     """A batching whose batches have no fixed size. With fewer clips than batches, each is one clip."""
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        self._longest_clip = 0  # Not known yet.
+
+    def under(self, rules: Rules) -> Batching:
+        batching = type(self)(rules)
+        if rules.lengths is self.rules.lengths and rules.mixture.pools is self.rules.mixture.pools:
+            batching._longest_clip = self._longest_clip
+        return batching
+
+    def require_plannable(self, shape: StepShape) -> None:
+        self._longest(shape.batch)
 
     def steps(self, shape: StepShape, stretch: int) -> int:
         steps = self._whole_steps(shape)
@@ -53,13 +68,16 @@ class Budgeted(Batching):
         """None if there are fewer clips than batches."""
 
     def _longest(self, budget: int) -> int:
-        members, lengths = self.rules.mixture.pools.line(), self.rules.lengths
-        longest = 0
-        for at in range(0, members.count, AT_ONCE):
-            clips = members.clips(np.arange(at, min(at + AT_ONCE, members.count)))
-            longest = max(longest, *(int(lengths.padded(clips, e).max()) for e in range(lengths.period)))
-        refuse(longest > budget, lengths.over_budget(longest, budget))
-        return longest
+        lengths = self.rules.lengths
+        if not self._longest_clip:
+            members = self.rules.mixture.pools.line()
+            self._longest_clip = max(
+                int(lengths.padded(clips, epoch).max())
+                for clips in map(members.clips, pieces(members.count))
+                for epoch in range(lengths.period)
+            )
+        refuse(self._longest_clip > budget, lengths.over_budget(self._longest_clip, budget))
+        return self._longest_clip
 
 
 @dataclass(frozen=True)
@@ -70,7 +88,15 @@ class _Prices:
     longest: int
     shortest: int  # Shorter clips are priced at this length: a few tiny ones must not add steps.
 
-    def cost(self, lengths: Ints) -> Ints:
+    def cost(self, lengths: Ints) -> NDArray[Any]:
+        return self._cost(lengths) if self._listed is None else self._listed.take(lengths)
+
+    @cached_property
+    def _listed(self) -> NDArray[np.int32] | None:
+        """The cost of every length, since looking it up is several times quicker than dividing."""
+        return tabulate(self.longest + 1, self._cost) if self.longest < _LISTED_LENGTHS else None
+
+    def _cost(self, lengths: Ints) -> Ints:
         # Floats divide faster than integers, and round to the same results while under 2**53.
         fitting = np.floor(self.budget / np.maximum(lengths, self.shortest))
         costs: Ints = np.ceil(_BATCH / fitting).astype(np.int64)

@@ -61,6 +61,9 @@ class UnderLimits(Batching):
     def under(self, rules: Rules) -> Batching:
         return UnderLimits(rules, self._kind, self._audio, self._packed)
 
+    def require_plannable(self, shape: StepShape) -> None:
+        self._batching(shape.limits).require_plannable(shape)
+
     def steps(self, shape: StepShape, stretch: int) -> int:
         return self._batching(shape.limits).steps(shape, stretch)
 
