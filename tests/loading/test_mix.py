@@ -221,3 +221,20 @@ def test_a_source_that_no_budget_measures_is_refused(sets):
     assert max(len(batch["key"]) for batch in load(Mix(sets), 9, batch_tokens=50, length="take")) <= 9
     with pytest.raises(wdsaudio.SettingsError, match="sets its own shares"):
         load(Mix(sets), 8, weights=[1, 2])
+
+
+def test_text_alone_mixes_with_audio_and_tokens_with_clips_that_lack_them(sets, tmp_path):
+    wdsaudio.pack([{"id": f"t{n}", "codes": np.ones(5, np.int16)} for n in range(20)], tmp_path)
+    sources, length = {"text": tmp_path, "long": sets["long"]}, {"seconds": 80, "codes": 1}
+    mix = Mix(sources, weights={"text": 1, "long": 1}, unit=length)
+    loader = load(mix, batch_tokens=60, length=length, columns=["codes"], num_samples=60, sample_rate=16000)
+    rows = Counter(
+        each
+        for b in loader
+        for each in zip(b["source_name"], b["lengths"].tolist(), b["codes_lengths"].tolist(), strict=True)
+    )
+    assert rows == {("text", 0, 5): 40, ("long", 2000, 0): 20}
+    with pytest.raises(wdsaudio.SettingsError, match="'text' would count for nothing"):
+        load(Mix(sources, temperature=2), 8, columns=["codes"])
+    with pytest.raises(wdsaudio.SettingsError, match="count for nothing under batch_seconds"):
+        load(Mix(sources), batch_seconds=1, columns=["codes"])

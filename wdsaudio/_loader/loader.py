@@ -2,12 +2,8 @@
 
 import inspect
 import json
-import math
 import os
-import sys
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -16,8 +12,8 @@ from typing import Any, Literal, NoReturn, Self
 import torch
 from webdataset.utils import PipelineStage
 
-from .._base.arguments import one_of, refuse, whole
-from .._base.errors import SettingsError, StateError
+from .._base.arguments import refuse, whole
+from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._batch.fields import Field
 from .._batch.fitting import Within
@@ -26,27 +22,17 @@ from .._plan.cursor import Cursor
 from .._plan.forecast import forecast
 from .._plan.rows import RowKind
 from .._plan.state import ClassIds, State
-from .._runtime.agreement import RollCall
-from .._runtime.pipeline import Pipeline
 from .._runtime.ranks import Ranks
 from .._runtime.stats import Stats, Totals
 from .arguments import clips_to_load, fields_of, fitting_of, warn_of_scattered_values
 from .building import build_pipeline
 from .class_ids import Numbering
-from .loops import Loops
 from .mix import Mix
 from .ordering import Ordering
 from .resuming import resumed
+from .runner import Runner
 from .settings import Settings
 from .sources import opened
-
-_ROLL_CALL_STEPS = 100  # An endless loop has no end at which to wait for the other ranks.
-_ALONE = "To load everything on one rank, give that Loader world_size=1."
-_LEFT_ALONE = (
-    "This rank left its last loop early, and so went on to a new epoch without the others. Leave the loop on "
-    "all ranks, or call set_epoch before each. A loader for one rank alone needs world_size=1."
-)
-_inherited: list[Any] = []  # What a forked child must not close or free, because its parent still uses it.
 
 
 class _NotADataset(SettingsError, TypeError):
@@ -145,9 +131,6 @@ class Loader(PipelineStage):  # type: ignore[misc]
         cache_size: The most that `cache_dir` may hold, such as `"100GB"`.
     """
 
-    # A script that ends mid-epoch closes its generators after the threads, when modules are half gone.
-    _is_python_ending = staticmethod(sys.is_finalizing)
-
     def __init__(
         self,
         source: Source | Mix,
@@ -223,9 +206,8 @@ class Loader(PipelineStage):  # type: ignore[misc]
         self._cursor = Cursor(self._fresh_planner, partial(ordering.locate, self._ranks))
         shape = ordering.locate(self._ranks)[1]
         self._fresh_planner.batching.require_plannable(shape)
-        self._loops = Loops(self._cursor, settings.sampling.shuffle)
 
-        self._pipeline = build_pipeline(
+        pipeline = build_pipeline(
             selections,
             wanted,
             fitting,
@@ -234,12 +216,10 @@ class Loader(PipelineStage):  # type: ignore[misc]
             scattered=ordering.scattered,
             constants=added,
         )
+        self._runner = Runner(self._cursor, pipeline, self._ranks, self._numbering)
         warn_of_scattered_values(self._dataset, settings.steps.rows)
         for selection in selections:
             selection.index.store.close()
-        self._running: ExitStack | None = None
-        self._process = os.getpid()
-        self._ranks_agreed = False
         if wanted.has_classes:
             self._numbering.open()
 
@@ -275,11 +255,11 @@ class Loader(PipelineStage):  # type: ignore[misc]
         )
 
     def __iter__(self) -> Iterator[Any]:
-        return self._iterate(endless=False)
+        return self._runner.iterate(False, self._facts)
 
     def endless(self) -> Iterator[Any]:
         """Batches from the current position on, through epoch after epoch."""
-        return self._iterate(endless=True)
+        return self._runner.iterate(True, self._facts)
 
     def run(self) -> Iterator[Any]:
         """The same as `iter(loader)`. A `webdataset.DataPipeline` calls it on its source."""
@@ -323,7 +303,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         `wait_seconds`, which is the time that the loop has waited for data, and `sources`, which has the
         `clips` and `seconds` of each source.
         """
-        return self._pipeline.stats()
+        return self._runner.pipeline.stats()
 
     @property
     def sampler(self) -> Self:
@@ -365,7 +345,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
             is how often each of its clips comes.
         """
         sources = self._sources
-        with self._loops.at_next_batch(in_a_loop=self._running is not None):
+        with self._runner.at_next_batch():
             steps = self.steps_left if steps is None else whole("steps", steps, 0)
             found = forecast(self._cursor, steps, len(sources.names), sources.lengths)
         return sources.table(found, self.sample_rate)
@@ -378,7 +358,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
                 first 100,000 steps, with the most padded tokens if there is a `length`, and otherwise the
                 most padded audio. A training step on it tests the GPU's memory.
         """
-        return self._peek(which, copy(self._pipeline))
+        return self._runner.peek(which, copy(self._runner.pipeline), self._ordering.steps.rows.packed)
 
     def show(self, path: str | os.PathLike[str] | None = None) -> None:
         """Show the next batch as the model gets it, with players and spectrograms. The position stays.
@@ -389,9 +369,9 @@ class Loader(PipelineStage):  # type: ignore[misc]
         """
         from .._inspection.preview import show_batch  # Training needs none of what this imports.
 
-        pipeline = copy(self._pipeline)
+        pipeline = copy(self._runner.pipeline)
         seen = pipeline.keep_batches()
-        self._peek("next", pipeline)
+        self._runner.peek("next", pipeline, packed=False)
         show_batch(seen[0], self.dataset.labels, path)
 
     def set_epoch(self, epoch: int) -> None:
@@ -403,8 +383,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         Raises:
             StateError: A position was just loaded, and lies in a later epoch. `seek` goes back on purpose.
         """
-        if self._loops.set_epoch(whole("epoch", epoch, 0), in_a_loop=self._running is not None):
-            self._stop()
+        self._runner.set_epoch(whole("epoch", epoch, 0))
 
     def seek(self, epoch: int, step: int = 0) -> None:
         """Move to a place in an epoch that ran with these settings and this world size.
@@ -413,8 +392,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
             epoch: The epoch, from 0.
             step: How many of its batches count as delivered.
         """
-        self._loops.seek(epoch, step)
-        self._stop()
+        self._runner.seek(epoch, step)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches delivered so far, as JSON data that is equal on all ranks."""
@@ -435,48 +413,20 @@ class Loader(PipelineStage):  # type: ignore[misc]
         found = resumed(State.checked(state), now, self._ordering, self._fresh_planner, new_mix)
         names, ids = self._numbering.resumed(found.state, found.data)
         self._cursor.load(found.state.position, found.planner, found.later, found.state.steps_before)
-        self._stop()
-        self._loops.resume()
-        self._ranks_agreed = False
+        self._runner.resume()
         if names != self.dataset.labels:
-            self._pipeline.close()  # Worker processes hold the old ids.
+            self._runner.pipeline.close()  # Worker processes hold the old ids.
         self._number_classes(names, ids)
 
     def close(self) -> None:
         """End all threads and worker processes and free the buffers. The loader can be used again."""
-        if not self._is_python_ending():
-            self._stop()
-            self._pipeline.close()
-            self._numbering.close()
+        self._runner.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_running": None}
-
-    def _peek(self, which: str, pipeline: Pipeline) -> Any:
-        """`pipeline` is a copy of the loader's."""
-        cursor, packed = self._cursor, self._ordering.steps.rows.packed
-        is_next = one_of("which", which, ("next", "largest")) == "next"
-        with self._loops.at_next_batch(in_a_loop=self._running is not None), ExitStack() as resources:
-            planned = (
-                next(cursor.batches(more_epochs=False), None) if is_next else cursor.largest_batch(packed)
-            )
-            if planned is None:
-                raise SettingsError("This rank has no batch to look at, as there are fewer clips than ranks.")
-            # The workers may be busy with a loop.
-            pipeline.workers, pipeline.in_processes, pipeline.counts = 0, False, Stats()
-            pipeline.fetch_rules = None
-            pipeline.forget_skips()
-            # A running loop shares the open files, and closes them when it ends.
-            (built,) = pipeline.run(
-                iter([planned]), math.inf, 1, cursor.stand_ins, self._running or resources
-            )
-            return pipeline.deliver(built)
 
     def _state_later(self) -> Callable[[], dict[str, Any]]:
         """A function that gives the state of this moment. Under a mix, that takes some time for each rank."""
@@ -512,79 +462,6 @@ class Loader(PipelineStage):  # type: ignore[misc]
             "step_multiple": shape.step_multiple,
             "seconds, in frames": self._ordering.fitting.frames,
         }
-
-    def _stop(self) -> None:
-        """Ends the running loop's work."""
-        running, self._running = self._running, None
-        if self._process != os.getpid():
-            _inherited.append((running, self._pipeline))
-            self._pipeline, self._process = copy(self._pipeline), os.getpid()  # A copy holds no workers.
-        elif running:
-            running.close()
-
-    def _iterate(self, endless: bool) -> Iterator[Any]:
-        asked = time.perf_counter()
-        self._stop()
-        self._begin(endless)
-        cursor, pipeline, epoch, process = self._cursor, self._pipeline, self._cursor.epoch, self._process
-        planned = cursor.batches(more_epochs=endless or pipeline.fetch_rules is not None)
-        self._running = resources = ExitStack()
-        delivered, roll_call = 0, None
-        try:
-            pipeline.forget_skips()
-            last_epoch = math.inf if endless else epoch
-            built_batches = pipeline.run(
-                planned, last_epoch, cursor.plan().neighbour_steps, cursor.stand_ins, resources
-            )
-            for built in built_batches:
-                pipeline.counts.wait_seconds += time.perf_counter() - asked
-                if built.planned.epoch != cursor.epoch:
-                    pipeline.forget_skips()
-                batch = pipeline.deliver(built)
-                cursor.passed(built.planned)
-                if not built.is_empty:
-                    yield batch
-                asked, delivered = time.perf_counter(), delivered + 1
-                if process != os.getpid():
-                    _inherited.append(built_batches)
-                    raise StateError(
-                        "This iterator was begun before a fork, and its workers stayed in the parent. Start "
-                        "a new loop in this process, or make the Loader here."
-                    )
-                if self._running is not resources:
-                    if cursor.epoch > built.planned.epoch and not endless:
-                        return  # set_epoch has moved on to a later epoch.
-                    raise StateError(
-                        "This iterator has ended, because the loader was since closed, moved or iterated "
-                        "again. A loader has one position: for a second iteration, make a second loader."
-                    )
-                if delivered == 1:
-                    roll_call = self._confirm(epoch)
-                elif roll_call and not roll_call.complete() and endless and delivered == _ROLL_CALL_STEPS:
-                    roll_call.require_all(_ALONE)
-            if roll_call := (roll_call if delivered else self._confirm(epoch)):
-                roll_call.require_all(_ALONE)
-            cursor.move_to(epoch + 1)
-        finally:
-            if self._running is resources and not self._is_python_ending():
-                self._stop()
-
-    def _begin(self, endless: bool) -> None:
-        self._ranks.require_own_process()
-        self._numbering.reopen()
-        self._loops.begin(endless)
-        if not self._ranks_agreed:
-            self._ranks.require_agreement(self._facts())
-            self._ranks_agreed = True
-
-    def _confirm(self, epoch: int) -> RollCall | None:
-        """The checks that a look at one batch is spared."""
-        self._ranks.require_split()
-        left_early = self._loops.confirm()
-        roll_call = self._ranks.roll_call(self._fresh_planner.origin, epoch)
-        if roll_call and left_early:
-            roll_call.require_all(_LEFT_ALONE)
-        return roll_call
 
 
 _ARGUMENTS = {*inspect.signature(Loader).parameters, "dataset"}
