@@ -5,7 +5,7 @@ import pytest
 
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans
 from wdsaudio import ManifestError
-from wdsaudio._ingest.manifests import Span, json_lines, nemo_fields
+from wdsaudio._ingest.manifests import Span
 
 
 def lines(*records):
@@ -99,10 +99,9 @@ def test_a_column_that_no_row_has_is_one_error(manifest):
 def test_records_without_audio_on_disk(manifest):
     record = {"audio_filepath": "x.wav", "duration": 1.0, "text": "hi", "shard_id": 3}
     path = manifest(gzip.compress(("\n" + lines(record)).encode()))
-    assert list(json_lines(path)) == [(f"{path}, line 2", record)]
-    assert nemo_fields(record) == {"path": "x.wav", "duration": 1.0, "text": "hi", "shard_id": 3}
-    with pytest.raises(ManifestError, match="line 1: not valid JSON"):
-        list(json_lines(manifest("{")))
+    (row,) = rows(path, find_audio=False)
+    assert row.place == f"{path}, line 2"
+    assert row.fields == {"path": "x.wav", "duration": 1.0, "text": "hi", "shard_id": 3}
 
 
 def test_long_lines_with_nested_objects_are_not_one_document(manifest):

@@ -7,7 +7,6 @@ import pytest
 import soundfile
 
 from tests.manifests.helpers import faults, fields, rows
-from wdsaudio._ingest.manifests import cut_fields
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -53,7 +52,6 @@ def test_supervisions_become_fields(recording, data):
         recording, supervisions=[said(0, 1, "hi", speaker="s", custom={"label": "x"})], custom={"snr": 3}
     )
     expected = {"id": "c", "text": "hi", "speaker": "s", "label": "x", "snr": 3}
-    assert cut_fields(one.to_dict()) == expected
     assert fields(saved(data, one)) == [{"path": str(data / "a.wav"), **expected}]
     two = cut(recording, supervisions=[said(0.5, 0.5, "there", speaker="t"), said(0, 0.5, "hi", speaker="s")])
     (found,) = fields(saved(data, two))

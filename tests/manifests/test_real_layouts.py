@@ -9,6 +9,7 @@ import wdsaudio
 from tests.manifests.helpers import column, faults, fields, paths, rows, spans, touch, write
 from tests.manifests.test_patterns import save
 from tests.packing.helpers import encoded, noise
+from tests.storage.archives import write_archive
 from wdsaudio._audio import decode_bytes, probe
 from wdsaudio._ingest.manifests import AudioSource, Span, read_manifest
 
@@ -122,3 +123,24 @@ def test_a_dialogue_s_turns_are_stored_together_and_in_order(tmp_path):
     assert [clip["turn"] for clip in clips] == [0, 1, 2, 3] * 3
     assert [clip["audio"].shape[1] for clip in clips[1:4]] == [100, 200, 300]
     assert len({clip["dialogue"] for clip in clips[:4]}) == 1
+
+
+def test_the_members_of_a_sample_are_turns_in_the_order_of_their_archive(tmp_path):
+    members = {
+        "a.ask.wav": b"",
+        "a.ask.txt": b"Why?",
+        "a.answer.wav": b"",
+        "a.json": b'{"text": "All.", "n": 1}',
+    }
+    shared = {"dialogue": "a", "dialogue_text": "All.", "n": 1}
+    assert fields(write_archive(tmp_path / "x.tar.gz", members), format="dialogues") == [
+        shared | {"id": "a/0", "turn": 0, "role": "ask", "path": "a.ask.wav", "text": "Why?"},
+        shared | {"id": "a/1", "turn": 1, "role": "answer", "path": "a.answer.wav"},
+    ]
+
+
+def test_an_archive_of_webdataset_samples_keeps_their_columns(tmp_path):
+    members = {"x/a.mp3": b"", "x/a.json": b'{"text": "Hi."}', "x/a.cls": b"3", "x/._a.mp3": b""}
+    assert fields(write_archive(tmp_path / "x.tar.gz", members)) == [
+        {"path": "a.mp3", "text": "Hi.", "label": "3"}
+    ]

@@ -119,6 +119,11 @@ STOPS = {
         lambda dataset: dataset[0]["key"],
         ["A", "C", "test/A/mix", "test/A/mix"],
     ),
+    "samples of several files": (
+        {"a.ask.wav": SECOND, "a.reply.wav": SECOND, "a.json": "{}"},
+        column("key"),
+        [["a/0", "a/1"], ["a"], ["a_ask", "a_reply"]],
+    ),
     "a list further down": (
         {"x/1.wav": SECOND, "x/metadata.tsv": "file_name\tlabel\n1.wav\tdog\n"},
         classes,

@@ -9,9 +9,8 @@ A `Description` is plain data: the user's options, with all that the input settl
 
 from .description import AmbiguityError, Description
 from .formats import FORMATS
-from .lhotse import cut_fields
 from .preview import preview
-from .reading import Reading, json_lines, nemo_fields, plain_records, read_manifest, read_records
+from .reading import Reading, plain_records, read_manifest, read_records
 from .roles import plain_fields
 from .rows import AudioSource, BadRow, Row, RowError, Samples, Span
 
@@ -26,9 +25,6 @@ __all__ = [
     "RowError",
     "Samples",
     "Span",
-    "cut_fields",
-    "json_lines",
-    "nemo_fields",
     "plain_fields",
     "plain_records",
     "preview",

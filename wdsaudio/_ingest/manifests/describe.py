@@ -76,7 +76,7 @@ def _lists(
         if not is_folder and part.format in FOLDER_FORMATS:
             raise ManifestError(f"{part} is not a folder, which {option('format', part.format)} needs.")
         for each in describe_folder(part, storage, purpose == "table") if is_folder else [part]:
-            is_file = each.parser not in ("pattern", "folder", "transcripts") and not each.sources
+            is_file = each.parser not in ("pattern", "folder", "samples", "transcripts") and not each.sources
             found.append(_describe_file(each, storage, beside) if is_file else each)
     return found
 

@@ -15,7 +15,7 @@ from .describe_pattern import FIELD_WORDS, describe_tree, likeliest_first
 from .describe_text import timed_format
 from .description import AmbiguityError, Description, Source
 from .files import File, below
-from .folders import TRANSCRIPTS, entries, walk
+from .folders import TRANSCRIPTS, entries, samples_in, walk
 from .formats import FOLDER_FORMATS, FORMATS, ROW_FORMATS, TIMED
 
 _METADATA = [
@@ -40,6 +40,8 @@ def describe_folder(known: Description, storage: Folder, is_table: bool) -> list
         return [scanned]
     if name := _own_list(known, storage, "", [name for name, is_folder in found if not is_folder]):
         return [replace(known, location=below(known.location, name))]
+    if known.format == "dialogues" and not any(name.endswith(".parquet") for name, _ in found):
+        return [replace(scanned, parser="samples")]
     files = {name.lower(): name for name, _ in found}
     if "transcripts.txt" in files and top.is_folder("audio"):  # Multilingual LibriSpeech.
         header = known.header or ("id", "text")
@@ -107,6 +109,7 @@ class _Layout:
         siblings = Counter[str]()
         self._transcribed, self._all_have_json = False, True
         self._lists: list[str] = []
+        self._sample: list[str] = []  # The paths of the first sample, if it has several audio files.
         for folder, files in walk(self._top):
             audio = list(filter(is_audio_name, files))
             stems, present = [os.path.splitext(name)[0] for name in audio], set(files)
@@ -119,6 +122,9 @@ class _Layout:
                 self._transcribed |= any(stem + end in present for stem in stems for end in TRANSCRIPTS)
                 self._transcribed |= any(name.endswith(".trans.txt") for name in files)
                 self._all_have_json &= all(f"{s}.json" in present or f"{s}.cls" in present for s in stems)
+                key, sample = next(iter(samples_in(audio).items()))
+                if sample[1:] and not (self._audio or present.isdisjoint((f"{key}.json", f"{key}.txt"))):
+                    self._sample = [folder + name for name in sample]
                 siblings[_parent(folder)] += 1
                 if len(self._audio) < _FOLDERS_COMPARED and siblings[_parent(folder)] <= _SIBLINGS_COMPARED:
                     self._audio[folder] = set(audio)
@@ -133,7 +139,29 @@ class _Layout:
             location = redact(below(known.location, self._lists[0]))
             fault = f"{known} holds the manifest {location}."
             raise AmbiguityError(fault, {"To pack that": {"manifest": location}} | readings)
-        if self._all_have_json and is_archive_name(self._top.name):
+        if (
+            len(
+                roles := {
+                    path.split(".")[-2] for path in self._sample if os.path.basename(path).count(".") == 2
+                }
+            )
+            > 1
+        ):
+            pattern = os.path.join(os.path.dirname(self._sample[0]), "{id}.{field}.*")
+            fields = {
+                "manifest": redact(below(known.location, pattern)),
+                "audio_column": likeliest_first(list(roles))[0],
+            }
+            raise AmbiguityError(
+                f"{known} holds samples with several audio files, such as {names.listed(self._sample)}.",
+                {
+                    "If each is a turn of a dialogue": {"format": "dialogues"},
+                    "If they are the fields of one clip, without its other members": fields,
+                    "If each is a clip by itself": {"format": "files"},
+                },
+            )
+        is_in_archive = any(map(is_archive_name, str(known).split("/")))
+        if self._all_have_json and is_in_archive and not (self.depths == {1} and len(self._classes) > 1):
             return "webdataset"
         if parallel := dict(self._parallel_files()):
             joined = {

@@ -49,7 +49,7 @@ def _turns(record: dict[str, Any], column: str) -> Iterator[dict[str, Any]]:
         turn = {"id": f"{dialogue}/{number}", "dialogue": str(dialogue), "turn": number}
         turn |= {"role": role, "text": text} if messages else {}
         turn[column] = next(remaining) if has_audio else AudioSource(None)
-        yield turn | {names.free_name(name, turn): value for name, value in record.items()}
+        yield names.merged(turn, record)
 
 
 def _parts(messages: Any) -> Iterator[tuple[Any, bool, str | None]]:

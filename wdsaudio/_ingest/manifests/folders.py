@@ -13,7 +13,7 @@ from ..._storage import Folder, redact
 from .description import Description
 from .files import File, below
 from .lines import line_records
-from .names import free_name, is_passed_over
+from .names import is_passed_over, merged
 from .rows import BadRow, Entry, RowError
 from .spans import recording
 
@@ -79,9 +79,8 @@ def audio_records(top: File, description: Description) -> Iterator[Entry]:
                     record |= listed[stem][1]
                 elif text := next((stem + end for end in TRANSCRIPTS if stem + end in unread), None):
                     record |= _transcript(here.at(below(here.location, text)), location)
-                for member in (f"{stem}.json", f"{stem}.cls") if description.format == "webdataset" else ():
-                    if member in unread:
-                        _add_member(record, here.at(below(here.location, member)))
+                if description.format == "webdataset":
+                    record = merged(record, _members(here, stem, unread, (".json", ".cls")))
                 yield place_of(location), record
             except RowError as error:
                 yield BadRow(place_of(location), repr(path), str(error))
@@ -95,6 +94,39 @@ def audio_records(top: File, description: Description) -> Iterator[Entry]:
             f"{left_out.total():,} of the files in {top} are not packed, as their names are not those of "
             f"audio: {counts}. To pack such a file, name it in a list.{cure}"
         )
+
+
+def samples_in(names: list[str]) -> dict[str, list[str]]:
+    """The audio files of each sample, which in WebDataset share their names up to the first dot."""
+    samples: dict[str, list[str]] = {}
+    for name in filter(is_audio_name, names):
+        samples.setdefault(name.partition(".")[0], []).append(name)
+    return samples
+
+
+def sample_turn_records(top: File, description: Description) -> Iterator[Entry]:
+    """Each KEY.ROLE.wav is a turn of the dialogue KEY, in the order of its archive, or else of the names."""
+    for folder, names in walk(top.storage / top.location):
+        here, present = top.at(below(top.location, folder)), set(names)
+        for key, files in samples_in(names).items():
+            for turn, name in enumerate(sorted(files, key=(top.storage / here.location).position)):
+                stem, extension = os.path.splitext(name)
+                try:
+                    own, shared = (
+                        _members(here, each, present) for each in (stem if stem != key else "", key)
+                    )
+                    if "text" in shared:  # It is not the transcript of any one clip.
+                        shared["dialogue_text"] = shared.pop("text")
+                    record = {
+                        "id": f"{folder}{key}/{turn}",
+                        "path": folder + name,
+                        "dialogue": folder + key,
+                        "turn": turn,
+                    }
+                    columns = {"role": stem[len(key) + 1 :] or extension[1:]} | shared | own
+                    yield place_of(below(here.location, name)), merged(record, columns)
+                except RowError as error:
+                    yield BadRow(place_of(below(here.location, name)), repr(name), str(error))
 
 
 def _transcript(file: File, audio: str) -> dict[str, Any]:
@@ -115,12 +147,16 @@ def _transcript(file: File, audio: str) -> dict[str, Any]:
     return {"text": text}
 
 
-def _add_member(record: dict[str, Any], file: File) -> None:
-    """WebDataset keeps a clip's columns in KEY.json, and its class id in KEY.cls."""
-    text = "".join(file.chunks())
-    try:
-        columns = json.loads(text) if file.name.endswith(".json") else {"label": text.strip()}
-        for name, value in columns.items():
-            record[free_name(name, record)] = value
-    except (ValueError, RecursionError, AttributeError):
-        raise RowError(f"{file} is not a JSON object. Correct it.") from None
+def _members(
+    folder: File, stem: str, present: set[str], endings: tuple[str, ...] = (".json", ".cls", ".txt")
+) -> dict[str, Any]:
+    """WebDataset keeps a clip's columns in KEY.json, its class id in KEY.cls, and its text in KEY.txt."""
+    columns: dict[str, Any] = {}
+    for ending in (ending for ending in endings if stem and stem + ending in present):
+        text = "".join((file := folder.at(below(folder.location, stem + ending))).chunks()).strip()
+        try:
+            more = json.loads(text) if ending == ".json" else {"label" if ending == ".cls" else "text": text}
+            columns = merged(columns, more)
+        except (ValueError, RecursionError, AttributeError):
+            raise RowError(f"{file} is not a JSON object. Correct it.") from None
+    return columns

@@ -7,7 +7,6 @@ from typing import Any
 
 from .commands import command_source
 from .names import free_name
-from .roles import plain_fields
 from .rows import AudioSource, RowError, Span
 from .spans import frames_span, time_value
 from .values import json_value
@@ -25,14 +24,6 @@ def cut_record(cut: Mapping[str, Any]) -> dict[str, Any]:
     except _MALFORMED as error:
         raise RowError(_NOT_A_CUT) from error
     return {free_name(key, {"audio"}): value for key, value in record.items()} | {"audio": source}
-
-
-def cut_fields(cut: Mapping[str, Any], label_column: str | None = None) -> dict[str, Any]:
-    """A cut's text, speaker, language, gender and custom fields. A bad value raises RowError."""
-    try:
-        return plain_fields(_columns(cut), label_column)
-    except _MALFORMED as error:
-        raise RowError(_NOT_A_CUT) from error
 
 
 def _columns(cut: Mapping[str, Any]) -> dict[str, Any]:

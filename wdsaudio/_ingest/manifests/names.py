@@ -1,9 +1,9 @@
 """Names that have a meaning without being asked for. Among columns, the earlier name wins."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._base.extensions import AUDIO_EXTENSIONS, is_audio_name
 
@@ -86,3 +86,11 @@ def free_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name = f"meta_{name}"
     return name
+
+
+def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """A column of the second whose name is taken gets the prefix meta_."""
+    columns = dict(first)
+    for name, value in second.items():
+        columns[free_name(name, columns)] = value
+    return columns

@@ -19,7 +19,7 @@ from .files import File
 from .parquet import schema_classes
 from .paths import Finder
 from .records import completed, parsed
-from .roles import Roles, plain_fields, rows
+from .roles import Roles, rows
 from .rows import BadRow, Entry, Row, first
 
 _FIRST_ROWS = 50
@@ -181,16 +181,3 @@ def plain_records(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     with closing(Folder(".", storage_options)) as storage:
         yield from read_records(location, storage, **options)[1]
-
-
-def json_lines(
-    location: Location, storage_options: Mapping[str, Any] | None = None
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    return plain_records(location, storage_options, format="jsonl")
-
-
-def nemo_fields(record: Mapping[str, Any], label_column: str | None = None) -> dict[str, Any]:
-    """A row's fields, with "path", without looking for its audio. A bad value raises RowError."""
-    paths = [key for key in ("audio_filepath", "audio_filename") if key in record]
-    fields = plain_fields({key: value for key, value in record.items() if key not in paths}, label_column)
-    return {"path": record[paths[0]], **fields} if paths else fields

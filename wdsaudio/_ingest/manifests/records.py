@@ -29,6 +29,7 @@ PARSERS: dict[str, Callable[[File, Description], Iterator[Entry]]] = {
     "kaldi": lines.kaldi_records,
     "fairseq": lines.fairseq_records,
     "folder": folders.audio_records,
+    "samples": folders.sample_turn_records,
     "transcripts": folders.transcript_records,
     "pattern": patterns.pattern_records,
     "srt": timed.subtitle_records,
@@ -47,7 +48,7 @@ def parsed(description: Description, storage: Folder, most_rows: int | None = No
         file = File(storage, location, description.encoding, most_rows)
         entries = PARSERS[description.parser](file, description)
         columns = {**description.columns, **columns}
-        yield from each(entries, partial(_merged, columns)) if columns else entries
+        yield from each(entries, partial(names.merged, columns)) if columns else entries
 
 
 def completed(
@@ -62,7 +63,7 @@ def completed(
         entries = each(entries, lambda r: dict(zip(names.renamed(tuple(r), rename), r.values(), strict=True)))
     for table in description.join:
         entries = _joined(entries, table, File(storage, table.location, most_rows=most_rows))
-    if description.format == "dialogues" and description.audio_column:
+    if description.format == "dialogues" and description.audio_column and description.parser != "samples":
         entries = turn_records(entries, description.audio_column[0])
     return entries
 
@@ -81,13 +82,6 @@ def each(entries: Iterable[Entry], change: Callable[[Record], Record]) -> Iterat
 def records_in(entries: Iterable[Entry]) -> list[Record]:
     """Without the bad rows."""
     return [entry[1] for entry in entries if not isinstance(entry, BadRow) and isinstance(entry[1], Mapping)]
-
-
-def _merged(first: Record, second: Record) -> Record:
-    merged = dict(first)
-    for name, value in second.items():
-        merged[names.free_name(name, merged)] = value
-    return merged
 
 
 def is_timed_file(value: Any) -> bool:
@@ -115,7 +109,7 @@ def _joined(entries: Iterable[Entry], table: Description, file: File) -> Iterato
     def with_match(record: Record) -> Record:
         ids = _ids(record, key)
         for found in filter(None, map(lookup.take, ids)):
-            return _merged(record, found[0][1])
+            return names.merged(record, found[0][1])
         raise RowError(
             f"{''.join(ids[:1])!r} is not in the column {key!r} of {file}. Add it or remove the row."
         )
