@@ -19,10 +19,9 @@ from .._ingest.foreign import merge_index
 from .._ingest.labels import LabelSurvey
 from .._ingest.manifests import Row, read_manifest
 from .._ingest.manifests.rows import BadRow
-from .._ingest.packing import parts
 from .._ingest.packing.destination import Destination, nothing_to_append_to
 from .._ingest.packing.journal import Journal, job_of
-from .._ingest.packing.parts import open_part, require_no_dataset
+from .._ingest.packing.parts import merge_packs, open_part, require_no_dataset
 from .._ingest.packing.preview import show_reading, survey_first_rows
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
@@ -223,10 +222,11 @@ def pack(
         )
         show_reading(reading, printed=dry_run)
         label_survey.suggest(reading.classes or ())
+        named = replace(settings, main_audio=next(iter(reading.description.audio_column or ()), "audio"))
         if reading.group_by and not settings.group_by:  # The turns of a dialogue.
-            return reading, replace(settings, group_by=reading.group_by, keeps_group_order=True), label_survey
+            return reading, replace(named, group_by=reading.group_by, keeps_group_order=True), label_survey
         group_by = settings.group_by and reading.field_of(settings.group_by)
-        return reading, replace(settings, group_by=group_by), label_survey
+        return reading, replace(named, group_by=group_by), label_survey
 
     if dry_run or out is None:
         earlier = _index_to_grow(out, storage_options) if append and out is not None else None
@@ -284,7 +284,7 @@ def merge(out: Location, *, storage_options: Mapping[str, Any] | None = None) ->
         DataError: The parts were packed from different manifests, files or options.
         SettingsError: `out` already holds a dataset.
     """
-    return merge_index(out, storage_options) or parts.merge(out, storage_options=storage_options)
+    return merge_index(out, storage_options) or merge_packs(out, storage_options)
 
 
 def _is_packed(manifest: object, options: Mapping[str, Any] | None) -> bool:

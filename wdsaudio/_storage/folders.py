@@ -25,6 +25,7 @@ from .reader import RangeReader
 from .store import Store
 
 _ARCHIVE_STEP = re.compile(f"{ARCHIVE_ENDING}(?=/|$)", re.IGNORECASE)
+_RECENT_ADDRESSES = 256
 _UNKNOWN = Status(0, "")
 
 
@@ -35,11 +36,20 @@ class _Shared:
         self.store = store
         self._lock = threading.RLock()
         self._archives: dict[str, Archive | None] = {}
+        self._recent: dict[str, tuple[Archive | None, str]] = {}
         self._listings: Listings | None = None
         self._remote_files: DiskTable[Status | bool] | None = None
 
     def archive_of(self, address: str) -> tuple[Archive | None, str]:
         """The archive that this address leads into, and the rest of its path."""
+        # Each row asks this several times, of its folder and of its file.
+        if (found := self._recent.get(address)) is None:
+            if len(self._recent) > _RECENT_ADDRESSES:
+                self._recent = {}
+            found = self._recent[address] = self._archive_of(address)
+        return found
+
+    def _archive_of(self, address: str) -> tuple[Archive | None, str]:
         if not _ARCHIVE_STEP.search(address.partition("?")[0] if is_url(address) else address):
             return None, ""
         url = Url.parse(address) if is_url(address) else None
@@ -85,7 +95,7 @@ class _Shared:
         for owned in (*self._archives.values(), self._listings, self._remote_files):
             if owned is not None:
                 owned.close()
-        self._archives, self._listings, self._remote_files = {}, None, None
+        self._archives, self._recent, self._listings, self._remote_files = {}, {}, None, None
         self.store.close()
 
 

@@ -34,6 +34,7 @@ class Catalogue:
         self._keys = Keys([tar.location for tar in tars])
         self._found: Spool[TarSamples] = Spool()
         self._ignored = Counter[str]()  # Members, by extension.
+        self._main_audio = "audio"  # What the members call the first of several audio fields.
         self._unlisted, self._has_excerpts = 0, False
         self.rejected: Spool[BadRow] = Spool()
 
@@ -64,7 +65,9 @@ class Catalogue:
         self._labels = self._classes.settle(self.beside)
         # A dataset has no audio only if no sample has any.
         audio, arrays = max(members, key=lambda kind: (bool(kind[0]), members[kind]))
-        self.schema = Schema(audio, arrays, self._labels.kind, self._labels.names)
+        main = self._main_audio if len(audio) > 1 else "audio"
+        main = next((index.schema.main_audio for index in self.beside if main == "audio"), main)
+        self.schema = Schema(audio, arrays, self._labels.kind, self._labels.names, main)
         earlier = len(self.rejected)
         self._reject(self._misfits())
         if len(self.rejected) - earlier == members.total():
@@ -123,6 +126,7 @@ class Catalogue:
                     tar.samples.extend(turns(key, family, options.label_column))
                     continue
                 sample = make_sample(key, family, options.audio_column, needs_audio=bool(stems))
+                self._main_audio = sample.main_audio or self._main_audio
                 if not (rows and listing.describes_recordings):
                     # The label's column may be the manifest's.
                     column = None if rows and "label" in rows[0].row.fields else options.label_column

@@ -32,6 +32,7 @@ class Sample(NamedTuple):
     fields: dict[str, Any]
     class_id: str | None = None  # The text of a .cls member that came beside a label's name.
     recording: str = ""  # The key of its members, if a manifest gives it another.
+    main_audio: str = ""  # The NAME of the main audio's member, KEY.NAME.wav, if it has one.
     excerpt: tuple[int, int, int, int] | None = None  # As a sidecar holds it, if it is a part of its audio.
 
     @property
@@ -146,6 +147,7 @@ def make_sample(key: str, members: list[Described], audio_column: str | None, ne
         {f"{name}_npy" if name in taken else name: (m.offset, m.value) for name, m in arrays.items()},
         {},
         recording=key,
+        main_audio=main if audio[main].stem != key else "",
     )
 
 

@@ -11,11 +11,9 @@ import shlex
 import zlib
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from ..._audio import Layout, Probe
 from ..._audio.layout import MAX_BYTES
@@ -30,6 +28,7 @@ from ..._storage import Store, split
 from ..._storage.archives import compression_of
 from ..._storage.tar import TarMember, TarReader
 from ..manifests.names import is_passed_over
+from ..packing.journal import job_of
 from .members import Described, describe, is_worth_reading, size_fault
 from .sources import Tar, open_each
 
@@ -66,8 +65,8 @@ def skip_hint() -> str:
 
 def scan_name(tar: Tar, options: Options) -> str:
     """It changes with the tar, and with all else that decides what a scan finds."""
-    made_of = version("wdsaudio"), tar.location, tar.size, tar.stamp, (options.label_column or "").lower()
-    return f".wdsaudio-scan-{xxhash.xxh3_128_hexdigest(ascii(made_of).encode())}"
+    job = job_of(tar.location, tar.size, tar.stamp, (options.label_column or "").lower())
+    return f".wdsaudio-scan-{job}"
 
 
 def scans(

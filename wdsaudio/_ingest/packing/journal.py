@@ -5,7 +5,7 @@ It is saved by compare-and-swap, so a pack whose folder another has taken over s
 
 import json
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib import import_module
 from typing import NamedTuple
 
 import xxhash
@@ -113,7 +113,7 @@ class Journal:
 
 def job_of(*recipe: object) -> str:
     """Names a job by all that decides what it writes."""
-    return xxhash.xxh3_128_hexdigest(ascii((version("wdsaudio"), *recipe)).encode())
+    return xxhash.xxh3_128_hexdigest(ascii((import_module("wdsaudio").__version__, *recipe)).encode())
 
 
 def load_journal(store: Store) -> Journal | None:

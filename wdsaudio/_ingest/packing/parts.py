@@ -31,24 +31,8 @@ def require_no_dataset(store: Store) -> None:
         )
 
 
-def merge(out: Location, *, storage_options: Mapping[str, Any] | None = None) -> Summary:
-    """Join the parts that `pack(..., out, part=(i, n))` wrote into one dataset. No audio is copied.
-
-    Call it once, after every part has finished. If it is interrupted, call it again.
-
-    Args:
-        out: The folder or URL that all parts were packed to. It becomes the dataset, and the shards stay
-            in their parts' folders.
-        storage_options: The endpoint, credentials and other settings for a URL.
-
-    Returns:
-        The counts of the whole dataset. Rows that the parts skipped are listed in one `rejected.jsonl`.
-
-    Raises:
-        NotFoundError: A part is missing or unfinished. The message says which.
-        DataError: The parts were packed from different manifests, files or options.
-        SettingsError: `out` already holds a dataset.
-    """
+def merge_packs(out: Location, storage_options: Mapping[str, Any] | None) -> Summary:
+    """Writes the index for the parts of `pack` in this folder."""
     store = open_store(out, storage_options)
     with exclusive(store):
         publisher = Publisher(store, insist=False)

@@ -39,6 +39,7 @@ class Settings:
     on_error: str
     scratch_size: int
     group_by: str | None = field(default=None, repr=False)  # The survey hashes it, if it is set.
+    main_audio: str = "audio"  # What the list calls the first of several audio fields.
     keeps_group_order: bool = False  # The groups are sequences, whose clips stay in the list's order.
 
 

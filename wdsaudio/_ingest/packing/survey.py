@@ -209,7 +209,9 @@ class Survey:
             audio, arrays = self._earlier.schema.audio, self._earlier.schema.arrays
         else:
             audio, arrays = max(self._members, key=self._members.__getitem__, default=(("audio",), ()))
-        self.schema = Schema(audio, arrays, self.labels.kind, self.labels.names)
+        main = self._settings.main_audio if len(audio) > 1 else "audio"
+        main = self._earlier.schema.main_audio if self._earlier else main
+        self.schema = Schema(audio, arrays, self.labels.kind, self.labels.names, main)
         wanted = _members(audio, arrays)
         usable = array("B")
         for facts in self._facts:
