@@ -36,7 +36,7 @@ def find_damage(indexes: Sequence[Index], *, decode: bool, progress: Show) -> It
     shards = [
         _TarCheck(index, number, array, decode)
         for index in indexes
-        for array, tars in {None: index.shards, **index.added_shards}.items()
+        for array, tars in [(None, list[Any](index.shards)), *index.added_shards.items()]
         for number, tar in enumerate(tars)
         if tar
     ]
