@@ -3,7 +3,6 @@
 Bad audio raises DataError with the cause and the cure; callers add the file or key.
 """
 
-from .._base.extensions import AUDIO_EXTENSIONS
 from .cutting import cut
 from .encoding import encode_array, transcode
 from .layout import Layout, Probe, Read, is_lossless, may_gain_table
@@ -13,7 +12,6 @@ from .rendering import decode_read, render_reads
 from .spans import decode, decode_span, extent_of_span
 
 __all__ = [
-    "AUDIO_EXTENSIONS",
     "Layout",
     "Probe",
     "Read",
