@@ -12,7 +12,7 @@ from wdsaudio._storage import open_store
 
 def packed(folder, rows, early=True):
     """Rows with the columns that the first release kept, in an index without the streams that came later."""
-    wdsaudio.pack([{"id": str(number)} | row for number, row in enumerate(rows)], folder)
+    wdsaudio.pack([{"id": str(number)} | row for number, row in enumerate(rows)], folder, format="whole")
     index = open_index(open_store(folder))
     if early:
         [section] = index.sections
