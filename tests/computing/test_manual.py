@@ -17,11 +17,11 @@ RECIPE = "Tokens for a speech language model"
 # Rank 1 is killed in the middle of its second shard.
 KILL = """
 import os, signal
-from wdsaudio._computing.job import Job
+from wdsaudio._computing.job import ComputeJob
 if os.environ["RANK"] == "1":
-    record, recorded = Job.record, []
+    record, recorded = ComputeJob.record, []
     die = lambda: os.kill(os.getpid(), signal.SIGKILL)
-    Job.record = lambda *given: die() if recorded else recorded.append(record(*given))
+    ComputeJob.record = lambda *given: die() if recorded else recorded.append(record(*given))
 """
 
 

@@ -18,7 +18,8 @@ def packed_back(dataset, tmp_path):
 
 @pytest.mark.parametrize("source", OLD_DATASETS, ids=lambda path: path.name)
 def test_the_first_releases_datasets_pack_back(source, tmp_path):
-    assert_same_clips(packed_back(source, tmp_path), wdsaudio.Dataset(source))
+    # A new index may send a lossy file to another decoder, which rounds differently.
+    assert_same_clips(packed_back(source, tmp_path), wdsaudio.Dataset(source), tolerance=1e-6)
 
 
 def test_columns_that_look_like_instructions_pack_back_as_they_are(tmp_path):

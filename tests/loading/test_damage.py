@@ -103,6 +103,6 @@ def test_skip_hides_neither_a_missing_shard_nor_a_bug(source, fetch):
 
 def test_a_newer_format_is_refused(source):
     index = source / "index.json"
-    index.write_text(json.dumps(json.loads(index.read_text()) | {"version": 3}))
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"version": 4}))
     with pytest.raises(wdsaudio.DataError, match="Upgrade wdsaudio"):
         wdsaudio.Dataset(source)

@@ -24,7 +24,7 @@ from .._format import Index, Timing, open_index
 from .._loader.loader import Loader
 from .._runtime.ranks import Ranks
 from .._storage.locations import Location
-from .job import Job, by_shard, computed_columns, covered, digest, receipts_in
+from .job import ComputeJob, by_shard, computed_columns, covered, digest, receipts_in
 from .outputs import Outputs
 
 _Results = tuple[list[int], dict[str, list[Any]]]  # A batch's rows in their shard, and their values.
@@ -123,7 +123,7 @@ def compute(
         first_shard, first_clips, first, rest = begun
         with closing(rest):
             timings = {name: timing for name, field in fields.items() if (timing := _timing(field))}
-            job = Job(index, chosen, recipe, list(first[1]), timings, overwrite)
+            job = ComputeJob(index, chosen, recipe, list(first[1]), timings, overwrite)
             for name in fields.keys() - {*job.names, *runner.inputs}:
                 refuse(
                     True, f"fields names {name!r}, and the function returned {job.names}. Correct the name."

@@ -69,7 +69,7 @@ def computed_columns(index: Index) -> set[str]:
     return {stream.split(":", 2)[2] for stream in _streams(index)}
 
 
-class Job:
+class ComputeJob:
     """The columns `names` for the `chosen` clips. `recipe` hashes all else that decides their values."""
 
     def __init__(

@@ -18,7 +18,7 @@ from .._ingest.manifests.values import is_array, json_value
 _EDGE_FRAMES = 3  # As in the loader: feature extractors add or drop this many frames at a clip's ends.
 
 
-class _Misfit(Exception):
+class _BadValue(Exception):
     """Says what is wrong with a value, in words that follow its column's name."""
 
 
@@ -54,7 +54,7 @@ class Outputs:
                 try:
                     value = _unpadded(name, values[at], lengths[name][at]) if name in lengths else values[at]
                     values[at] = None if value is None else self._checked(name, value, seconds[at])
-                except _Misfit as problem:
+                except _BadValue as problem:
                     raise SettingsError(f"The function's {name!r} for the clip {key!r} {problem}.") from None
         return columns
 
@@ -65,7 +65,7 @@ class Outputs:
             try:
                 parse_events(value)
             except EventError as error:
-                raise _Misfit(error) from None
+                raise _BadValue(error) from None
             return value
         if is_array(value) or (field and isinstance(value, list | tuple)):
             value = _array(value, field, seconds)
@@ -74,7 +74,7 @@ class Outputs:
             value = _plain(name, value if field is None or field.dtype is None else _array(value, field, 0))
             form = _form_of(value)
         if form != self._forms.setdefault(name, form):
-            raise _Misfit(
+            raise _BadValue(
                 f"is {form}, and an earlier clip's is {self._forms[name]}. Give all clips the same. In "
                 "arrays only the first axis may vary, so put time first"
             )
@@ -106,7 +106,7 @@ def _unpadded(name: str, value: Any, length: Any) -> Any:
     length = length.item() if hasattr(length, "item") and not is_array(length) else length
     is_sequence = is_array(value) or isinstance(value, list | tuple)
     if not (is_sequence and isinstance(length, int) and 0 <= length <= len(value)):
-        raise _Misfit(
+        raise _BadValue(
             f"cannot be cut along its first axis to the {length!r:.40} of '{name}_lengths'. Put time first, "
             "and count the lengths in whole steps of that axis"
         )
@@ -116,11 +116,11 @@ def _unpadded(name: str, value: Any, length: Any) -> Any:
 def _plain(name: str, value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if _has_nan(value):
-        raise _Misfit("is or holds NaN. For a clip that shall have no value, return None in a list")
+        raise _BadValue("is or holds NaN. For a clip that shall have no value, return None in a list")
     try:
         return json_value(value, name)
     except RowError as error:
-        raise _Misfit(f"cannot be stored: {str(error).rstrip('.')}") from None
+        raise _BadValue(f"cannot be stored: {str(error).rstrip('.')}") from None
 
 
 def _has_nan(value: Any) -> bool:
@@ -133,24 +133,24 @@ def _array(value: Any, field: Field | None, seconds: float) -> NDArray[Any]:
     try:
         given = as_numpy(value)
     except (ValueError, TypeError):
-        raise _Misfit("is not an array of numbers") from None
+        raise _BadValue("is not an array of numbers") from None
     if given.dtype.kind not in "biufc":
-        raise _Misfit(f"is an array of {given.dtype}. Return numbers")
+        raise _BadValue(f"is an array of {given.dtype}. Return numbers")
     if given.dtype.kind in "fc" and np.isnan(given).any():
-        raise _Misfit("holds NaN. If that is padding, return the true lengths too, as NAME_lengths")
+        raise _BadValue("holds NaN. If that is padding, return the true lengths too, as NAME_lengths")
     # Always a copy: the function may return a part of the batch, whose memory the loader uses again.
     with np.errstate(all="ignore"):
         array = given.astype(given.dtype if field is None or field.dtype is None else field.dtype, order="C")
     if array.dtype != given.dtype:
         fits = np.isinf(array) == np.isinf(given) if array.dtype.kind in "fc" else array == given
         if not fits.all():
-            raise _Misfit(f"holds {given[~fits].flat[0]}, which does not fit the declared {array.dtype}")
+            raise _BadValue(f"holds {given[~fits].flat[0]}, which does not fit the declared {array.dtype}")
     if field and field.shape is not None:
         pairs = zip(field.shape, array.shape, strict=False)
         if len(field.shape) != array.ndim or any(size not in (None, found) for size, found in pairs):
-            raise _Misfit(f"has the shape {array.shape}, not the declared {field.shape}")
+            raise _BadValue(f"has the shape {array.shape}, not the declared {field.shape}")
     if field and field.rate and seconds and abs(len(array) - seconds * field.rate) > _EDGE_FRAMES:
-        raise _Misfit(
+        raise _BadValue(
             f"has the shape {array.shape}, but at rate={field.rate:g} its audio has "
             f"{round(seconds * field.rate)} frames. Put time first, and cut off padding with NAME_lengths"
         )

@@ -21,7 +21,7 @@ Summary = tuple[dict[str, list[str]], dict[str, Shape]]  # The kinds of value in
 _FEWEST_BLOCKS = 256
 
 
-class Rows(NamedTuple):
+class ClipRows(NamedTuple):
     """The keys and fields of some clips, as a page holds them."""
 
     keys: list[str]
@@ -117,16 +117,16 @@ class ClipSource(ABC):
     def find(self, keys: Sequence[str]) -> Ints:
         """The number of the clip with each key, or -1."""
 
-    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> ClipRows:
         """The keys and fields of these clips, given the page and row of each one's stored clip."""
         names = dict.fromkeys(name for page, _ in places for name in page.fields)
         fields = {
             name: [page.fields[name][row] if name in page.fields else None for page, row in places]
             for name in names
         }
-        return Rows([page.keys[row] for page, row in places], fields)
+        return ClipRows([page.keys[row] for page, row in places], fields)
 
-    def own_rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+    def own_rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> ClipRows:
         """As `rows`, with only what is true of the clips themselves, and with their own times."""
         return self.rows(numbers, places)
 

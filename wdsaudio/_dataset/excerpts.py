@@ -18,7 +18,7 @@ from .._base.errors import DataError
 from .._base.hashing import Ints, hashed
 from .._format import Page
 from .._format.kinds import Shape
-from .clip_source import ClipSource, Lookup, Mask, Rows, Summary, Values, runs
+from .clip_source import ClipRows, ClipSource, Lookup, Mask, Summary, Values, runs
 from .events import EventError, parse_events
 from .selection import Selection
 from .transcripts import follows_duration, holds_events, is_transcript
@@ -179,16 +179,18 @@ class Excerpts(ClipSource):
         found = dict(zip(near, numbers.tolist(), strict=True))
         return np.array([found.get(key, -1) for key in keys], np.int64)
 
-    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> ClipRows:
         recordings, fields = super().rows(numbers, places)
         offsets, durations = (seconds.tolist() for seconds in self._seconds(numbers))
         own = {"recording": recordings, "offset": offsets} | dict.fromkeys(self._durations, durations)
-        return Rows(self.keys(numbers, recordings), self._shown(fields) | own)
+        return ClipRows(self.keys(numbers, recordings), self._shown(fields) | own)
 
-    def own_rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+    def own_rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> ClipRows:
         keys, fields = self.rows(numbers, places)
         cut = {name: self._cut_events(name, numbers, fields[name]) for name in self._events & fields.keys()}
-        return Rows(keys, {name: each for name, each in (fields | cut).items() if name not in self.left_out})
+        return ClipRows(
+            keys, {name: each for name, each in (fields | cut).items() if name not in self.left_out}
+        )
 
     def own_array(self, name: str, number: int, array: NDArray[Any]) -> NDArray[Any]:
         timing = self.timings.get(name)

@@ -14,7 +14,7 @@ from .._format import Page, Schema, Timing, arrow, read_column
 from .._format.arrow import Values
 from .._ingest.labels import Labels
 from .._ingest.manifests.roles import CHANNELS
-from .clip_source import Mask, Rows, positions_in
+from .clip_source import ClipRows, Mask, positions_in
 from .excerpts import Excerpts
 from .selection import Selection
 from .tables import Table, read_table
@@ -91,9 +91,9 @@ class Segments(Excerpts):
         pairs = zip(super().keys(numbers, recordings), self._copies[numbers].tolist(), strict=True)
         return [f"{key}~{copy + 1}" if copy else key for key, copy in pairs]
 
-    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> Rows:
+    def rows(self, numbers: Ints, places: Sequence[tuple[Page, int]]) -> ClipRows:
         keys, fields = super().rows(numbers, places)
-        return Rows(
+        return ClipRows(
             keys, fields | {name: arrow.to_python(self._own_values(name, numbers)) for name in self.fields}
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.errors import DataError
 from . import media, units
-from .clips import Clips
+from .clips import ChosenClips
 from .suspects import FULL_SCALE
 
 PREVIEW_SECONDS = 10
@@ -25,7 +25,7 @@ class Card(NamedTuple):
     picture: str = ""
 
 
-def make_card(clips: Clips, entry: Any, original: Any = None) -> Card:
+def make_card(clips: ChosenClips, entry: Any, original: Any = None) -> Card:
     reader, page, row = clips.find(entry)
     label, text = (page.fields[name][row] if name in page.fields else None for name in ("label", "text"))
     labels = [] if label is None else label if isinstance(label, list) else [label]

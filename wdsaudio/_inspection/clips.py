@@ -16,7 +16,7 @@ _COPIED = [("digest", "u8"), ("peak", "f4"), ("rate", "u4"), ("frames", "u4"), (
 _ROW = np.dtype([("source", "u4"), ("clip", "u4"), *_COPIED])
 
 
-class Clips:
+class ChosenClips:
     """The chosen clips of some datasets, shard by shard. A clip without audio has rate 0."""
 
     def __init__(self, selections: Sequence[Selection]) -> None:

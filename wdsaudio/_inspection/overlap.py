@@ -12,7 +12,7 @@ from .._base.errors import DataError
 from .._base.progress import Show
 from .._dataset.selection import Selection
 from .._format import CHUNK, Index
-from .clips import Clips, Table
+from .clips import ChosenClips, Table
 
 _PEAK_TOLERANCE = 1e-5  # Between two decoders of one lossy file.
 
@@ -21,7 +21,7 @@ def find_overlap(indexes: Sequence[Index], against: Sequence[Index], *, progress
     """One line for each clip of `indexes` whose audio is also in `against`."""
     for index in [*indexes, *against]:
         refuse(not index.schema.audio, f"--against compares audio, and {index.location} has none.")
-    ours, theirs = (Clips(list(map(Selection.of, each))) for each in (indexes, against))
+    ours, theirs = (ChosenClips(list(map(Selection.of, each))) for each in (indexes, against))
     known = np.concatenate(list(theirs.tables(theirs.shards)))
     digests, firsts = np.unique(known["digest"], return_index=True)
     lossy = _LossyTwins(ours, theirs, known)
@@ -41,7 +41,7 @@ class _LossyTwins:
     builds and processors. So clips of one length and nearly one peak are compared by what they decode to.
     """
 
-    def __init__(self, ours: Clips, theirs: Clips, known: Table) -> None:
+    def __init__(self, ours: ChosenClips, theirs: ChosenClips, known: Table) -> None:
         self._ours, self._theirs = ours, theirs
         lossy = known[~is_lossless(known["codec"])]
         self._known = lossy[np.argsort(_length_and_peak(lossy))]
@@ -68,7 +68,7 @@ class _LossyTwins:
             return self._digest_here(self._ours, own) == self._digest_here(self._theirs, twin)
         return False
 
-    def _digest_here(self, clips: Clips, entry: Any) -> int:
+    def _digest_here(self, clips: ChosenClips, entry: Any) -> int:
         """One clip that gives its stored digest shows that its shard was packed with the present decoder."""
         reader, page, row = clips.find(entry)
         clip, kind = (page.shard.id, page.keys[row]), (page.shard.id, int(entry["codec"]))
@@ -84,19 +84,19 @@ def _length_and_peak(table: Table) -> Table:
     return keys
 
 
-def _excerpt(clips: Clips, entry: Any) -> list[int] | None:
+def _excerpt(clips: ChosenClips, entry: Any) -> list[int] | None:
     """Which stretch and channel of its file a saved window or segment is."""
     _, page, row = clips.find(entry)
     return page.excerpts[row][:3] if page.excerpts else None
 
 
-def _checksums(clips: Clips, entry: Any) -> bytes:
+def _checksums(clips: ChosenClips, entry: Any) -> bytes:
     """Those of the clip's file, which tell a copy of it without reading either."""
     _, page, row = clips.find(entry)
     size, first = page.table[["size", "first_hash"]][row * page.width].item()
     return page.hashes(first, -(-size // CHUNK))
 
 
-def _name(clips: Clips, entry: Any) -> str:
+def _name(clips: ChosenClips, entry: Any) -> str:
     reader, page, row = clips.find(entry)
     return f"{reader.index.store.locate(page.shard.name)}, clip {page.keys[row]!r}"

@@ -28,7 +28,7 @@ class Panel(NamedTuple):
     sound: str = ""
 
 
-class Row(NamedTuple):
+class ShownRow(NamedTuple):
     """What the page shows of one row of the batch."""
 
     panels: list[Panel]
@@ -43,7 +43,8 @@ def show_batch(batch: Batch, labels: Sequence[str], path: str | os.PathLike[str]
         )
     keys = batch.collated.get("key", ())
     rows = [
-        Row([], _facts(batch.collated, at, labels)) for at in range(min(MOST_ROWS, len(keys) or len(batch)))
+        ShownRow([], _facts(batch.collated, at, labels))
+        for at in range(min(MOST_ROWS, len(keys) or len(batch)))
     ]
     for name in batch.collated:
         for caption, values in _arrays(batch, name):

@@ -18,7 +18,7 @@ from .._storage import Store
 from . import units
 from .cards import PREVIEW_SECONDS, Card, make_card
 from .census import Census, by_section
-from .clips import Clips, Table
+from .clips import ChosenClips, Table
 from .info import describe
 from .media import TEMPLATES
 from .plots import Histogram, duration_histogram, score_histogram
@@ -52,7 +52,7 @@ class Score(NamedTuple):
 
 def write_report(dataset: Dataset, store: Store, name: str, *, by: str | None = None, progress: Show) -> None:
     census = Census(_some(list(by_section(dataset._selections)), len, MOST_COUNTED))
-    info, clips = describe(dataset, by, census), Clips(dataset._selections)
+    info, clips = describe(dataset, by, census), ChosenClips(dataset._selections)
     shards = _some(list(clips.shards), clips.shards.__getitem__, MOST_SCREENED)
     tables = []
     for done, table in enumerate(clips.tables(shards), 1):
@@ -99,7 +99,7 @@ def _title(indexes: Sequence[Index]) -> str:
     return " + ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
 
 
-def _scores(dataset: Dataset, clips: Clips, screened: Table) -> list[Score]:
+def _scores(dataset: Dataset, clips: ChosenClips, screened: Table) -> list[Score]:
     """Numbers that were added after the pack come first, and then the packed ones that have fractions."""
     columns, selections = dataset._columns, dataset._selections
     added = {name for each in selections for section in each.index.sections for name in section.annotations}
@@ -138,14 +138,14 @@ def _numbers(selection: Selection, name: str, clips: Any) -> Any:
     return np.concatenate([[], *(to_numpy(*part.values([name])).astype(np.float64) for part in sections)])
 
 
-def _examples(clips: Clips, found: Suspects) -> list[Card]:
+def _examples(clips: ChosenClips, found: Suspects) -> list[Card]:
     def card(row: int) -> Card:
         return make_card(clips, found.clips[row], None if found.originals is None else found.originals[row])
 
     return list(map_reads(card, range(min(_EXAMPLES, len(found.clips)))))
 
 
-def _samples(clips: Clips, table: Table) -> list[Card]:
+def _samples(clips: ChosenClips, table: Table) -> list[Card]:
     def label(entry: Any) -> str:
         _, page, row = clips.find(entry)
         return str(page.fields["label"][row]) if "label" in page.fields else ""
