@@ -12,7 +12,7 @@ from tests.loading.data import loaders
 from tests.rows.data import CLIPS, KINDS, assert_true_to_source, make, own_rows, plain, unchanged
 from wdsaudio import Field, Groups, Packed, Partner, Views
 
-PROMPT, ANY = Partner("speaker", 0.02, "prompt"), Partner(None)
+PROMPT, ANY = Partner("speaker", 0.02, "prompt", alone="self"), Partner(None)
 SIZES = {"batch_size": [4, 8, 12], "batch_seconds": [0.3, 0.5, 1.5], "batch_tokens": [30, 70, 300]}
 ROWS = {
     "views": ("batch_size", {"rows": [Views(0.03, 0.03, 0.01)]}),
@@ -140,7 +140,9 @@ def test_totals_and_stats_count_neither_partners_nor_views_nor_filler(clips, rec
     source = recordings.windows(0.25) if kind == "windows" else clips
     ranks, frames = loaders(source, 3, **KINDS[kind], step_multiple=4), 0
     for batches in zip(*ranks, strict=True):
-        lengths = [batch.get("lengths", batch["codes_lengths"])[~batch["filler"]] for batch in batches]
+        lengths = [
+            batch["lengths" if "audio" in batch else "codes_lengths"][~batch["filler"]] for batch in batches
+        ]
         expected = sum(map(len, lengths)), int(sum(map(sum, lengths)))
         assert {loader.totals() for loader in ranks} == {expected}
         frames += expected[1] * ("audio" in batches[0])

@@ -5,9 +5,9 @@ import torch
 import webdataset
 
 import wdsaudio
-from tests.loading.data import keys_of
+from tests.loading.data import RATE, encoded, keys_of
 from tests.rows.data import load, plain, unchanged
-from tests.rows.songs import NAMES, SONGS, active, assert_true_stems, make_songs, origin
+from tests.rows.songs import NAMES, SONGS, active, assert_true_stems, make_songs, origin, stem
 from wdsaudio import Packed, Partner, Stems, Views, Within
 from wdsaudio import transforms as T
 
@@ -70,7 +70,7 @@ def test_packed_stems_lie_end_to_end(songs):
         assert batch["stems"].shape == (1, 3, 1, batch["cu_seqlens"][-1])
         assert torch.equal(batch["audio"], sum(batch["stems"].unbind(1)))
         for key, first in zip(batch["key"], batch["cu_seqlens"], strict=False):
-            found = [origin(stem[:, first:]) for stem in batch["stems"][0]]
+            found = [origin(each[:, first:]) for each in batch["stems"][0]]
             assert found == [(int(key[4:]), name, 0) for name in NAMES]
 
 
@@ -137,3 +137,12 @@ def test_a_partner_brings_its_audio_fields_with_its_own_crop(songs):
 def test_what_cannot_work_is_refused(songs, make, message):
     with pytest.raises(wdsaudio.SettingsError, match=message):
         make(songs)
+
+
+def test_the_first_audio_field_keeps_its_own_name(tmp_path):
+    audio = {name: encoded(stem(0, name)) for name in NAMES}
+    events = {"active": [[300 / RATE, 380 / RATE]]}  # As `measure` names those of the first field.
+    wdsaudio.pack([{"id": "song00", **audio, **events}], tmp_path / "set", audio_column=list(NAMES))
+    (batch,) = load(tmp_path / "set", **CROPS, rows=Stems(*NAMES), crop=Within("drums_active"), columns=[])
+    assert_true_stems(batch)
+    assert batch["present"].all() and batch["start"] == 300

@@ -286,7 +286,7 @@ class Batch:
         return np.array(known)
 
 
-class Counts(NamedTuple):
+class BatchCounts(NamedTuple):
     """What a batch adds to `Loader.stats`."""
 
     clips: int = 0
@@ -296,7 +296,7 @@ class Counts(NamedTuple):
     sources: Sequence[tuple[Any, int]] = ()  # If there are several: the source and the frames of each clip.
 
     @classmethod
-    def of(cls, columns: Mapping[str, Column], audio: Column | None) -> "Counts":
+    def of(cls, columns: Mapping[str, Column], audio: Column | None) -> "BatchCounts":
         fillers, named = columns["filler"].rows(), columns.get("source_name") or columns.get("source_index")
         lengths = [0] * len(fillers) if audio is None or audio.lengths is None else audio.lengths.tolist()
         sources = named.rows() if named else []

@@ -13,23 +13,23 @@ import numpy as np
 from .._base.threads import map_reads
 from .._plan import PlannedBatch
 from .._storage import cancelled_by
-from .batch import Batch, Counts, Step, fresh_memory, main_audio
+from .batch import Batch, BatchCounts, Step, fresh_memory, main_audio
 from .buffers import Buffers
 from .column import Column
 from .fill import Filler
 from .locate import Fetched
-from .resolve import Group, Job, Resolver
+from .resolve import BatchJob, JobGroup, Resolver
 from .samples import Stage, through_stages
 
 _REMOTE_READS_AT_ONCE = 16
 
 
-class Task(NamedTuple):
+class WorkerTask(NamedTuple):
     """What a worker is given."""
 
     planned: PlannedBatch
     fetched: Callable[[], Sequence[Fetched]] | None = None  # Waits for what is read ahead for `clips_of` it.
-    job: Job | None = None  # If it was resolved ahead.
+    job: BatchJob | None = None  # If it was resolved ahead.
     is_last_resort: bool = False  # A stand-in that must give a batch, whatever the stages make of it.
 
 
@@ -39,7 +39,7 @@ class Built(NamedTuple):
     planned: PlannedBatch
     skipped: list[str]  # Why each damaged clip was left out.
     output: Any = None
-    counts: Counts = Counts()
+    counts: BatchCounts = BatchCounts()
     batch: Batch | None = None  # Without its columns, if steps are left for the training thread.
 
     @property
@@ -62,7 +62,7 @@ class Builder:
     group_rows: int  # Under Groups, the rows of a group; else 0.
     full_size: int  # Under drop_last, the rows or sequences of a full batch; else 0.
 
-    def build(self, task: Task, stop: threading.Event) -> Built:
+    def build(self, task: WorkerTask, stop: threading.Event) -> Built:
         if task.job:
             return self._built(task, task.job, map)
         each = partial(_on_threads, stop) if self.resolver.locator.is_remote else map
@@ -71,7 +71,7 @@ class Builder:
             (job,) = self.resolver.resolve(batches, self.resolver.addresses(batches), fetched, each)
             return self._built(task, job, each)
 
-    def _built(self, task: Task, job: Job, each: Any) -> Built:
+    def _built(self, task: WorkerTask, job: BatchJob, each: Any) -> Built:
         planned, group = task.planned, job.group
         columns, damage = self.filler.fill(job, self.buffers.take, each)
         if damage and not self.skips_damage:
@@ -96,7 +96,7 @@ class Builder:
         counts = job.counts
         if damage or self.stages or planned.filler:
             audio = batch.columns.get(main_audio(batch.audio_fields) or "")
-            counts = Counts.of(batch.columns, audio)
+            counts = BatchCounts.of(batch.columns, audio)
         for step in self.steps:
             batch = step(batch)
         output = batch.as_dict()
@@ -121,7 +121,7 @@ class Builder:
             batch.sequences = np.repeat(np.arange(len(full)), list(map(len, full)))
         return batch
 
-    def _shards(self, group: Group, rows: list[int]) -> list[str]:
+    def _shards(self, group: JobGroup, rows: list[int]) -> list[str]:
         clips, locator = group.clips[0], self.resolver.locator
         return [locator.reader(clips, at).index.store.locate(clips.pages[at].shard.name) for at in rows]
 

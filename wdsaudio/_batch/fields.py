@@ -152,10 +152,6 @@ class Fields:
         }
         return Fields(self.columns, wanted, implied | self._declared, self._sample_rate, self._reads_audio)
 
-    @property
-    def audio_names(self) -> list[str]:
-        return self.columns.audio
-
     def frame_of(self, name: str) -> tuple[int, ...] | None:
         """An array's shape without its first axis, if all clips have the same."""
         shape = self.columns.shapes[name]

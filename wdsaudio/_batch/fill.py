@@ -16,9 +16,9 @@ from .._format import view_array
 from .batch import Allocate
 from .buffers import Floats
 from .column import Column
-from .layout import Layout, Source
-from .locate import Clips, Locator, Map
-from .resolve import Copies, Group, Job, Reads
+from .layout import ColumnSource, Layout
+from .locate import LocatedClips, Locator, Map
+from .resolve import BatchJob, Copies, JobGroup, Reads
 
 Damage = dict[int, DataError]  # By row of the batch.
 _DECODED_AT_ONCE = 16
@@ -38,7 +38,7 @@ class Filler:
         ]
         self._empty_arrays: dict[str, NDArray[Any]] = {}
 
-    def fill(self, job: Job, allocate: Allocate, each: Map) -> tuple[dict[str, Column], Damage]:
+    def fill(self, job: BatchJob, allocate: Allocate, each: Map) -> tuple[dict[str, Column], Damage]:
         """The columns, and the errors of the rows whose values in them mean nothing."""
         group, damage = job.group, dict(job.damage)
         if group is None:
@@ -72,8 +72,8 @@ class Filler:
 
     def _audio_in_python(
         self,
-        group: Group,
-        job: Job,
+        group: JobGroup,
+        job: BatchJob,
         table: NDArray[np.void],
         left: Sequence[int],
         outputs: list[Floats],
@@ -128,7 +128,9 @@ class Filler:
             )
         return array
 
-    def _by_row(self, group: Group, rows: slice, source: Source, damage: Damage, each: Map) -> list[Any]:
+    def _by_row(
+        self, group: JobGroup, rows: slice, source: ColumnSource, damage: Damage, each: Map
+    ) -> list[Any]:
         """A column's values one by one, checked and cut if the user has declared it."""
         fields, role = self._layout.fields_of(source), self._layout.role(source)
         if source.origin == "array":
@@ -149,7 +151,7 @@ class Filler:
                 damage.setdefault(row, self._blamed(group, role, rows.start + row, error))
         return values
 
-    def _arrays(self, clips: Clips, member: int, each: Map) -> list[Any]:
+    def _arrays(self, clips: LocatedClips, member: int, each: Map) -> list[Any]:
         """One stored array of each clip, or the error that it gave."""
         table = np.zeros(len(clips.rows), _kernel.COPY)
         sources, _open_files = self._locator.place(table, clips, member)
@@ -169,7 +171,7 @@ class Filler:
         ]
 
     def _copy_in_python(
-        self, clips: Clips, member: int, copies: list[memoryview], at: int
+        self, clips: LocatedClips, member: int, copies: list[memoryview], at: int
     ) -> DataError | None:
         try:
             copies[at][:] = self._locator.encoded(clips, at, member)
@@ -186,7 +188,7 @@ class Filler:
             self._empty_arrays.setdefault(name, np.empty((0, *array.shape[1:]), array.dtype))
         return self._empty_arrays[name]
 
-    def _blamed(self, group: Group, role: int, at: int, error: DataError) -> DataError:
+    def _blamed(self, group: JobGroup, role: int, at: int, error: DataError) -> DataError:
         clips, own = group.clips[role], group.clips[0]
         blamed = self._locator.reader(clips, at).blame(clips.pages[at], int(clips.rows[at]), error)
         if role == 0:

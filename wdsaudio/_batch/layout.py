@@ -30,7 +30,7 @@ class Crop(NamedTuple):
     is_stem: bool = False  # It is the row's own crop wherever its clip is the row's own.
 
 
-class Source(NamedTuple):
+class ColumnSource(NamedTuple):
     """Where a column's values come from."""
 
     origin: Literal["audio", "array", "field", "dataset", "loader", "sum"]
@@ -47,8 +47,9 @@ class Source(NamedTuple):
 class Layout:
     """The columns of a loader's batches, in their order, and the crops that they follow.
 
-    `named` is `columns=` as the user gave it, and `packed` the column that `Packed` lays end to end.
-    `constants` has, for some further columns, a value for each named source.
+    `named` is `columns=` as the user gave it, and `main_names` are what the datasets' manifests called their
+    main audio. `packed` is the column that `Packed` lays end to end. `constants` has, for some further
+    columns, a value for each named source.
     """
 
     def __init__(
@@ -59,14 +60,19 @@ class Layout:
         joining: Joining,
         *,
         named: Collection[str],
+        main_names: Collection[str],
         packed: str | None,
         datasets: int,
         constants: Mapping[str, Sequence[Any]],
     ) -> None:
         self.fields, self.fitting, self.constants = fields, fitting, constants
+        self._main_names, self._audio_names = (
+            main_names,
+            list(dict.fromkeys([*fields.columns.audio, *main_names])),
+        )
         self.role_fields = [fields]  # What is delivered of the clips in each role.
         self.entries: dict[str, Entry] = {}
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, ColumnSource] = {}
         self._taken = {*fields.names.values(), *map(lengths_key, fields.names.values())}
         self._within = fitting.within and self._events_column(fitting.within)
         self.crops = [Crop("audio", step=fields.crop_step, within=self._within)]
@@ -84,14 +90,16 @@ class Layout:
         views = (0, *(self._crop(f"views[{at}]", 0, length) for at, length in enumerate(seconds) if at))
         self.has_stems = bool(rows.stems)
         if rows.stems:
-            self._add("audio", AUDIO, Source("sum", "stems"))
+            self._add("audio", AUDIO, ColumnSource("sum", "stems"))
         for name in audio:
             entry = AUDIO._replace(shows_lengths=name == "audio")
-            self._add(fields.names[name], entry, Source("audio", name, views if name == "audio" else (0,)))
+            self._add(
+                fields.names[name], entry, ColumnSource("audio", name, views if name == "audio" else (0,))
+            )
         self._add_own_columns(datasets)
         if self.has_views:
             self._claim("views", "views_start", "views_lengths")
-            self._add("views_start", NUMBER, Source("loader", "views_start", views))
+            self._add("views_start", NUMBER, ColumnSource("loader", "views_start", views))
         for partner in rows.partners:
             self._add_partner(partner)
         if rows.stems:
@@ -105,10 +113,10 @@ class Layout:
             "crop=Within(...) places crops, and this loader takes none. Give it seconds or max_seconds.",
         )
 
-    def role(self, source: Source) -> int:
+    def role(self, source: ColumnSource) -> int:
         return self.crops[source.crops[0]].role
 
-    def fields_of(self, source: Source) -> Fields:
+    def fields_of(self, source: ColumnSource) -> Fields:
         return self.role_fields[self.role(source)]
 
     def members(self, role: int | None = None) -> list[str]:
@@ -124,14 +132,14 @@ class Layout:
 
     def _add_own_columns(self, datasets: int) -> None:
         for name in ("start", "source_lengths") if self.fields.audio else ():
-            self._add(name, NUMBER, Source("loader", name))
-        self._add("key", OBJECT, Source("loader", "key"))
+            self._add(name, NUMBER, ColumnSource("loader", name))
+        self._add("key", OBJECT, ColumnSource("loader", "key"))
         for name in ["filler", *["source_index"] * (datasets > 1), *["speed"] * self.fields.gives_speed]:
-            self._add(name, NUMBER, Source("loader", name))
+            self._add(name, NUMBER, ColumnSource("loader", name))
         for name, values in self.constants.items():
             self._claim(name)
             is_number = all(isinstance(value, int | float) for value in values)
-            self._add(name, NUMBER if is_number else OBJECT, Source("dataset", name))
+            self._add(name, NUMBER if is_number else OBJECT, ColumnSource("dataset", name))
 
     def _add_partner(self, partner: Partner) -> None:
         name, fitting = partner.name, self.fitting
@@ -146,18 +154,18 @@ class Layout:
         self.role_fields.append(fields)
         self._claim(name, lengths_key(name), f"{name}_key")
         if fields.audio:
-            self._add(name, AUDIO, Source("audio", "audio", (crop,)))
-        self._add(f"{name}_key", OBJECT, Source("loader", "key", (crop,)))
+            self._add(name, AUDIO, ColumnSource("audio", "audio", (crop,)))
+        self._add(f"{name}_key", OBJECT, ColumnSource("loader", "key", (crop,)))
         for stored in (*fields.audio[1:], *fields.values, *fields.arrays):
             self._claim(key := f"{name}_{fields.names[stored]}", lengths_key(key))
             if stored in fields.audio:
-                self._add(key, AUDIO, Source("audio", stored, (crop,)))
+                self._add(key, AUDIO, ColumnSource("audio", stored, (crop,)))
             else:
                 entry = fields.entry(stored)._replace(frames=self.crops[crop].frames)
                 self._add(key, entry, self._stored(stored, crop))
 
     def _add_stems(self, stems: Stems) -> None:
-        known = self.fields.audio_names
+        known = self._audio_names
         for name in stems.names:
             refuse(name not in known, f"Stems names {name!r}, which is no audio field. Choose from {known}.")
         crops = [0] * len(stems.names)
@@ -165,7 +173,7 @@ class Layout:
             role, crops[at] = len(self.role_fields), len(self.crops)
             self.crops.append(Crop(f"stem {name}", role, within=self._events_of_stem(name), is_stem=True))
             self.role_fields.append(self.fields)
-        source = Source("audio", "stems", tuple(crops), stems.names)
+        source = ColumnSource("audio", "stems", tuple(crops), stems.names)
         self._claim("stems", "present", "stems_key")
         self._add("stems", AUDIO._replace(shows_lengths=False), source)
         self._add("present", NUMBER, source._replace(origin="loader", name="present"))
@@ -174,6 +182,7 @@ class Layout:
 
     def _events_column(self, name: str) -> str:
         stored = self.fields.columns.by_name(self.fields.columns.kinds)
+        stored = {f"{main}_{key}": own for main in self._main_names for key, own in stored.items()} | stored
         refuse(name not in stored, f"Within needs a column of timed events, and there is no {name!r}.")
         return stored[name]
 
@@ -182,12 +191,12 @@ class Layout:
         columns = self.fields.columns
         if self._within is None:
             return None
-        kind = min((self._within.removeprefix(f"{name}_") for name in self.fields.audio_names), key=len)
+        kind = min((self._within.removeprefix(f"{name}_") for name in self._audio_names), key=len)
         own = f"{stem}_{kind}" if stem in columns.audio[1:] else kind
         return own if own in columns.kinds else self._within
 
-    def _stored(self, name: str, crop: int) -> Source:
-        return Source("array" if self.fields.is_array(name) else "field", name, (crop,))
+    def _stored(self, name: str, crop: int) -> ColumnSource:
+        return ColumnSource("array" if self.fields.is_array(name) else "field", name, (crop,))
 
     def _crop(self, name: str, role: int, seconds: float | None, step: int = 1) -> int:
         fitting, frames = self.fitting, None
@@ -197,7 +206,7 @@ class Layout:
         self.crops.append(Crop(name, role, frames, step, self._within))
         return len(self.crops) - 1
 
-    def _add(self, key: str, entry: Entry, source: Source) -> None:
+    def _add(self, key: str, entry: Entry, source: ColumnSource) -> None:
         join, pad = self.joining.form(key, entry)
         self.entries[key], self.sources[key] = entry._replace(join=join, pad=pad), source
         self._taken.add(key)

@@ -36,7 +36,7 @@ class Addresses(NamedTuple):
     frames: Ints  # An excerpt's frames; -1 for a whole clip.
 
 
-class Clips(NamedTuple):
+class LocatedClips(NamedTuple):
     """Located clips. Every array has an entry a clip."""
 
     numbers: Ints  # As the plan numbers them.
@@ -50,8 +50,8 @@ class Clips(NamedTuple):
     seeks_at: Ints  # Where the seek tables begin in those.
     held: Objects  # The bytes that were read ahead, by their member, or None.
 
-    def take(self, positions: Ints | slice) -> "Clips":
-        return Clips._make(column[positions] for column in self)
+    def take(self, positions: Ints | slice) -> "LocatedClips":
+        return LocatedClips._make(column[positions] for column in self)
 
     @property
     def datasets(self) -> Ints:
@@ -75,10 +75,11 @@ class Locator:
         indexes = [reader.index for reader in readers]
         self.is_remote = any(index.remote for index in indexes)
         stored = [each.schema.members for each in selections]
+        places = [{each.schema.main_audio: 0} if each.schema.audio else {} for each in selections]
+        for own, names in zip(places, stored, strict=True):
+            own |= {name: place for place, name in enumerate(names)}
         # [datasets, members]: a member's place among those that the dataset stores, or -1.
-        self.places = np.array(
-            [[own.index(name) if name in own else -1 for name in self.members] for own in stored]
-        )
+        self.places = np.array([[own.get(name, -1) for name in self.members] for own in places])
         # Likewise, which of a shard's tars holds it.
         self.files = np.array(
             [
@@ -111,7 +112,7 @@ class Locator:
 
     def locate(
         self, addresses: Addresses, fetched: Sequence[Fetched] | None, each: Map
-    ) -> tuple[Clips | None, dict[int, DataError]]:
+    ) -> tuple[LocatedClips | None, dict[int, DataError]]:
         """The clips, and by position the errors of those whose page is damaged.
 
         Another clip takes the place of each of those, so that no later step needs a case for them. If no
@@ -138,9 +139,11 @@ class Locator:
         records, seeks_at = records_of(pages, page_of, wanted)
         records[places < 0] = bytes(RECORD.itemsize)
         own, tables = _objects(pages)[page_of], _objects(map(attrgetter("tables"), pages))[page_of]
-        return Clips(numbers, shards, own, rows, origins, frames, records, tables, seeks_at, held), damage
+        return LocatedClips(
+            numbers, shards, own, rows, origins, frames, records, tables, seeks_at, held
+        ), damage
 
-    def place(self, table: NDArray[np.void], clips: Clips, member: int) -> tuple[Objects, list[Any]]:
+    def place(self, table: NDArray[np.void], clips: LocatedClips, member: int) -> tuple[Objects, list[Any]]:
         """Tell the kernel where a member's bytes are. Where it cannot get them, it leaves them to Python.
 
         Returns each row's source, and the open files, which stay open for as long as something holds them.
@@ -165,7 +168,7 @@ class Locator:
         table["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
         return sources, lent
 
-    def tails(self, clips: Clips) -> NDArray[np.bool_]:
+    def tails(self, clips: LocatedClips) -> NDArray[np.bool_]:
         """Which clips are a recording's last window, and shorter than the others."""
         found = np.zeros(len(clips.numbers), bool)
         for dataset, excerpts in self.excerpts.items():
@@ -173,7 +176,7 @@ class Locator:
             found[own] = excerpts.is_tail(clips.numbers[own] & CLIP_MASK)
         return found
 
-    def channels(self, clips: Clips) -> Ints:
+    def channels(self, clips: LocatedClips) -> Ints:
         """The one channel of its recording that each segment is, or -1 for all of them."""
         found = np.full(len(clips.numbers), -1)
         for dataset, excerpts in self.excerpts.items():
@@ -181,11 +184,11 @@ class Locator:
             found[own] = excerpts.channels(clips.numbers[own] & CLIP_MASK)
         return found
 
-    def inherit(self, clips: Clips) -> NDArray[np.bool_]:
+    def inherit(self, clips: LocatedClips) -> NDArray[np.bool_]:
         """Which clips have their recording's columns, in its time."""
         return np.isin(clips.datasets, [dataset for dataset, each in self.excerpts.items() if each.inherits])
 
-    def field_rows(self, clips: Clips) -> tuple[list[Any], list[int]]:
+    def field_rows(self, clips: LocatedClips) -> tuple[list[Any], list[int]]:
         """Where each clip's key and fields are: in a page, or in a table of excerpts, and in which row."""
         pages, rows = clips.pages.tolist(), clips.rows.tolist()
         for dataset, excerpts in self.excerpts.items():
@@ -195,16 +198,16 @@ class Locator:
                 pages[at], rows[at] = table, row
         return pages, rows
 
-    def reader(self, clips: Clips, at: int) -> ClipReader:
+    def reader(self, clips: LocatedClips, at: int) -> ClipReader:
         return self.readers[int(clips.numbers[at]) >> SOURCE_SHIFT]
 
-    def member(self, clips: Clips, at: int, member: int) -> tuple[Page, int, int, Held | None]:
+    def member(self, clips: LocatedClips, at: int, member: int) -> tuple[Page, int, int, Held | None]:
         """The arguments with which a `ClipReader` reads a member."""
         dataset, ahead = clips.numbers[at] >> SOURCE_SHIFT, clips.held[at] or {}
         held = ahead.get(member)
         return clips.pages[at], int(clips.rows[at]), int(self.places[dataset, member]), held
 
-    def encoded(self, clips: Clips, at: int, member: int) -> bytes | memoryview:
+    def encoded(self, clips: LocatedClips, at: int, member: int) -> bytes | memoryview:
         return self.reader(clips, at).encoded(*self.member(clips, at, member))
 
     def _pages(self, shards: Ints, numbers: Ints, ahead: list[Fetched] | None, each: Map) -> list[Any]:

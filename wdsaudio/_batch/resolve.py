@@ -24,12 +24,12 @@ from .._base.hashing import Ints, hashed, seed_of
 from .._dataset.events import EventError
 from .._format import header_of
 from .._plan import CLIP_MASK, PlannedBatch
-from .batch import Counts
+from .batch import BatchCounts
 from .column import Column, Entry, narrowed, padding_bytes
 from .cropping import Crops, Cut, Draws, aim, clip_frames, crops_of, cuts_of, source_frames, start_within
 from .events import EventColumn
-from .layout import Crop, Layout, Source
-from .locate import Addresses, Clips, Fetched, Locator, Map
+from .layout import ColumnSource, Crop, Layout
+from .locate import Addresses, Fetched, LocatedClips, Locator, Map
 
 _LEFT_TO_PYTHON = _kernel.NO_FILTER - 1  # Matches no filter, so the kernel leaves the read.
 
@@ -63,16 +63,16 @@ class Copies(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Job(NamedTuple):
+class BatchJob(NamedTuple):
     """One batch, as far as it is known. The values of a column are a shape or `Copies` if they wait for
     bytes, and None if `fill` is to make them row by row."""
 
-    group: "Group | None"  # None if the page of every row is damaged.
+    group: "JobGroup | None"  # None if the page of every row is damaged.
     rows: slice  # Among the group's.
     columns: dict[str, Column]
     reads: Reads | None  # Of all its audio.
     damage: dict[int, DataError]  # By row, in this batch.
-    counts: Counts = Counts()  # If no row is lost.
+    counts: BatchCounts = BatchCounts()  # If no row is lost.
 
 
 def clips_of(batches: Sequence[PlannedBatch]) -> Ints:
@@ -101,12 +101,16 @@ class Resolver:
         addresses: Addresses,
         fetched: Sequence[Fetched] | None,
         each: Map,
-    ) -> list[Job]:
+    ) -> list[BatchJob]:
         """A damaged page only marks its rows, so that the error comes with their batch and not before."""
         bounds = [0, *accumulate(len(batch.clips) for batch in batches)]
         located, errors = self.locator.locate(addresses, fetched, each)
-        group = None if located is None else Group(self, batches, bounds, located)
-        jobs = group.jobs() if group else [Job(None, slice(*ends), {}, None, {}) for ends in pairwise(bounds)]
+        group = None if located is None else JobGroup(self, batches, bounds, located)
+        jobs = (
+            group.jobs()
+            if group
+            else [BatchJob(None, slice(*ends), {}, None, {}) for ends in pairwise(bounds)]
+        )
         if errors:
             rows, numbers = (
                 np.argsort(group.order) if group else range(bounds[-1]),
@@ -122,7 +126,7 @@ class Resolver:
         return jobs
 
 
-class Group:
+class JobGroup:
     """Some batches that are resolved together. Arrays have an entry a row, in the order of delivery.
 
     All that can be is done here and not in a worker, whose call of the kernel empties the CPU's caches and
@@ -130,7 +134,7 @@ class Group:
     """
 
     def __init__(
-        self, resolver: Resolver, batches: Sequence[PlannedBatch], bounds: list[int], located: Clips
+        self, resolver: Resolver, batches: Sequence[PlannedBatch], bounds: list[int], located: LocatedClips
     ) -> None:
         self._resolver, self._batches, self._bounds = resolver, batches, bounds
         self._layout, self._locator = layout, _ = resolver.layout, resolver.locator
@@ -152,7 +156,7 @@ class Group:
         else:
             self.clips = [located]
         self._field_rows: dict[int, tuple[list[Any], list[int]]] = {}
-        self._audio: list[tuple[NDArray[np.void], Clips, NDArray[np.object_]]] = []
+        self._audio: list[tuple[NDArray[np.void], LocatedClips, NDArray[np.object_]]] = []
         self._outputs = 0
         self.read_roles: list[int] = []  # For each of a row's reads, whose clip it reads.
         self.channels: Ints | None = None  # For each read, as `Locator.channels` gives them.
@@ -173,14 +177,14 @@ class Group:
             found.append(crops)
         return found
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[BatchJob]:
         layout = self._layout
         columns = [self._column(key, entry, layout.sources[key]) for key, entry in layout.entries.items()]
         jobs, measured = [], "stems" if layout.has_stems else "audio"
         for rows, reads, *own in zip(self._parts, self._reads(), *columns, strict=True):
             named = dict(zip(layout.entries, own, strict=True))
-            counts = Counts.of(named, named.get(measured))
-            jobs.append(Job(self, rows, named, reads, {}, counts))
+            counts = BatchCounts.of(named, named.get(measured))
+            jobs.append(BatchJob(self, rows, named, reads, {}, counts))
         return jobs
 
     def field_rows(self, role: int) -> tuple[list[Any], list[int]]:
@@ -188,7 +192,7 @@ class Group:
             self._field_rows[role] = self._locator.field_rows(self.clips[role])
         return self._field_rows[role]
 
-    def cuts(self, source: Source, rows: slice) -> list[Cut | None]:
+    def cuts(self, source: ColumnSource, rows: slice) -> list[Cut | None]:
         """What a declared column must be cut to. None for a clip that has no audio."""
         number = source.crops[0]
         return self._cuts(self._layout.crops[number], self.crops[number], rows)
@@ -203,7 +207,7 @@ class Group:
     def _draws(self, crop: Crop) -> Draws:
         return self.draws if crop is self._layout.crops[0] else hashed(seed_of(crop.name), self.draws)
 
-    def _cropped(self, crop: Crop, clips: Clips, most: Ints | None = None) -> Crops:
+    def _cropped(self, crop: Crop, clips: LocatedClips, most: Ints | None = None) -> Crops:
         """`most` limits each length where the loader fits none."""
         fitting, main = self._layout.fitting, clips.record(0)
         frames = source_frames(main, main, clips.origins, clips.excerpt_frames)[1]
@@ -236,7 +240,7 @@ class Group:
         """The rates as if each clip were stored at its speed. Audio that is absent needs no resampling."""
         return np.where(record["rate"], sped_rates(record["rate"], speeds), self._layout.fitting.sample_rate)
 
-    def _column(self, key: str, entry: Entry, source: Source) -> Sequence[Column]:
+    def _column(self, key: str, entry: Entry, source: ColumnSource) -> Sequence[Column]:
         """The column for each batch."""
         if source.origin == "audio":
             return self._audio_column(entry, source)
@@ -258,7 +262,7 @@ class Group:
         entry = entry._replace(join="pad")
         return [Column(entry, torch.from_numpy(values[rows])) for rows in self._parts]
 
-    def _values(self, source: Source) -> list[Any] | NDArray[Any]:
+    def _values(self, source: ColumnSource) -> list[Any] | NDArray[Any]:
         role = self._layout.role(source)
         if source.origin == "field":
             return self._layout.fields_of(source).column(source.name, *self.field_rows(role))
@@ -301,7 +305,7 @@ class Group:
         member = self._locator.members.index(part[1])
         return member, self.clips[self._layout.crops[part[0]].role].record(member)
 
-    def _audio_column(self, entry: Entry, source: Source) -> list[Column]:
+    def _audio_column(self, entry: Entry, source: ColumnSource) -> list[Column]:
         entry = entry if entry.join == "pack" else entry._replace(join="pad")
         if source.stems:  # Padded with zeros, so that their sum is.
             return self._audio_array(entry._replace(pad=0), source.parts, 0, (len(source.stems),))
@@ -381,7 +385,7 @@ class Group:
         self._audio = []
         return (reads.part(slice(rows.start * each, rows.stop * each)) for rows in self._parts)
 
-    def _array_column(self, key: str, entry: Entry, source: Source) -> list[Column]:
+    def _array_column(self, key: str, entry: Entry, source: ColumnSource) -> list[Column]:
         """A batch whose arrays differ in more than their first axis is left to `fill`."""
         clips, member = self.clips[self._layout.role(source)], self._locator.members.index(source.name)
         is_stored, by_row = clips.record(member)["size"] > 0, Column(entry, None)
@@ -413,7 +417,9 @@ class Group:
             columns.append(Column(entry, copies, own) if is_fit else by_row)
         return columns
 
-    def _form(self, entry: Entry, source: Source, clips: Clips, at: int, member: int) -> Form | None:
+    def _form(
+        self, entry: Entry, source: ColumnSource, clips: LocatedClips, at: int, member: int
+    ) -> Form | None:
         """Taken from one clip. The kernel compares every other clip's header with it."""
         fields = self._layout.fields_of(source)
         frame = fields.frame_of(source.name)

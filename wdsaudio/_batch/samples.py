@@ -124,7 +124,7 @@ def through_stages(
 
 
 def _through(stage: Stage, samples: list[_Traced]) -> Iterator[_Traced]:
-    source = _Source(samples)
+    source = _StageInput(samples)
     results = stage(source)
     if isinstance(results, Mapping) or not isinstance(results, Iterable):
         raise SettingsError(
@@ -141,7 +141,7 @@ def _through(stage: Stage, samples: list[_Traced]) -> Iterator[_Traced]:
         yield _Traced(row, _restored(sample, before))
 
 
-class _Source(Iterator[Sample]):
+class _StageInput(Iterator[Sample]):
     """What a stage reads. It hands out copies, so that each sample can be compared with what it was."""
 
     def __init__(self, samples: list[_Traced]) -> None:

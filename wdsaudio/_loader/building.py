@@ -48,6 +48,7 @@ def build_pipeline(
         rows,
         joining or Joining(),
         named=names(processing.columns or ()),
+        main_names=[each.schema.main_audio for each in selections],
         packed=packed,
         datasets=1 if constants else len(selections),  # A Mix names its sources instead.
         constants=constants or {},

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from .._audio import extent_of_span, is_lossless
 from .._base.errors import DataError
 from .._base.frames import round_up
-from .._batch.builder import Task
+from .._batch.builder import WorkerTask
 from .._batch.locate import Fetched, Locator
 from .._batch.resolve import clips_of
 from .._format import BLOCK_BYTES, Held, Page
@@ -69,7 +69,7 @@ class Fetch:
 
 
 @dataclass(slots=True, eq=False)
-class _Want:
+class _WantedClip:
     """A clip that a coming batch needs."""
 
     clip: int
@@ -78,7 +78,7 @@ class _Want:
     fetch: Fetch | None = None
 
 
-class _Span(NamedTuple):
+class _ByteRange(NamedTuple):
     """The bytes that one part needs of one member."""
 
     start: int
@@ -94,8 +94,8 @@ class ReadAhead:
     def __init__(self, rules: FetchRules, carried: Carried, stop: threading.Event) -> None:
         self._rules, self._carried, self._stop = rules, carried, stop
         self._pool = ThreadPoolExecutor(_READS_AT_ONCE, "wdsaudio-fetch")
-        self._queue: deque[tuple[PlannedBatch, list[_Want | None]]] = deque()
-        self._unrequested: dict[tuple[int, ...], list[_Want]] = {}
+        self._queue: deque[tuple[PlannedBatch, list[_WantedClip | None]]] = deque()
+        self._unrequested: dict[tuple[int, ...], list[_WantedClip]] = {}
         self._lock = threading.Lock()
         self._held = 0
         self._allowance = 0.0  # Bytes that may be read for an epoch that was not asked for yet.
@@ -104,7 +104,7 @@ class ReadAhead:
 
     def tasks(
         self, batches: Iterator[PlannedBatch], last_epoch: float, reach: int, near: int
-    ) -> Iterator[Task]:
+    ) -> Iterator[WorkerTask]:
         """Tasks up to the end of `last_epoch`. What `batches` has beyond it is only read ahead.
 
         Neighbouring clips come within `reach` steps of each other. The `near` next batches are read
@@ -133,7 +133,7 @@ class ReadAhead:
             is_late = not all(want.fetch.future.done() for want in wants if want and want.fetch)
             ahead = max(least, min(reach, ahead + (_DEEPENING if is_late else -1)))
             self._hand_over(wants)
-            yield Task(batch, partial(_wait_for, wants))
+            yield WorkerTask(batch, partial(_wait_for, wants))
 
     def close(self) -> Carried:
         """Call once `stop` is set. Returns what has arrived for the batches that were not reached."""
@@ -150,7 +150,7 @@ class ReadAhead:
             if not fetch.future.cancelled() and not fetch.future.exception()
         }
 
-    def _wants(self, batch: PlannedBatch) -> list[_Want | None]:
+    def _wants(self, batch: PlannedBatch) -> list[_WantedClip | None]:
         locator = self._rules.locator
         clips, shards, pages, *parts = locator.addresses(clips_of([batch]))
         places = (
@@ -159,7 +159,7 @@ class ReadAhead:
             pages.tolist(),
             *(each.tolist() for each in parts),
         )
-        wants: list[_Want | None] = []
+        wants: list[_WantedClip | None] = []
         for at, (clip, (source, shard), page, row, origin, frames) in enumerate(zip(*places, strict=True)):
             by_role = self._rules.members.get(source)
             part = row, origin, frames, by_role[at // len(batch.clips)] if by_role else ()
@@ -173,15 +173,15 @@ class ReadAhead:
         shard = self._rules.locator.readers[source].index.shards[shard_number]
         return part[1] // _FETCH_FRAMES if shard.size // shard.clips > self._rules.largest_clip else 0
 
-    def _expect(self, clip: int, block: _Block, part: _Part) -> _Want:
-        want = _Want(clip, block, part)
+    def _expect(self, clip: int, block: _Block, part: _Part) -> _WantedClip:
+        want = _WantedClip(clip, block, part)
         if carried := self._carried.get((clip, part)):
             want.fetch = Fetch(0, 1, carried.future)
         else:
             self._unrequested.setdefault(want.block, []).append(want)
         return want
 
-    def _request(self, wants: list[_Want | None], later: bool, urgent: bool) -> bool:
+    def _request(self, wants: list[_WantedClip | None], later: bool, urgent: bool) -> bool:
         for want in wants:
             if want is None or want.fetch:
                 continue
@@ -207,7 +207,7 @@ class ReadAhead:
                 member.fetch = fetch
         return True
 
-    def _hand_over(self, wants: list[_Want | None]) -> None:
+    def _hand_over(self, wants: list[_WantedClip | None]) -> None:
         with self._lock:
             for fetch in (want.fetch for want in wants if want and want.fetch):
                 fetch.users -= 1
@@ -236,7 +236,7 @@ class ReadAhead:
                     held[part][member] = Held(low, data[low - start : high - start])
             return page, held
 
-    def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> dict[int, list[_Span]]:
+    def _spans(self, source: int, shard: int, page: Page, parts: list[_Part]) -> dict[int, list[_ByteRange]]:
         """By file, the bytes that the parts need: an excerpt's stretch of the audio, and whole arrays."""
         locator, claimed = self._rules.locator, self._rules.claimed[source]
         reader, rows = locator.readers[source], [row for row, *_ in parts]
@@ -259,7 +259,7 @@ class ReadAhead:
                     )
                 if size:
                     own.append(
-                        _Span(
+                        _ByteRange(
                             start + low - low % CHUNK,
                             start + min(size, round_up(high, CHUNK)),
                             part,
@@ -282,8 +282,8 @@ class ReadAhead:
         return fits
 
 
-def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Span]]]:
-    runs: list[tuple[int, int, list[_Span]]] = []
+def _runs(spans: list[_ByteRange], bridged_gap: int) -> list[tuple[int, int, list[_ByteRange]]]:
+    runs: list[tuple[int, int, list[_ByteRange]]] = []
     for at, span in enumerate(spans):
         follows = at > 0 and abs(span.turn - spans[at - 1].turn) <= 1
         gap = max(bridged_gap, _TAR_HEADER) if follows and span.turn == spans[at - 1].turn else bridged_gap
@@ -296,7 +296,7 @@ def _runs(spans: list[_Span], bridged_gap: int) -> list[tuple[int, int, list[_Sp
     return runs
 
 
-def _wait_for(wants: list[_Want | None]) -> list[Fetched]:
+def _wait_for(wants: list[_WantedClip | None]) -> list[Fetched]:
     outcomes = [want.fetch.future.result() if want and want.fetch else None for want in wants]
     return [
         (outcome[0], outcome[1].get(want.part, {})) if want and outcome else None

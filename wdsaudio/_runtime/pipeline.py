@@ -15,7 +15,7 @@ import webdataset
 from .._base.errors import DataError
 from .._batch.batch import Batch, Step
 from .._batch.buffers import Buffers
-from .._batch.builder import Builder, Built, Task
+from .._batch.builder import Builder, Built, WorkerTask
 from .._batch.collate import Joining
 from .._plan import PlannedBatch
 from .._storage import Cancellation
@@ -82,7 +82,7 @@ class Pipeline:
             resources.callback(reader.index.store.close)
         bind = partial(bind_thread, pinning_device(self.device)) if self.pin_memory else None
         workers = self._start_workers(stop, bind, resources)
-        fetch: Callable[[Iterator[PlannedBatch]], Iterator[Task]] = partial(map, Task)
+        fetch: Callable[[Iterator[PlannedBatch]], Iterator[WorkerTask]] = partial(map, WorkerTask)
         if self.fetch_rules:
             read_ahead = ReadAhead(self.fetch_rules, self._carried, stop)
             self._carried = {}
@@ -162,7 +162,7 @@ class Pipeline:
 
     def _start_workers(
         self, stop: threading.Event, bind: Callable[[], None] | None, resources: ExitStack
-    ) -> Threads[Task, Built] | Processes:
+    ) -> Threads[WorkerTask, Built] | Processes:
         if not self.in_processes:
             threads = Threads(partial(self.builder.build, stop=stop), self.workers, self.depth, bind)
             resources.callback(threads.close)
@@ -188,7 +188,7 @@ class Pipeline:
             candidates = stand_ins(built.planned) if built.is_empty else ()
             if candidates:
                 # Stages may drop every stand-in too. Then one is taken through them all the same.
-                tasks = (Task(one, is_last_resort=last) for last in (False, True) for one in candidates)
+                tasks = (WorkerTask(one, is_last_resort=last) for last in (False, True) for one in candidates)
                 fillers = (self.builder.build(task, stop) for task in tasks)
                 filler = next((filler for filler in fillers if not filler.is_empty), None)
                 if filler is None:

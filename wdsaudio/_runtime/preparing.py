@@ -10,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 
 from .._base.errors import Error
-from .._batch.builder import Task
+from .._batch.builder import WorkerTask
 from .._batch.resolve import Resolver
 from .._format.reader import page_key
 from .._plan import PlannedBatch
@@ -34,7 +34,7 @@ class Preparer:
         self._most_clips = min(_MOST_CLIPS, self._most_pages)  # Each clip may lie in a page of its own.
         self._thread = Threads(self._prepare, int(in_background), _GROUPS_AHEAD, None)
 
-    def tasks(self, batches: Iterator[PlannedBatch]) -> Iterator[Task]:
+    def tasks(self, batches: Iterator[PlannedBatch]) -> Iterator[WorkerTask]:
         groups = self._together(batches)
         # The caller prepares the first: it would only wait, and then vie for the GIL to start the workers.
         for tasks in chain(map(self._prepare, islice(groups, 1)), self._thread.run(groups)):
@@ -57,7 +57,7 @@ class Preparer:
         if some:
             yield some
 
-    def _prepare(self, batches: list[PlannedBatch]) -> list[Task]:
+    def _prepare(self, batches: list[PlannedBatch]) -> list[WorkerTask]:
         addresses = self._resolver.addresses(batches)
         keys = np.sort(page_key(addresses.shards, addresses.pages))
         pages = 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
@@ -65,9 +65,11 @@ class Preparer:
         clips = sum(len(batch.clips) for batch in batches)
         self._most_clips = min(_MOST_CLIPS, self._most_pages * clips // pages)
         if len(batches) > 1 and pages > _LEEWAY * self._most_pages:
-            return list(map(Task, batches))
+            return list(map(WorkerTask, batches))
         try:
             jobs = self._resolver.resolve(batches, addresses, None, self._pool.map if self._pool else map)
         except Error:
-            return list(map(Task, batches))  # The worker whose batch it concerns meets it again, in its turn.
-        return [Task(planned, None, job) for planned, job in zip(batches, jobs, strict=True)]
+            return list(
+                map(WorkerTask, batches)
+            )  # The worker whose batch it concerns meets it again, in its turn.
+        return [WorkerTask(planned, None, job) for planned, job in zip(batches, jobs, strict=True)]

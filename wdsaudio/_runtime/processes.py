@@ -27,7 +27,7 @@ import torch
 
 from .._base.errors import SettingsError, WorkerError
 from .._base.hashing import seed_of
-from .._batch.builder import Builder, Built, Task
+from .._batch.builder import Builder, Built, WorkerTask
 from .._batch.locate import Fetched
 from .._format import Held
 from .._plan import PlannedBatch
@@ -88,12 +88,12 @@ class Processes:
             self._workers.append((process, ours))
             self._send(len(self._workers) - 1, self._recipe, parts)
 
-    def run(self, tasks: Iterator[Task]) -> Iterator[Built]:
+    def run(self, tasks: Iterator[WorkerTask]) -> Iterator[Built]:
         turns = cycle(range(len(self._workers)))
         return in_order(tasks, lambda task: self._submit(next(turns), task), self._depth)
 
     @_needing_files()
-    def _submit(self, worker: int, task: Task) -> Callable[[], Built]:
+    def _submit(self, worker: int, task: WorkerTask) -> Callable[[], Built]:
         if (slot := next((slot for slot in self._slots if slot.is_free), None)) is None:
             self._slots.append(slot := Slot())
         slot.is_under_way = True
@@ -216,7 +216,7 @@ class _Worker:
             builder.buffers.shared = arena.take if arena else None
             if builder.runs_users_code:
                 _seed_global_generators(planned)
-            built = builder.build(Task(planned, fetched and (lambda: fetched)), threading.Event())
+            built = builder.build(WorkerTask(planned, fetched and (lambda: fetched)), threading.Event())
             before, self._reported = self._reported, traffic(builder.resolver.locator.readers)
             return _store_batch(descriptor, (built, self._reported.minus(before), ""), arena)
         except Exception as error:
