@@ -17,7 +17,7 @@ from .batch import Batch, BatchCounts, Step, fresh_memory, main_audio
 from .buffers import Buffers
 from .column import Column
 from .fill import Filler
-from .locate import Fetched
+from .locate import Fetched, Map
 from .resolve import BatchJob, JobGroup, Resolver
 from .samples import Stage, through_stages
 
@@ -65,19 +65,21 @@ class Builder:
     def build(self, task: WorkerTask, stop: threading.Event) -> Built:
         if task.job:
             return self._built(task, task.job, map)
-        each = partial(_on_threads, stop) if self.resolver.locator.is_remote else map
+        each: Map = partial(_on_threads, stop) if self.resolver.locator.is_remote else map
         with cancelled_by(stop):
             fetched, batches = task.fetched() if task.fetched else None, [task.planned]
             (job,) = self.resolver.resolve(batches, self.resolver.addresses(batches), fetched, each)
             return self._built(task, job, each)
 
-    def _built(self, task: WorkerTask, job: BatchJob, each: Any) -> Built:
+    def _built(self, task: WorkerTask, job: BatchJob, each: Map) -> Built:
         planned, group = task.planned, job.group
         columns, damage = self.filler.fill(job, self.buffers.take, each)
-        if damage and not self.skips_damage:
-            raise damage[min(damage)]
-        skipped = [str(damage[row]) for row in sorted(damage)]
-        rows = _sound_rows(planned, damage)  # From here on, for each row, the planned row that it is from.
+        skipped: list[str] = []
+        rows: Sequence[int] = range(len(planned.clips))  # For each row, the planned row that it is from.
+        if damage:
+            if not self.skips_damage:
+                raise damage[min(damage)]
+            skipped, rows = [str(damage[row]) for row in sorted(damage)], _sound_rows(planned, damage)
         if group is None or not rows:
             return Built(planned, skipped)
         rate, draws = self.resolver.layout.fitting.sample_rate, group.draws[job.rows]
@@ -91,10 +93,9 @@ class Builder:
             batch, kept = through_stages(batch, self.stages, urls, task.is_last_resort)
             if not (rows := [rows[row] for row in kept]):
                 return Built(planned, skipped)
-        if damage or self.stages or planned.filler:
-            batch = self._in_shape(batch, rows, len(planned.clips))
         counts = job.counts
         if damage or self.stages or planned.filler:
+            batch = self._in_shape(batch, rows, len(planned.clips))
             audio = batch.columns.get(main_audio(batch.audio_fields) or "")
             counts = BatchCounts.of(batch.columns, audio)
         for step in self.steps:
@@ -140,8 +141,6 @@ def _on_threads(stop: threading.Event, work: Callable[[Any], Any], items: Sequen
 
 def _sound_rows(planned: PlannedBatch, damaged: Collection[int]) -> Sequence[int]:
     """A sequence with a gap would pass for a whole one, so it is left out with its damaged clip."""
-    if not damaged:
-        return range(len(planned.clips))
     ids = np.arange(len(planned.clips)) if planned.sequences is None else planned.sequences
     rows: list[int] = np.flatnonzero(~np.isin(ids, ids[list(damaged)])).tolist()
     return rows

@@ -105,39 +105,39 @@ class Resolver:
         """A damaged page only marks its rows, so that the error comes with their batch and not before."""
         bounds = [0, *accumulate(len(batch.clips) for batch in batches)]
         located, errors = self.locator.locate(addresses, fetched, each)
-        group = None if located is None else JobGroup(self, batches, bounds, located)
-        jobs = (
-            group.jobs()
-            if group
-            else [BatchJob(None, slice(*ends), {}, None, {}) for ends in pairwise(bounds)]
-        )
+        if located is None:
+            jobs = [BatchJob(None, slice(*ends), {}, None, {}) for ends in pairwise(bounds)]
+            order = np.arange(bounds[-1])
+        else:
+            group = JobGroup(self, batches, bounds, located)
+            jobs, order = group.jobs(), group.order
         if errors:
-            rows, numbers = (
-                np.argsort(group.order) if group else range(bounds[-1]),
-                addresses.clips & CLIP_MASK,
-            )
-            for at, error in errors.items():
-                row = int(rows[own := at % bounds[-1]])
-                job = jobs[int(np.searchsorted(bounds, row, "right")) - 1]
-                whose = f", the partner of clip number {numbers[own]}" if at != own else ""
-                job.damage.setdefault(
-                    row - job.rows.start, DataError(f"Clip number {numbers[at]}{whose}: {error}")
-                )
+            _mark_damage(jobs, np.argsort(order).tolist(), addresses.clips & CLIP_MASK, errors)
         return jobs
+
+
+def _mark_damage(jobs: list[BatchJob], rows: list[int], numbers: Ints, errors: dict[int, DataError]) -> None:
+    """`errors` go by position among the clips of all roles, and `rows` says where sorting put each row."""
+    for at, error in errors.items():
+        row = rows[own := at % len(rows)]
+        job = next(job for job in jobs if row < job.rows.stop)
+        whose = f", the partner of clip number {numbers[own]}" if at != own else ""
+        job.damage.setdefault(row - job.rows.start, DataError(f"Clip number {numbers[at]}{whose}: {error}"))
 
 
 class JobGroup:
     """Some batches that are resolved together. Arrays have an entry a row, in the order of delivery.
 
-    All that can be is done here and not in a worker, whose call of the kernel empties the CPU's caches and
-    makes the Python after it several times slower.
+    As much as possible is done here and not in a worker. A worker's call of the kernel empties the CPU's
+    caches, which makes the Python after it several times slower.
     """
 
     def __init__(
         self, resolver: Resolver, batches: Sequence[PlannedBatch], bounds: list[int], located: LocatedClips
     ) -> None:
         self._resolver, self._batches, self._bounds = resolver, batches, bounds
-        self._layout, self._locator = layout, _ = resolver.layout, resolver.locator
+        self._layout = layout = resolver.layout
+        self._locator = resolver.locator
         self._parts, self._sizes = [slice(*ends) for ends in pairwise(bounds)], np.diff(bounds)
         self.draws = np.concatenate([batch.draws for batch in batches])
         self._speeds = np.concatenate([batch.speeds for batch in batches])
@@ -344,14 +344,8 @@ class JobGroup:
         sources, files = self._locator.place(reads, clips, member)
         for name in ("codec", "detail", "channels", "seek_words"):
             reads[name] = record[name]
-        reads["stored_frames"], reads["member"] = record["frames"], member
-        reads["stored_rate"] = record["rate"]
-
-        reads["stored_frames"], reads["member"], reads["clip"] = (
-            record["frames"],
-            member,
-            np.arange(len(reads)),
-        )
+        reads["stored_frames"], reads["stored_rate"] = record["frames"], record["rate"]
+        reads["member"], reads["clip"] = member, np.arange(len(reads))
         reads["seek_at"] = clips.seeks_at + 4 * record["first_seek"].astype(np.int64)
         reads["origin"], frames = source_frames(record, clips.record(0), clips.origins, clips.excerpt_frames)
         rates = self._rates(record, self._speeds)
