@@ -59,6 +59,11 @@ class ClipSource(ABC):
         return self.index.timings
 
     @property
+    def renamed(self) -> dict[str, str]:
+        """For stored fields that its clips show under another name, that name."""
+        return {}
+
+    @property
     def left_out(self) -> Collection[str]:
         """Arrays and lists that run through a whole recording at an unknown rate, and so cannot be cut."""
         return ()

@@ -40,7 +40,7 @@ def open_readers(
             selection.index,
             cache,
             int(need * share),
-            fields,
+            [*fields, *(name for name, shown in selection.source.renamed.items() if shown in fields)],
             not _skips_audio(selection, layout),
             arrays=layout.members(),
         )
