@@ -13,7 +13,7 @@ from .._base.hashing import Ints
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
 from .._format import block_bounds
-from .._plan.clips import SOURCE_SHIFT, ByClip, Lookup, Table
+from .._plan.clips import SOURCE_SHIFT, ByClip, FlatLookup, Lookup
 from .._plan.pools import Pools
 
 
@@ -50,7 +50,9 @@ class PlanColumns:
         """The column "frames" or "rate", which is read only if it is used. It is 0 without audio."""
         if any(each.excerpts for each in self.selections):  # Windows work theirs out, and hold no array.
             return ByClip(partial(_stored_lookups, self.selections, name))
-        return Table(partial(_stored_values, self.selections, name), [each.total for each in self.selections])
+        return FlatLookup(
+            partial(_stored_values, self.selections, name), [each.total for each in self.selections]
+        )
 
     def tails(self) -> Lookup | None:
         """Which clips are the short remainder of a recording's windows, if some may be."""
@@ -66,7 +68,7 @@ class PlanColumns:
             chosen = np.concatenate([each.mask() for each in self.selections])
             values, own = np.zeros(len(chosen), values.dtype), values
             values[chosen] = own
-        return Table(values.view, [each.total for each in self.selections])
+        return FlatLookup(values.view, [each.total for each in self.selections])
 
     def lengths(self, name: str) -> list[Ints]:
         """For each dataset, its clips' lengths by this column. Those of a dataset that lacks it are 0."""

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._base.hashing import Ints, seed_of
-from .._plan.clips import CLIP_MASK, SOURCE_SHIFT, ByDataset, Lookup, Table, bounds_of, pieces, stable_order
+from .._plan.clips import (
+    CLIP_MASK,
+    SOURCE_SHIFT,
+    ByDataset,
+    FlatLookup,
+    Lookup,
+    bounds_of,
+    pieces,
+    stable_order,
+)
 from .._plan.lengths import Speeds
 from .._plan.mixture import Mixture
 from .._plan.pools import Pools
@@ -120,7 +129,7 @@ class Leaves:
             leaves[firsts[clips >> SOURCE_SHIFT] + (clips & CLIP_MASK)] = np.searchsorted(
                 ends, places, "right"
             )
-        return Table(leaves.view, totals)
+        return FlatLookup(leaves.view, totals)
 
     def _add(self, branch: Branch, path: str, tags: dict[str, Any]) -> None:
         rule, bounds = branch.rule, [len(self.names)]

@@ -39,7 +39,7 @@ from .measures import Measures
 from .mixing import Leaves, by_clip_weights
 from .named_sources import NamedSources
 from .sequences import sequence_table
-from .settings import Sampling, Settings, Steps
+from .settings import Sampling, Settings, StepSettings
 from .sources import Branch, as_mix, has_classes
 
 _BUFFER_BLOCKS = 64
@@ -54,7 +54,7 @@ _MOST_DRAWS = 1 << 40
 class Ordering:
     """The settings that a plan follows from."""
 
-    steps: Steps
+    steps: StepSettings
     sampling: Sampling
     tree: Branch
     fitting: Fitting

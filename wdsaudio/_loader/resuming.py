@@ -22,7 +22,7 @@ class Resumed(NamedTuple):
     later: Planner
 
 
-class _Misfit(Exception):
+class _Changed(Exception):
     """What has changed since the state was saved."""
 
 
@@ -34,11 +34,11 @@ def resumed(
     can_mix = fresh.fingerprints and not differences.keys() & set(_KEPT_BY_A_NEW_MIX)
     try:
         if "mix" in differences:
-            raise _Misfit("another mix: its sources, weights or units differ")
+            raise _Changed("another mix: its sources, weights or units differ")
         if differences:
-            raise _Misfit(f"other settings: {'; '.join(differences.values())}")
+            raise _Changed(f"other settings: {'; '.join(differences.values())}")
         return _as_it_was(state, now, ordering, fresh)
-    except _Misfit as misfit:
+    except _Changed as change:
         if new_mix and can_mix:
             return _under_a_new_mix(state, now, fresh)
         cure = "Resume as it was saved, or start an epoch afresh with set_epoch() and no state."
@@ -47,12 +47,12 @@ def resumed(
         elif new_mix:
             changed = "".join(f" ({differences[name]})" for name in _KEPT_BY_A_NEW_MIX if name in differences)
             cure = f"new_mix=True needs a Mix or a list of weights, and the same seed and shuffle{changed}."
-        raise StateError(f"The state was saved with {misfit}. {cure}") from None
+        raise StateError(f"The state was saved with {change}. {cure}") from None
 
 
 def _as_it_was(state: State, now: Sequence[Selection], ordering: Ordering, fresh: Planner) -> Resumed:
     if len(state.data) != len(now):
-        raise _Misfit(f"other data: it had {len(state.data)} datasets, and the loader has {len(now)}")
+        raise _Changed(f"other data: it had {len(state.data)} datasets, and the loader has {len(now)}")
     then = [_as_saved(selection, *entry) for selection, entry in zip(now, state.data, strict=True)]
     planner = later = fresh.starting(state.start)
     sampling = ordering.sampling
@@ -64,7 +64,7 @@ def _as_it_was(state: State, now: Sequence[Selection], ordering: Ordering, fresh
         hashes = {"balance": ""}  # Such a state has no hash, but is older than any annotation.
     for argument, saved in hashes.items():
         if saved != planner.origin["columns"].get(argument):
-            raise _Misfit(
+            raise _Changed(
                 "another mix: the crops, or a column that it reads, give its sources other sizes"
                 if argument == "mix"
                 else f"other values: an annotation has changed the column that {argument}= reads, and so "
@@ -113,9 +113,9 @@ def _labels_were_corrected(selection: Selection) -> bool:
 def _as_saved(selection: Selection, shards: int, content: str, choice: str) -> Selection:
     then = selection if shards == len(selection.index.shards) else selection.before_append(shards)
     if then.index.content_id != content:
-        raise _Misfit(f"other data: {selection.index.location} holds other clips, or was packed again")
+        raise _Changed(f"other data: {selection.index.location} holds other clips, or was packed again")
     if then.choice_id != choice:
-        raise _Misfit(
+        raise _Changed(
             f"other data: the filter, split or max_seconds chooses other clips of {then.index.location}, as "
             "it is another, or an annotation has changed its column",
         )

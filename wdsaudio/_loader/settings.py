@@ -36,7 +36,7 @@ def _optional(check: Callable[..., Any], name: str, value: Any, *limits: Any) ->
 
 
 @dataclass(frozen=True)
-class Steps(_Group):
+class StepSettings(_Group):
     """How an epoch's clips are cut into batches."""
 
     batch_size: int | None
@@ -211,7 +211,7 @@ class Workers(_Group):
 
 
 @dataclass(frozen=True)
-class Reading(_Group):
+class Fetching(_Group):
     """How bytes come from storage."""
 
     fetch: str
@@ -227,19 +227,19 @@ class Reading(_Group):
 class Settings:
     """All groups, and the facts about the data that some clashes depend on."""
 
-    steps: Steps
+    steps: StepSettings
     sampling: Sampling
     audio: Audio
     processing: Processing
     workers: Workers
-    reading: Reading
+    reading: Fetching
     is_mix: bool
     reads_audio: bool = True
     has_timed_fields: bool = False  # Some delivered column declares a rate.
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
-        groups: Any = Steps, Sampling, Audio, Processing, Workers, Reading
+        groups: Any = StepSettings, Sampling, Audio, Processing, Workers, Fetching
         return cls(*(group.of(arguments) for group in groups), isinstance(arguments["source"], Mix))
 
     def require_no_clash(self) -> None:

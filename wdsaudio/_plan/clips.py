@@ -49,7 +49,7 @@ class ByDataset:
         return self._values[clips >> SOURCE_SHIFT]
 
 
-class Table:
+class FlatLookup:
     """A value for each clip id, from one array in which the datasets' numbers follow each other.
 
     With many datasets this is several times quicker than `ByClip`. `load` gives the array at first use.

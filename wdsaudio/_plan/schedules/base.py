@@ -20,7 +20,7 @@ from ..lengths import Lengths
 from ..line import Line
 from ..mixture import Mixture
 from ..position import StepShape
-from .counts import Counts
+from .counts import BatchSizes
 
 Mask = NDArray[np.bool_]
 
@@ -37,8 +37,8 @@ class Rules:
     drop_last: bool = False
     even: bool = True
 
-    def counts(self, clips: int, shape: StepShape) -> Counts:
-        return Counts(clips, shape, self.drop_last, self.even, spread=self.mixture.abreast)
+    def counts(self, clips: int, shape: StepShape) -> BatchSizes:
+        return BatchSizes(clips, shape, self.drop_last, self.even, spread=self.mixture.abreast)
 
 
 class Frontier(NamedTuple):

@@ -9,7 +9,7 @@ from ..._base.hashing import Ints
 from ..position import StepShape
 
 
-class Counts:
+class BatchSizes:
     """If the clips do not fill all steps, the last batches shrink. With `spread`, many lose a clip each."""
 
     def __init__(self, clips: int, shape: StepShape, drop_last: bool, even: bool, spread: bool) -> None:

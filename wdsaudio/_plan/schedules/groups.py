@@ -16,7 +16,7 @@ from ..._base.hashing import Ints, hashed, seed_of
 from ..clips import Lookup, bounds_of, counted, equal_runs, holding, pieces, stable_order, tabulate, tally
 from ..position import StepShape
 from .base import Batching, Mask, Rules, Schedule, Work
-from .counts import Counts
+from .counts import BatchSizes
 from .dealing import DealingSchedule, Dealt
 from .piles import pile_edges
 
@@ -41,7 +41,7 @@ class InGroups(Batching):
     def schedule(self, work: Work) -> Schedule:
         return GroupSchedule(self, work)
 
-    def counts(self, groups: int, shape: StepShape) -> Counts:
+    def counts(self, groups: int, shape: StepShape) -> BatchSizes:
         return self.rules.counts(groups, shape._replace(batch=shape.batch // self.group_rows))
 
     @cached_property
@@ -106,7 +106,7 @@ class GroupSchedule(DealingSchedule):
     def own_steps(self, stretch: int) -> int:
         return self._counts.own_steps(stretch)
 
-    def _batch_sizes(self, found: Counts, drop_last: bool) -> Ints:
+    def _batch_sizes(self, found: BatchSizes, drop_last: bool) -> Ints:
         steps = np.arange(self._counts.steps + 1)
         if drop_last or found.steps == self._counts.steps:
             return self._by_batch(np.diff(found.delivered(np.arange(found.stretches)[:, None], steps)))

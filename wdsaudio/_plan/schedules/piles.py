@@ -91,7 +91,7 @@ class ByBucket(Batching):
 
 
 class BucketSchedule(SortingSchedule):
-    """Cuts each sorted pile into batches of the sizes that `Counts` gives."""
+    """Cuts each sorted pile into batches of the sizes that `BatchSizes` gives."""
 
     def __init__(self, rules: Rules, work: Work) -> None:
         self._counts = counts = rules.counts(work.remaining.size, work.shape)
