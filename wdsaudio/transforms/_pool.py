@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -88,16 +89,14 @@ class Pool:
         """For each generator an audible stretch of so many frames, or without `lengths` a whole clip."""
         try:
             dataset = self._opened()
-            found: dict[int, Drawn] = {}
+            durations, rows, found = dataset.durations, list(range(len(generators))), {}
+            needs = list(zip(generators, lengths or [None] * len(rows), strict=True))
             for _ in range(_MOST_DRAWS):
-                rows = [row for row in range(len(generators)) if row not in found]
-                needs = [(generators[row], lengths[row] if lengths else None) for row in rows]
-                pieces = [_Piece(*_place(dataset.durations, *need, rate), rate, channels) for need in needs]
-                waves = self._waves_of(dataset, pieces)
-                for row, need, piece, wave in zip(rows, needs, pieces, waves, strict=True):
-                    if (start := _audible_start(wave, *need)) is not None:
+                pieces = [_piece(durations, *needs[row], rate, channels) for row in rows]
+                for row, piece, wave in zip(rows, pieces, self._waves_of(dataset, pieces), strict=True):
+                    if (start := _audible_start(wave, *needs[row])) is not None:
                         found[row] = Drawn(wave, start, piece.position)
-                if len(found) == len(generators):
+                if not (rows := [row for row in rows if row not in found]):
                     return [found[row] for row in range(len(generators))]
         except DataError as error:
             # As a DataError, on_error="skip" would drop a sound training clip for the pool's fault.
@@ -117,6 +116,8 @@ class Pool:
             return self._dataset
 
     def _waves_of(self, dataset: Dataset, pieces: list[_Piece]) -> list[Wave]:
+        with suppress(KeyError):
+            return [self._waves[piece] for piece in pieces]
         # Two threads may both read a piece, and get the same. Under the lock, every read would wait in line.
         missing = list({piece for piece in pieces if piece not in self._waves})
         if len(missing) > 1 and any(each.index.remote for each in dataset._selections):
@@ -138,17 +139,15 @@ class Pool:
                 self._held_seconds += seconds
 
 
-def _place(
-    durations: NDArray[Any], rng: np.random.Generator, frames: int | None, rate: int
-) -> tuple[int, int, int]:
-    """A piece's position, number and parts."""
-    position = int(rng.integers(len(durations)))
-    if frames is None:
-        return position, 0, 1
-    # Longer clips need longer pieces. Doubling leaves few sizes, so that clips of any length share them.
-    seconds = _PIECE_SECONDS << int((frames / rate + _MARGIN_SECONDS) / _PIECE_SECONDS).bit_length()
-    parts = int(durations.item(position) / seconds)
-    return (position, int(rng.integers(parts)), parts) if parts > 1 else (position, 0, 1)
+def _piece(
+    durations: NDArray[Any], rng: np.random.Generator, frames: int | None, rate: int, channels: int
+) -> _Piece:
+    position, parts = int(rng.integers(len(durations))), 1
+    if frames is not None:
+        # Longer clips need longer pieces. Doubling leaves few sizes, so that clips of any length share them.
+        seconds = _PIECE_SECONDS << int((frames / rate + _MARGIN_SECONDS) / _PIECE_SECONDS).bit_length()
+        parts = max(1, int(durations.item(position) / seconds))
+    return _Piece(position, int(rng.integers(parts)) if parts > 1 else 0, parts, rate, channels)
 
 
 def _read(dataset: Dataset, piece: _Piece) -> Wave:

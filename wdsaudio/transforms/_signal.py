@@ -8,6 +8,7 @@ torch's CPU sums, FFTs and matrix products round differently with the number of 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from operator import gt
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,13 @@ def clip_table(shape: Sequence[int], rows: Sequence[int], lengths: Sequence[int]
 
 def real_frames(batch: Batch, name: str, column: Column) -> list[int]:
     """Each row's frames before its padding. Users' code may have set them, so they are checked."""
-    width: int = column.values.shape[column.entry.time_axis or 1]
+    shape = column.values.shape
+    count, width = shape[0], shape[column.entry.time_axis or 1]
     if column.lengths is None:
-        return [width] * len(column.values)
+        return [width] * count
     lengths: list[int] = column.lengths.ravel().tolist()
-    fits = len(lengths) == len(column.values) and 0 <= min(lengths) <= max(lengths) <= width
-    if not fits or (column.widths is not None and (column.lengths > column.widths).any()):
+    fits = len(lengths) == count and 0 <= min(lengths) <= max(lengths) <= width
+    if not fits or (column.widths is not None and any(map(gt, lengths, column.widths.tolist()))):
         raise SettingsError(
             f"{name!r} of {subject(batch)} has at most {width} frames, but its lengths are {lengths}. "
             f"A transform that changes the length must also set {lengths_key(name)!r}."
@@ -90,20 +92,21 @@ class Signal:
                 f"{user} needs an array {wanted} for each clip, but {name!r} of {subject(batch)} {found}."
             )
         self.lengths = real_frames(batch, name, column)
-        tensor = values if isinstance(values, torch.Tensor) else torch.from_numpy(values.astype(np.float32))
-        must_copy = to_write and not column.is_private and tensor is values
         self.values: Array
-        if not uses_numpy(tensor):
+        if isinstance(values, torch.Tensor) and not uses_numpy(values):
             # Autograd may need the input as it was, even if nothing else refers to it.
-            self.values = tensor = tensor.to(
+            self.values = values = values.to(
                 torch.float32, copy=to_write, memory_format=torch.contiguous_format
             )
-        elif must_copy or tensor.dtype != torch.float32 or not tensor.is_contiguous():
-            self.values = np.array(tensor.float().numpy(), order="C")  # torch's copy would wake its threads.
-            tensor = torch.from_numpy(self.values)
         else:
-            self.values = tensor.numpy()
-        self.column = column._replace(values=tensor, is_private=to_write)
+            is_float = isinstance(values, torch.Tensor) and values.dtype is torch.float32
+            self.values = values if isinstance(values, np.ndarray) else values.float().numpy()
+            if not (is_float and self.values.flags.carray and (column.is_private or not to_write)):
+                self.values = np.array(
+                    self.values, np.float32, order="C"
+                )  # torch's copy would wake its threads.
+                values = torch.from_numpy(self.values)
+        self.column = column._replace(values=values, is_private=to_write)
         self.shape = (
             (math.prod(row_shape[:-1]), row_shape[-1], 1)
             if self._time_last
