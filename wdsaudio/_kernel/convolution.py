@@ -1,7 +1,7 @@
 """Plans for reverb.c."""
 
 from bisect import bisect_left
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _SIZES = sorted(size for odd in (1, 3, 5) for shift in range(6, 19) if (size := 
 _SHORT_RESPONSE = 2048
 
 
+@lru_cache(maxsize=1024)
 def convolution_plan(frames: int, taps: int) -> bytes:
     """The plan that suits a clip and a response of these lengths."""
     taps = min(taps, 2 * frames) + _PHASES
