@@ -14,6 +14,7 @@ _PROBES = 24  # Resampled rows are compared at their first and last frames, and 
 # Each case: dataset names, world size, the loader's arguments. "plain" is lossless at 8 kHz in many
 # depths and channel counts, "rates" has many rates, "lossy" many codecs, and "pairs" two audio fields.
 EIGHT, SIXTEEN = {"sample_rate": 8000}, {"sample_rate": 16000}
+WITH_PITCH = {"columns": ["clean", "pitch", "path", "label", "id"]}  # Unnamed, a crop would leave it out.
 CROPS = {"batch_size": 5, "seconds": 0.25}
 EXACT = {
     "crops": (["plain"], 1, CROPS),
@@ -42,7 +43,7 @@ EXACT = {
     "mixed": (["plain", "pairs"], 2, CROPS | {"weights": [1, 1], "columns": ["label"], "num_samples": 40}),
     "tempered": (["plain", "pairs"], 1, CROPS | {"temperature": 2, "columns": []}),
     "aligned field": (["pairs"], 1, CROPS | {"fields": {"pitch": wdsaudio.Field(rate=100)}}),
-    "pairs, repeated": (["pairs"], 1, {"batch_size": 4, "seconds": 1.1}),
+    "pairs, repeated": (["pairs"], 1, {"batch_size": 4, "seconds": 1.1} | WITH_PITCH),
     "pairs, whole": (["pairs"], 1, {"batch_size": 4, "collate_fn": wdsaudio.Collate({"clean": -1})}),
     "by blocks": (["plain"], 2, CROPS | {"fetch": "blocks"}),
 }
