@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import wdsaudio
+from tests.loading.data import encoded, pcm
 from tests.transforms.samples import PAD, batch, clip, clips, decibels
 from wdsaudio import SettingsError
 from wdsaudio import transforms as T
@@ -153,6 +154,22 @@ def test_noise_with_the_clips_channels_is_added_channel_by_channel(pack_waves, c
     added = T.AddNoise(pack_waves([noise]), 6)(clip(channels=channels))["audio"] - dry
     expected = torch.from_numpy(noise.T[used]).float()
     torch.testing.assert_close(added, expected * 10 ** ((decibels(dry) - decibels(expected) - 6) / 20))
+
+
+@pytest.mark.parametrize("where", ["transform", "batch_transform"])
+def test_each_stem_draws_for_itself_unless_it_follows_the_mixture(tmp_path, where):
+    rows = [{name: encoded(pcm(2 * n + at, 900 + n)) for at, name in enumerate("ab")} for n in range(6)]
+    wdsaudio.pack([row | {"audio": row["a"]} for row in rows], tmp_path, audio_column=["audio", "a", "b"])
+    stems = {"rows": wdsaudio.Stems("a", "b"), "seconds": 0.1}
+    plain = load(tmp_path, **stems)["stems"]
+
+    own = load(tmp_path, **{where: {"stems": T.OneOf([T.Gain(record="db")])}}, **stems)
+    assert own["db"].shape == (6, 2) and len(own["db"].unique()) == 12
+    torch.testing.assert_close(own["stems"], plain * 10 ** (own["db"][..., None, None] / 20))
+    torch.testing.assert_close(own["audio"], own["stems"].sum(1))
+
+    shared = load(tmp_path, **{where: {("audio", "stems"): T.Normalize("peak")}}, **stems)
+    torch.testing.assert_close(shared["stems"], plain / plain.sum(1).abs().amax((1, 2))[:, None, None, None])
 
 
 def fail(*_):

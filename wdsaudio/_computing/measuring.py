@@ -18,7 +18,7 @@ from .._ingest.packing.settings import parse_part
 from .._storage.locations import Location
 from ..transforms._convolution import convolved
 from ..transforms._loudness import ABSOLUTE_GATE, gated, k_weighting, step_energies, step_frames
-from ..transforms._signal import Clips
+from ..transforms._signal import SignalRows
 from .compute import ComputeSummary, compute
 
 _VERSION = "measure 1"  # Change it with any of the definitions below, so that two are never mixed.
@@ -115,7 +115,7 @@ def _of_audio(clip: ClipAt, member: int, is_cut: bool) -> dict[str, Any]:
         own = audio[:, before : before + wanted]
         if not own.size:
             break
-        clips = Clips(audio[None], [0], [audio.shape[1]])
+        clips = SignalRows(audio[None], [0], [audio.shape[1]])
         weighted = convolved(clips, [k_weighting(rate)])[..., before : before + wanted]
         energies.append(step_energies(clips, weighted, rate))
         powers = _spectra(own, size)

@@ -29,7 +29,7 @@ class Delivery(NamedTuple):
     fields: Mapping[str, Field]
 
 
-class _Lengths(NamedTuple):
+class _RowLengths(NamedTuple):
     """What a loader does to the lengths of its clips."""
 
     dataset: Dataset
@@ -80,7 +80,7 @@ def delivery(
     Raises:
         SettingsError: A transform needs a column that is left out, or would itself falsify a transcript.
     """
-    known, lengths = dataset._columns, _Lengths(dataset, fitting, speeds)
+    known, lengths = dataset._columns, _RowLengths(dataset, fitting, speeds)
     stored = known.by_name([*known.arrays, *known.kinds])
     named = {columns} if isinstance(columns, str) else columns
     chosen = dict.fromkeys(stored.values() if named is None else map(stored.get, named))

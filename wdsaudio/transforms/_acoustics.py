@@ -13,7 +13,7 @@ from . import _arguments as check
 from ._base import sample_rate
 from ._convolution import Wave, convolve_in_kernel, convolved, for_channels, peak_of
 from ._pool import Drawn, Pool
-from ._signal import Array, Clips, Measured, Rewrite, Signal
+from ._signal import Array, Measured, Rewrite, Signal, SignalRows
 
 
 class _Noise(NamedTuple):
@@ -77,7 +77,7 @@ class AddNoise(Rewrite):
         channels, starts = np.array([list(map(len, waves)), [noise.start for noise in draws]], np.int64)
         signal.run("add_noise", rows, waves, channels, measured.on_host, starts, _power_ratios(draws))
 
-    def _plainly(self, clips: Clips, draws: list[_Noise], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Noise], measured: Measured) -> Array:
         channels, frames = clips.values.shape[1:]
         noises = np.zeros((len(draws), channels, frames), np.float32)
         for noise, length, (wave, start, _) in zip(noises, clips.lengths, draws, strict=True):
@@ -155,7 +155,7 @@ class Reverb(Rewrite):
     def _in_kernel(self, signal: Signal, rows: list[int], draws: list[Wave], measured: Measured) -> None:
         convolve_in_kernel(signal.values, signal.shape, rows, signal.lengths, draws, measured)
 
-    def _plainly(self, clips: Clips, draws: list[Wave], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[Wave], measured: Measured) -> Array:
         wet = convolved(clips, draws)
         return wet * measured.of(clips, lambda: clips.gain_to(wet, clips.power(clips.values)))
 

@@ -1,4 +1,4 @@
-"""`Transform`: a step over a `Batch`, which runs on each view of a column and can be called with a dict."""
+"""`Transform`: a step over a `Batch`, which runs on each view or stem and can be called with a dict."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
@@ -38,7 +38,7 @@ class Transform:
         return call_with_dict(self._run, sample)
 
     def _apply(self, batch: Batch, scope: Scope) -> Batch:
-        """The step's own work, on columns without views."""
+        """The step's own work, on columns without views or stems."""
         raise NotImplementedError
 
     def _run(self, batch: Batch, scope: Scope) -> Batch:

@@ -30,7 +30,7 @@ class Compose:
         return call_with_dict(partial(run_steps, self._steps), sample)
 
 
-class Steps(NamedTuple):
+class PlacedSteps(NamedTuple):
     """A loader's transforms, by where they run."""
 
     on_clips: list[Step]  # Before collation.
@@ -42,7 +42,7 @@ class Steps(NamedTuple):
 
 def loader_steps(
     transform: Any, batch_transform: Any, *, on_cpu: bool, in_processes: bool, packed: Collection[str]
-) -> Steps:
+) -> PlacedSteps:
     """On the CPU, the built-in steps that lead `batch_transform` move to the workers."""
     per_clip, per_batch = steps_of(transform), steps_of(batch_transform)
     packed = list(packed)
@@ -59,7 +59,7 @@ def loader_steps(
     if in_processes and not _pickles(leading):
         leading = []
     rest = per_batch[len(leading) :]
-    return Steps(
+    return PlacedSteps(
         [partial(run_steps, per_clip, scope=Scope(per_clip=True))] if per_clip else [],
         [partial(_on_whole_batch, leading)] if leading else [],
         [partial(_on_whole_batch, rest)] if rest else [],

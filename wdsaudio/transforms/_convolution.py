@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from ._signal import FFT_NORM, Array, Clips, Measured, clip_table
+from ._signal import FFT_NORM, Array, Measured, SignalRows, clip_table
 
 Wave = NDArray[np.float32]
 
@@ -41,7 +41,7 @@ def convolve_in_kernel(
     _kernel.run("convolve", values, table, waves, channels, gains.on_host, plans, np.empty(shape, np.float32))
 
 
-def convolved(clips: Clips, responses: Sequence[Wave]) -> Array:
+def convolved(clips: SignalRows, responses: Sequence[Wave]) -> Array:
     _, channels, frames = clips.values.shape
     if clips.xp is np and _kernel.available():
         values = clips.values.copy()

@@ -13,7 +13,7 @@ from . import _arguments as check
 from ._base import sample_rate
 from ._convolution import Wave, convolved
 from ._levels import amplitude
-from ._signal import Array, Clips, Measured, Rewrite, Signal
+from ._signal import Array, Measured, Rewrite, Signal, SignalRows
 
 # A Kaiser window of this length and shape stops 80 dB, from 160 Hz above the cut-off on.
 _FILTER_SECONDS, _KAISER_BETA = 0.016, 8.0
@@ -84,7 +84,7 @@ class Clipping(_Degradation):
     def __init__(self, db: check.Span = (-18.0, -3.0), *, p: float = 1.0, record: str | None = None) -> None:
         super().__init__(check.span("db", db, -check.MAX_DB, 0), p, record)
 
-    def _plainly(self, clips: Clips, draws: list[_Setting], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Setting], measured: Measured) -> Array:
         limit = measured.of(clips, clips.peak) * clips.each([amplitude(draw.value) for draw in draws])
         return clips.values.clip(-limit, limit)
 
@@ -105,7 +105,7 @@ class LowPass(_Degradation):
     def __init__(self, hz: check.Span, *, p: float = 1.0, record: str | None = None) -> None:
         super().__init__(check.span("hz", hz, 100, 1e6), p, record)
 
-    def _plainly(self, clips: Clips, draws: list[_Setting], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Setting], measured: Measured) -> Array:
         return convolved(clips, [_low_pass(*draw) for draw in draws])
 
 
@@ -131,7 +131,7 @@ class Codec(_Degradation):
         limits = encoder and check.span("kbps", kbps or encoder.usual_kbps, *encoder.kbps_limits)
         super().__init__(limits or (0, 0), p, record)
 
-    def _plainly(self, clips: Clips, draws: list[_Setting], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Setting], measured: Measured) -> Array:
         refuse(
             clips.xp is not np,
             "Codec runs on the CPU, and has no gradient. Move it from batch_transform= to transform=.",

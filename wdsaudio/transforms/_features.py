@@ -10,7 +10,7 @@ from .._base.arguments import one_of, whole
 from .._batch.batch import Batch
 from . import _arguments as check
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles, windows
-from ._signal import Array, Clips
+from ._signal import Array, SignalRows
 
 _MOST_SAMPLES = 1 << 20
 _PRE_EMPHASIS = 0.97
@@ -77,7 +77,7 @@ class LogMel(MelFeatures):
     def _count(self, length: int, analysis: Analysis) -> int:
         return 1 + (length - analysis.n_fft % 2) // analysis.hop
 
-    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: SignalRows, mono: Array, analysis: Analysis) -> Array:
         return centred_windows(clips, mono, clips.lengths, analysis)
 
 
@@ -128,7 +128,7 @@ class Fbank(MelFeatures):
     def _count(self, length: int, analysis: Analysis) -> int:
         return max(0, 1 + (length - len(analysis.window)) // analysis.hop)
 
-    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: SignalRows, mono: Array, analysis: Analysis) -> Array:
         frames = windows(mono, len(analysis.window), analysis.hop)
         if self._dither:
             noises = np.zeros(frames.shape, np.float32)

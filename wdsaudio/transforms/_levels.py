@@ -9,7 +9,7 @@ from .._batch.batch import Batch
 from . import _arguments as check
 from ._base import sample_rate
 from ._loudness import gated_power
-from ._signal import SILENCE, Array, Clips, Measured, Rewrite, Signal
+from ._signal import SILENCE, Array, Measured, Rewrite, Signal, SignalRows
 
 # As wav2vec 2.0's feature extractor adds, so that its checkpoints see the input they were trained on.
 _VARIANCE_FLOOR = 1e-7
@@ -39,7 +39,7 @@ class Gain(Rewrite):
     def _in_kernel(self, signal: Signal, rows: list[int], draws: list[float], measured: Measured) -> None:
         signal.run("rescale", rows, np.array([(amplitude(db), 0) for db in draws], np.float32))
 
-    def _plainly(self, clips: Clips, draws: list[float], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[float], measured: Measured) -> Array:
         return clips.values * clips.each(list(map(amplitude, draws)))
 
 
@@ -60,7 +60,7 @@ class Rescale(Rewrite):
     def _in_kernel(self, signal: Signal, rows: list[int], draws: list[Any], measured: Measured) -> None:
         signal.run("rescale", rows, np.array([self._scale, self._offset] * len(rows), np.float32))
 
-    def _plainly(self, clips: Clips, draws: list[Any], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[Any], measured: Measured) -> Array:
         return clips.values * self._scale + self._offset
 
 
@@ -131,7 +131,7 @@ class Normalize(Rewrite):
         scales = np.array([self._mode == "standard"], np.int32)
         signal.run("normalize", rows, scales, np.array([_VARIANCE_FLOOR], np.float32))
 
-    def _plainly(self, clips: Clips, draws: list[_Target], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Target], measured: Measured) -> Array:
         if self._mode in _USUAL_LEVELS:
             # A division brings a peak to exactly 1, which a product with its inverse may pass.
             return clips.values / measured.of(clips, lambda: self._excess(clips, draws))
@@ -142,7 +142,7 @@ class Normalize(Rewrite):
             return values
         return values / clips.xp.sqrt(clips.mean_over_time(values * values) + _VARIANCE_FLOOR)
 
-    def _excess(self, clips: Clips, draws: list[_Target]) -> Array:
+    def _excess(self, clips: SignalRows, draws: list[_Target]) -> Array:
         """How many times too loud each clip is."""
         xp, peak, (_, silence, rate) = clips.xp, clips.peak(), draws[0]
         level, is_heard = peak, peak > max(silence, SILENCE**0.5)

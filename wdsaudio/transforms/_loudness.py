@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ._convolution import Wave, convolved
-from ._signal import Array, Clips, zeros
+from ._signal import Array, SignalRows, zeros
 
 _STEPS_A_SECOND = 10  # A block is four steps long, and one starts at every step.
 _FILTER_SECONDS = 0.05  # How far the K-weighting reaches to each side. What lies beyond is negligible.
@@ -34,13 +34,13 @@ def step_frames(rate: int) -> int:
     return round(rate / _STEPS_A_SECOND)
 
 
-def gated_power(clips: Clips, rate: int) -> Array:
+def gated_power(clips: SignalRows, rate: int) -> Array:
     """[clips, 1, 1], of which 10 log10 is LUFS. It is 0 for a clip that has no block above -70 LUFS."""
     weighted = clips.masked(convolved(clips, [k_weighting(rate)] * len(clips.rows)))
     return gated(clips, step_energies(clips, weighted, rate), clips.lengths, rate)[:, None, None]
 
 
-def step_energies(clips: Clips, weighted: Array, rate: int) -> Array:
+def step_energies(clips: SignalRows, weighted: Array, rate: int) -> Array:
     """[clips, steps]: sums of squares over the channels. The last step may be short."""
     (count, channels, frames), step = weighted.shape, step_frames(rate)
     squares = zeros(weighted, count, channels, -(-frames // step) * step)
@@ -49,7 +49,7 @@ def step_energies(clips: Clips, weighted: Array, rate: int) -> Array:
     return (squares.reshape(count, channels, -1, step).sum(-1) * clips.send(weights)).sum(1)
 
 
-def gated(clips: Clips, energies: Array, lengths: list[int], rate: int) -> Array:
+def gated(clips: SignalRows, energies: Array, lengths: list[int], rate: int) -> Array:
     """[clips]. The standard says nothing of a clip that is shorter than a block, which here is one block."""
     step, (count, steps) = step_frames(rate), energies.shape
     padded = zeros(energies, count, steps + 3)

@@ -7,7 +7,7 @@ import numpy as np
 from .._base.arguments import whole
 from .._batch.batch import Batch
 from . import _arguments as check
-from ._signal import Array, Clips, Measured, Rewrite, Signal
+from ._signal import Array, Measured, Rewrite, Signal, SignalRows
 
 
 class _Masks(NamedTuple):
@@ -68,7 +68,7 @@ class SpecAugment(Rewrite):
             "mask", rows, bands, runs, np.array([] if self._fill is None else [self._fill], np.float32)
         )
 
-    def _plainly(self, clips: Clips, draws: list[_Masks], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[_Masks], measured: Measured) -> Array:
         count, bins, frames = clips.values.shape
         bands, runs = np.zeros((count, bins), bool), np.zeros((count, frames), bool)
         for row, masks in enumerate(draws):

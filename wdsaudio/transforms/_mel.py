@@ -17,7 +17,7 @@ from .._batch.batch import Batch
 from .._batch.column import Column, Entry
 from . import _arguments as check
 from ._base import Scope, Transform, sample_rate
-from ._signal import FFT_NORM, Array, Clips, Signal, as_tensor, clip_table, zeros
+from ._signal import FFT_NORM, Array, Signal, SignalRows, as_tensor, clip_table, zeros
 
 _SLANEY_GROWTH = 15 / 27 * np.log(6.4)  # 15 of its mels reach 1 kHz, and each 27 more multiply by 6.4.
 
@@ -65,7 +65,7 @@ class MelFeatures(Transform):
     def _count(self, length: int, analysis: Analysis) -> int:
         raise NotImplementedError
 
-    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: SignalRows, mono: Array, analysis: Analysis) -> Array:
         """[clips, frames, window], ready for the window."""
         raise NotImplementedError
 
@@ -80,7 +80,7 @@ class MelFeatures(Transform):
         else:
             features = zeros(signal.values, *shape)
             for clips in signal.clips([row for row, count in enumerate(counts) if count]):
-                target = Clips(features.swapaxes(1, 2), clips.rows, [counts[row] for row in clips.rows])
+                target = SignalRows(features.swapaxes(1, 2), clips.rows, [counts[row] for row in clips.rows])
                 target.store(self._log_mel(batch, clips, analysis))
         batch.columns[self._output] = Column(Entry(), as_tensor(features), np.array(counts), is_private=True)
         return batch
@@ -108,7 +108,7 @@ class MelFeatures(Transform):
             noise = rng.standard_normal((counts[row], len(analysis.window)), np.float32)
             signal.run("log_mel", [row], features, clip_table(shape, [row], counts), analysis.plan, [noise])
 
-    def _log_mel(self, batch: Batch, clips: Clips, analysis: Analysis) -> Array:
+    def _log_mel(self, batch: Batch, clips: SignalRows, analysis: Analysis) -> Array:
         """[clips, bins, frames]"""
         frames = self._frames(batch, clips, clips.values.mean(1), analysis) * clips.send(analysis.window)
         spectrum = clips.xp.fft.rfft(frames, analysis.n_fft, norm=FFT_NORM)
@@ -159,7 +159,7 @@ def windows(signal: Array, size: int, hop: int) -> Array:
     return signal.unfold(-1, size, hop)
 
 
-def centred_windows(clips: Clips, mono: Array, lengths: list[int], analysis: Analysis) -> Array:
+def centred_windows(clips: SignalRows, mono: Array, lengths: list[int], analysis: Analysis) -> Array:
     """Each clip is mirrored at its own end, and back and forth if it is shorter than half an FFT."""
     margin, size = analysis.n_fft // 2, len(analysis.window)
     signal = zeros(mono, len(mono), max(lengths) + 2 * margin)

@@ -1,4 +1,4 @@
-"""A column as float32 for a step to compute on: in the kernel, or plainly as `Clips`.
+"""A column as float32 for a step to compute on: in the kernel, or plainly as `SignalRows`.
 
 The plain way uses the operations that NumPy and torch spell alike. The kernel is tested against it, and it
 serves wherever the kernel cannot. On another device than the CPU, and for gradients, it gets all clips at
@@ -127,7 +127,7 @@ class Signal:
         """Makes one of the kernel's calls in transforms.h."""
         _kernel.run(call, self.values, clip_table(self.shape, rows, self.lengths), *arguments)
 
-    def clips(self, rows: list[int]) -> Iterator["Clips"]:
+    def clips(self, rows: list[int]) -> Iterator["SignalRows"]:
         channels, width, bins = self.shape
         if self._time_last:
             view = self.values.reshape(len(self.lengths), channels, width)
@@ -135,10 +135,10 @@ class Signal:
             view = self.values.reshape(len(self.lengths), width, bins).swapaxes(1, 2)
         for group in [[row] for row in rows] if isinstance(view, np.ndarray) else [rows]:
             if group:
-                yield Clips(view, group, [self.lengths[row] for row in group])
+                yield SignalRows(view, group, [self.lengths[row] for row in group])
 
 
-class Clips:
+class SignalRows:
     """Some rows of a column. `values` is [clips, channels or bins, frames], with zeros as padding."""
 
     def __init__(self, source: Array, rows: list[int], lengths: list[int]) -> None:
@@ -199,7 +199,7 @@ class Measured:
         self.on_host = np.full(count, value, np.float32)
         self._on_device: Array = None
 
-    def of(self, clips: Clips, measure: Callable[[], Array]) -> Array:
+    def of(self, clips: SignalRows, measure: Callable[[], Array]) -> Array:
         if clips.xp is not np:
             self._on_device = measure() if self._on_device is None else self._on_device
             return self._on_device
@@ -223,7 +223,7 @@ class Rewrite(Transform):
     def _in_kernel(self, signal: Signal, rows: list[int], draws: list[Any], measured: Measured) -> None:
         raise NotImplementedError
 
-    def _plainly(self, clips: Clips, draws: list[Any], measured: Measured) -> Array:
+    def _plainly(self, clips: SignalRows, draws: list[Any], measured: Measured) -> Array:
         raise NotImplementedError
 
     def _for_column(self, batch: Batch, name: str, draws: list[Any]) -> list[Any]:

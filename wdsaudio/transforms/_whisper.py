@@ -13,7 +13,7 @@ from .._batch.column import Column, Entry
 from .._dataset.transcripts import is_transcript
 from ._base import Scope, subject
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles
-from ._signal import Array, Clips, as_tensor, clip_table, zeros
+from ._signal import Array, SignalRows, as_tensor, clip_table, zeros
 
 _RATE, _N_FFT, _HOP, _FRAMES = 16_000, 400, 160, 3000
 _SAMPLES = _FRAMES * _HOP
@@ -56,7 +56,7 @@ class WhisperFeatures(MelFeatures):
         """The frames that hear any of the clip. The others need no FFT."""
         return min(_FRAMES, -(-(length + _N_FFT // 2) // _HOP))
 
-    def _frames(self, batch: Batch, clips: Clips, mono: Array, analysis: Analysis) -> Array:
+    def _frames(self, batch: Batch, clips: SignalRows, mono: Array, analysis: Analysis) -> Array:
         length = min(mono.shape[1] + _N_FFT, _SAMPLES)
         frames = centred_windows(clips, mono[:, :length], [length] * len(mono), analysis)
         return frames[:, : self._count(mono.shape[1], analysis)]
