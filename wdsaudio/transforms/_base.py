@@ -42,7 +42,9 @@ class Transform:
         raise NotImplementedError
 
     def _run(self, batch: Batch, scope: Scope) -> Batch:
-        if "present" in batch and "stems" in self._reads() and batch.entry("stems").kind == "audio":
+        if "present" in batch and any(
+            name in batch and _has_stems(batch.padded(name)) for name in self._columns
+        ):
             return _on_each_stem(batch, self, scope)
         if "views_start" in batch:
             for views in (batch.padded(name).views for name in self._reads() if name in batch):
@@ -117,24 +119,29 @@ def on_each_view(batch: Batch, step: Transform, runs: Sequence[Step], scope: Sco
     return batch
 
 
+def _has_stems(column: Column) -> bool:
+    return column.entry.kind == "audio" and getattr(column.values, "ndim", 0) == 4
+
+
 def _on_each_stem(batch: Batch, step: Transform, scope: Scope) -> Batch:
     """Each stem draws for itself, unless a tuple puts another column first. The audio stays their sum."""
     refuse(step._output, f"{step._name} works on one signal a row, and not on stems. Use it on 'audio'.")
     read = {name: batch.padded(name)._replace(is_private=False) for name in step._reads() if name in batch}
-    stems, rngs, results = read["stems"], batch.generators(), []
-    states = [rng.bit_generator.state for rng in rngs] if step._reads()[0] != "stems" else []
-    for values in stems.values.unbind(1):
+    split = {name: column.values.unbind(1) for name, column in read.items() if _has_stems(column)}
+    rngs, results = batch.generators(), []
+    states = [] if step._columns[0] in split else [rng.bit_generator.state for rng in rngs]
+    for stems in zip(*split.values(), strict=True):
         for rng, state in zip(rngs, states, strict=False):
             rng.bit_generator.state = state
-        columns = (batch.columns if scope.per_clip else {}) | read | {"stems": stems._replace(values=values)}
-        results.append(
-            step._apply(replace(batch, columns=columns, rngs=rngs, collated=None, entries={}), scope)
-        )
+        own = {name: read[name]._replace(values=stem) for name, stem in zip(split, stems, strict=True)}
+        columns = (batch.columns if scope.per_clip else {}) | read | own
+        part = replace(batch, columns=columns, rngs=rngs, collated=None, entries={})
+        results.append(step._apply(part, scope))
     batch.columns |= results[0].columns
-    for name in ("stems", *step._adds()):
+    for name in (*split, *step._adds()):
         parts = [result.padded(name) for result in results]
         batch.columns[name] = parts[0]._replace(values=torch.stack([part.values for part in parts], 1))
-    if "audio" in batch:
+    if "stems" in split and "audio" in batch:
         summed = sum_of_stems(batch.columns["stems"].values)
         batch.columns["audio"] = batch.padded("audio")._replace(values=summed, is_private=True)
     return batch
