@@ -313,6 +313,14 @@ def test_a_finished_pack_finds_its_work_done_and_serves_as_a_source(manifest, ou
         wdsaudio.pack(manifest, out)
 
 
+def test_work_never_counts_as_done_if_its_files_may_have_changed_unseen(website, out):
+    website.put("a.wav", encoded(0))
+    website.put("list.txt", b"a.wav|dog\n")
+    wdsaudio.pack(f"{website.url}/list.txt", out)
+    with pytest.raises(wdsaudio.SettingsError, match="already holds a dataset"):
+        wdsaudio.pack(f"{website.url}/list.txt", out)
+
+
 def test_one_cause_in_many_rows_is_worded_once(out):
     rows = [{"id": f"c{n}", "audio": encoded(0), "label": "dog" if n else "cat"} for n in range(101)]
     with pytest.raises(wdsaudio.ManifestError, match=r"(?s)100 rows.*The same in 99 more") as caught:

@@ -20,10 +20,9 @@ from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
 from .._dataset.splitting import with_sides_kept
 from .._dataset.tables import Table, read_table
-from .._format import Index, Section, arrow, read_column
-from .._format.annotations import write_annotation
+from .._format import Index, arrow, read_column
 from .._format.arrow import Values
-from .._format.values import read_values
+from .._format.values import read_values, with_annotation
 from .._ingest.manifests import RowError
 from .._ingest.manifests.values import json_value
 from .._storage.locations import Location
@@ -271,16 +270,3 @@ def _merged(old: Values, positions: Ints, new: Values) -> Values:
     sources[positions] = len(old) + np.arange(len(new))
     whole = len(new) == len(old)
     return new.take(sources - len(old)) if whole else arrow.joined([old, new]).take(sources)
-
-
-def with_annotation(part: Index, name: str, values: Values) -> Section:
-    """The part's one section, with these values for all its clips."""
-    section, keys = part.sections[0], read_values(part, None)
-    shapes = {other: shape for other, shape in section.shapes.items() if other != name}
-    if shape := arrow.shape_in(values):
-        shapes[name] = shape
-    return section._replace(
-        fields=section.fields | {name: sorted(arrow.kinds_in(values))},
-        shapes=shapes,
-        annotations=section.annotations | {name: write_annotation(part.store, name, keys, values)},
-    )

@@ -25,7 +25,7 @@ from .._ingest.packing.parts import merge_packs, open_part, require_no_dataset
 from .._ingest.packing.preview import show_reading, survey_first_rows
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import NOTHING_LEFT, rejection_error, rejection_lines, skip_hint, spelling
-from .._ingest.packing.settings import Part, Settings, checked_settings, parse_part
+from .._ingest.packing.settings import PackSettings, Part, checked_settings, parse_part
 from .._ingest.packing.sharding import made_clips, write_shards
 from .._ingest.packing.summary import Summary
 from .._ingest.packing.survey import Survey
@@ -207,7 +207,7 @@ def pack(
 
     files = Folder(".", storage_options)
 
-    def read(earlier: Index | None) -> tuple[Iterable[Row | BadRow], Settings, LabelSurvey]:
+    def read(earlier: Index | None) -> tuple[Iterable[Row | BadRow], PackSettings, LabelSurvey]:
         """The rows, the settings with `group_by` as the rows call it, and the survey for their labels."""
         label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
         if exported:
@@ -253,6 +253,7 @@ def pack(
                 settings, append, share.total, survey.labels.type, survey.schema, survey.content.digest()
             )
             stamps = survey.stamps.hexdigest()
+            destination.gives_receipt = survey.sees_changes
             if summary := destination.published(job, stamps):
                 return summary
             journal = destination.begin(job, stamps, survey.schema)
@@ -308,7 +309,7 @@ def _index_to_grow(out: Location, options: Mapping[str, Any] | None) -> Index:
 
 def _rehearse(
     rows: Iterable[Row | BadRow],
-    settings: Settings,
+    settings: PackSettings,
     label_survey: LabelSurvey,
     earlier: Index | None,
     files: Folder,
@@ -329,7 +330,7 @@ def _fill(
     journal: Journal,
     survey: Survey,
     files: Folder,
-    settings: Settings,
+    settings: PackSettings,
     part: Part | None,
     workers: int,
     show: Show,
@@ -364,7 +365,7 @@ def _fill(
     journal.finish(store, len(survey.order))
 
 
-def _require_usable(survey: Survey, settings: Settings, earlier: Index | None) -> None:
+def _require_usable(survey: Survey, settings: PackSettings, earlier: Index | None) -> None:
     if len(survey.rejected) and not survey.usable:
         raise rejection_error(survey.rejected, NOTHING_LEFT)
     if not survey.usable:

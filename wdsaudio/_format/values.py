@@ -11,8 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from . import arrow
-from .annotations import read_annotation
+from .annotations import read_annotation, write_annotation
 from .arrow import Values
+from .entries import Section
 from .index import Index
 from .pages import Page, sidecars
 from .streams import read_stream
@@ -27,6 +28,19 @@ def read_fields(index: Index, fields: Sequence[str | None]) -> list[Values]:
     """The values of several fields, for which the sidecars are read at most once."""
     sections = [_section_values(part, fields) for part in index.parts]
     return [arrow.joined(pieces) for pieces in zip(*sections, strict=True)]
+
+
+def with_annotation(part: Index, name: str, values: Values) -> Section:
+    """The part's one section, with these values for all its clips."""
+    section, keys = part.sections[0], read_values(part, None)
+    shapes = {other: shape for other, shape in section.shapes.items() if other != name}
+    if shape := arrow.shape_in(values):
+        shapes[name] = shape
+    return section._replace(
+        fields=section.fields | {name: sorted(arrow.kinds_in(values))},
+        shapes=shapes,
+        annotations=section.annotations | {name: write_annotation(part.store, name, keys, values)},
+    )
 
 
 def derived_column(part: Index, role: str, field: str) -> NDArray[Any]:

@@ -2,11 +2,11 @@
 
 from .access import Access, revealing
 from .archives import is_archive_name
+from .backend import CannotSwapError, ConflictError
 from .cache import Cache
 from .cancel import Cancellation, cancelled_by
 from .folders import Folder
 from .locations import is_url, redact, split
-from .revisions import CannotSwapError, ConflictError
 from .store import Store, open_store
 
 __all__ = [

@@ -57,7 +57,7 @@ def compression_of(head: bytes) -> str | None:
     return next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None)
 
 
-class Listed(NamedTuple):
+class ArchiveMember(NamedTuple):
     """A member in an archive's listing."""
 
     size: int
@@ -69,7 +69,7 @@ class Listings:
     """The temporary files that all open archives share, since a corpus may come as thousands of them."""
 
     def __init__(self) -> None:
-        self.members: DiskTable[Listed] = DiskTable()
+        self.members: DiskTable[ArchiveMember] = DiskTable()
         with temporary_space():
             self._kept = tempfile.TemporaryFile()  # noqa: SIM115
         self.lock = threading.RLock()
@@ -106,15 +106,15 @@ class Archive(ABC):
         self.is_listed = False
 
     @abstractmethod
-    def _list(self) -> Generator[tuple[str, Listed], None, None]: ...
+    def _list(self) -> Generator[tuple[str, ArchiveMember], None, None]: ...
 
     @abstractmethod
-    def _open(self, member: Listed) -> BinaryIO: ...
+    def _open(self, member: ArchiveMember) -> BinaryIO: ...
 
     def close(self) -> None:
         self._unlisted.close()
 
-    def find(self, name: str) -> Listed | None:
+    def find(self, name: str) -> ArchiveMember | None:
         with self._listings.lock:
             if found := self._listings.members.get(self._prefix + name):
                 return found[0]
@@ -157,7 +157,7 @@ class Archive(ABC):
                 if seen == self._count:
                     break
 
-    def _advance(self) -> tuple[str, Listed] | None:
+    def _advance(self) -> tuple[str, ArchiveMember] | None:
         """Lists one more member, if there is one."""
         with self._listings.lock:
             if self._failure:  # The pass has ended early, and must not look like a short archive.
@@ -211,13 +211,13 @@ class Archive(ABC):
 class LocalTar(Archive):
     """A tar on local disk that is not compressed. Listing it reads only its headers."""
 
-    def _list(self) -> Generator[tuple[str, Listed], None, None]:
+    def _list(self) -> Generator[tuple[str, ArchiveMember], None, None]:
         with self._store.reader(self.address) as file:
             for member in TarReader(file, self.size, self.location, seek=True):
                 fault = None if member.plain else NOT_IN_PLACE
-                yield self._safe_name(member.name), Listed(member.size, member.offset, fault)
+                yield self._safe_name(member.name), ArchiveMember(member.size, member.offset, fault)
 
-    def _open(self, member: Listed) -> BinaryIO:
+    def _open(self, member: ArchiveMember) -> BinaryIO:
         return io.BufferedReader(self._range(member.place, member.size))
 
 
@@ -242,18 +242,18 @@ class StreamedTar(Archive):
                 yield member._replace(name=self._safe_name(member.name)), reader
         self._head.clear()
 
-    def _list(self) -> Generator[tuple[str, Listed], None, None]:
+    def _list(self) -> Generator[tuple[str, ArchiveMember], None, None]:
         with closing(self.members()) as members:
             for member, reader in members:
                 if not member.plain:
-                    yield member.name, Listed(member.size, None, NOT_IN_PLACE)
+                    yield member.name, ArchiveMember(member.size, None, NOT_IN_PLACE)
                 elif is_audio_name(member.name) or _BULKY.search(member.name):
                     fault = "it lies in a tar that is read as a stream, so only pack can take it. Extract it."
-                    yield member.name, Listed(member.size, None, fault)
+                    yield member.name, ArchiveMember(member.size, None, fault)
                 else:
-                    yield member.name, Listed(member.size, self._listings.keep(reader.pieces()))
+                    yield member.name, ArchiveMember(member.size, self._listings.keep(reader.pieces()))
 
-    def _open(self, member: Listed) -> BinaryIO:
+    def _open(self, member: ArchiveMember) -> BinaryIO:
         def read(start: int, stop: int) -> bytes:
             return self._listings.read_kept(member.place + start, member.place + max(start, stop))
 
@@ -300,7 +300,7 @@ class StreamedTar(Archive):
 class Zip(Archive):
     """A zip file, local or remote. Each member is read by its own range."""
 
-    def _list(self) -> Generator[tuple[str, Listed], None, None]:
+    def _list(self) -> Generator[tuple[str, ArchiveMember], None, None]:
         try:
             with zipfile.ZipFile(self._range(0, self.size)) as file:
                 infos = sorted(file.infolist(), key=lambda info: info.header_offset)
@@ -316,9 +316,9 @@ class Zip(Archive):
             if stat.S_ISLNK(info.external_attr >> 16) or info.flag_bits & 1:
                 fault = "it is a link or is encrypted. Unpack the zip and name the folder."
             if not info.is_dir():
-                yield self._safe_name(_zip_name(info)), Listed(info.file_size, (info, end), fault)
+                yield self._safe_name(_zip_name(info)), ArchiveMember(info.file_size, (info, end), fault)
 
-    def _open(self, member: Listed) -> BinaryIO:
+    def _open(self, member: ArchiveMember) -> BinaryIO:
         info, end = member.place
         # The member's own header has a length that only it states, so one request takes both.
         size = min(end - info.header_offset, info.compress_size + (1 << 18))

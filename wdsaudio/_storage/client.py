@@ -4,14 +4,17 @@ Libraries put signed URLs and servers' echoes of credentials into their exceptio
 describes each failure in its own words, and `Remote` raises it with no cause attached.
 """
 
+import gzip
+import io
 import re
 import time
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import IO, NamedTuple, Protocol
 
-from .backend import Bytes, Entry
+from .backend import Bytes, FolderEntry
 
 
 class Answer(NamedTuple):
@@ -62,7 +65,7 @@ class Client(Protocol):
     def get(self, path: str, span: tuple[int, int] | None) -> Answer: ...
     def put(self, path: str, file: IO[bytes], size: int) -> None: ...
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None: ...
-    def entries(self, path: str) -> list[Entry]: ...
+    def entries(self, path: str) -> list[FolderEntry]: ...
     def delete(self, path: str) -> None: ...
     def close(self) -> None: ...
 
@@ -117,3 +120,43 @@ def status_fault(status: int, code: str = "", wait: float = 0) -> Fault:
             "permission. S3 also answers so for a missing object if you may not list the bucket."
         )
     return Fault(f"{answer}. Check the URL, the endpoint, the region and the credentials.")
+
+
+# Some servers send an object with a Content-Encoding, though none was asked for.
+MAX_DECODED_BYTES = 1 << 29
+_GZIP = ("gzip", "x-gzip")
+# Other values, such as "aws-chunked" and "utf-8", are common in buckets and leave the bytes as they are.
+_COMPRESSIONS = (*_GZIP, "br", "compress", "deflate", "zstd")
+_CURE = "Store it plain, or turn off the server's compression for it."
+
+
+def compression(path: str, encoding: str) -> str:
+    """What the bytes of an answer were compressed with on top of the object's own; "" if nothing."""
+    names = [name for name in encoding.lower().replace(",", " ").split() if name in _COMPRESSIONS]
+    if len(names) == 1 and names[0] in _GZIP and path.lower().endswith((".gz", ".tgz")):
+        return ""  # Many servers describe a .gz file so, and send it as it is.
+    return ", ".join(names)
+
+
+def decoded(path: str, answer: Answer) -> Bytes:
+    """The object, from an answer that holds all of it."""
+    method = compression(path, answer.encoding)
+    if not method:
+        return answer.data
+    if method not in _GZIP:
+        raise Fault(f"the server compresses it with {method} (Content-Encoding). {_CURE}")
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(answer.data)).read(MAX_DECODED_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Transient("the answer is not the gzip that its Content-Encoding claims") from None
+    if len(data) > MAX_DECODED_BYTES:
+        raise Fault(
+            f"the server compresses it, and it is over the limit of {MAX_DECODED_BYTES:,} bytes. {_CURE}"
+        )
+    return data
+
+
+def no_ranges(method: str) -> str:
+    return (
+        f"the server compresses it with {method} (Content-Encoding), so it cannot be read by range. {_CURE}"
+    )

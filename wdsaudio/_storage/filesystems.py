@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
-from .backend import Entry, Status
+from .backend import FolderEntry, Status
 from .client import Answer, Fault, Missing, PastEnd, Transient, Unsupported, asked_wait, status_fault
 from .locations import Url
 from .options import Options
@@ -64,12 +64,12 @@ class FsspecClient:
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
         raise Unsupported(f"{self._origin.scheme}:// has no conditional write")
 
-    def entries(self, path: str) -> list[Entry]:
+    def entries(self, path: str) -> list[FolderEntry]:
         with suppress(Missing), self._place(path) as (fs, place):
             fs.invalidate_cache(place)
             found = {info["name"].rstrip("/"): info for info in fs.ls(place, detail=True)}
             return [
-                Entry(posixpath.basename(name), None if info["type"] == "directory" else _status(info))
+                FolderEntry(posixpath.basename(name), None if info["type"] == "directory" else _status(info))
                 for name, info in found.items()
                 if name != place.rstrip("/")  # A file lists itself.
             ]

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 from .._base.errors import NotFoundError, StorageError
 from .._base.scratch import DiskTable
 from .archives import ARCHIVE_ENDING, Archive, Listings, StreamedTar, open_archive
-from .backend import Entry, Status
+from .backend import FolderEntry, Status
 from .local import local_status
 from .locations import WEB, Location, Url, is_url, redact
 from .reader import RangeReader
@@ -296,7 +296,7 @@ class Folder:
                 else:
                     yield from self._walk(f"{below}{name}/", (*above, real))
 
-    def _entries(self, address: str) -> list[Entry]:
+    def _entries(self, address: str) -> list[FolderEntry]:
         return self._shared.store.entries(address)
 
     def _at(self, address: str) -> "Folder":

@@ -13,9 +13,8 @@ from functools import partial
 from typing import IO, BinaryIO
 
 from .._base.errors import NotFoundError, StorageError
-from .backend import Bytes, Entry, Status, Writer
+from .backend import Bytes, CannotSwapError, ConflictError, FolderEntry, Status, Writer, revision_of
 from .cancel import pause
-from .revisions import CannotSwapError, ConflictError, revision_of
 
 _MOST_DESCRIPTORS = 256
 _LARGE_READ = 1 << 20
@@ -228,10 +227,10 @@ class LocalDisk:
         except OSError as error:
             raise _explain(error, "read", path) from error
 
-    def entries(self, path: str) -> list[Entry]:
+    def entries(self, path: str) -> list[FolderEntry]:
         """Without sizes, each of which would cost a call."""
         with _explained("list", path), suppress(FileNotFoundError), os.scandir(path) as found:
-            return [Entry(entry.name, None if entry.is_dir() else _UNMEASURED) for entry in found]
+            return [FolderEntry(entry.name, None if entry.is_dir() else _UNMEASURED) for entry in found]
         return []
 
     def delete(self, path: str) -> None:

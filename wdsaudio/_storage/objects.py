@@ -10,7 +10,7 @@ from typing import IO, Any
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
-from .backend import Entry, Status
+from .backend import FolderEntry, Status
 from .cancel import check_cancelled
 from .client import Answer, Fault, Missing, Refused, Unsupported, check_not_a_page
 from .connect import bucket_config, connect, is_anonymous
@@ -82,7 +82,7 @@ class ObjectClient:
             except NotImplementedError:
                 raise Unsupported("the storage options turn conditional writes off") from None
 
-    def entries(self, path: str) -> list[Entry]:
+    def entries(self, path: str) -> list[FolderEntry]:
         if entries := self._list(path):
             return entries
         # A web page served with 200 parses as an empty listing, whereas a ranged read sees through it.
@@ -100,13 +100,13 @@ class ObjectClient:
                 check_process()  # A forked child shares its sockets with the parent.
                 self._stores = {}
 
-    def _list(self, path: str) -> list[Entry]:
+    def _list(self, path: str) -> list[FolderEntry]:
         with self._store() as store:
             listing: Any = wait(lambda: obstore.list_with_delimiter_async(store, path or None))
         found = {meta["path"]: Status(meta["size"], meta["e_tag"] or "") for meta in listing["objects"]}
         folders = dict.fromkeys(listing["common_prefixes"])
         return [
-            Entry(posixpath.basename(name), status)
+            FolderEntry(posixpath.basename(name), status)
             for name, status in (found | folders).items()
             if name != path
         ]

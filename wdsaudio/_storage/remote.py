@@ -13,15 +13,26 @@ from typing import BinaryIO, TypeVar
 from .._base.errors import NotFoundError, StorageError
 from .._base.wording import storage_option
 from .access import WITHHELD_CURE
-from .backend import Bytes, Entry, Status, Writer
+from .backend import Bytes, CannotSwapError, ConflictError, FolderEntry, Status, Writer, revision_of
 from .cancel import check_cancelled, pause
-from .client import Answer, Client, Doubtful, Fault, Missing, PastEnd, Refused, Transient, Unsupported
-from .compression import compression, decoded, no_ranges
+from .client import (
+    Answer,
+    Client,
+    Doubtful,
+    Fault,
+    Missing,
+    PastEnd,
+    Refused,
+    Transient,
+    Unsupported,
+    compression,
+    decoded,
+    no_ranges,
+)
 from .local import FileWriter
 from .locations import Url
 from .options import Options
 from .reader import RangeReader
-from .revisions import CannotSwapError, ConflictError, revision_of
 
 T = TypeVar("T")
 
@@ -69,7 +80,7 @@ class Remote:
             return Status(len(self.read(path, 0, None, None)), answer.etag or "")
         return Status(answer.size, answer.etag or "") if answer else Status(0, "")
 
-    def entries(self, path: str) -> list[Entry]:
+    def entries(self, path: str) -> list[FolderEntry]:
         return self._retry("list", path, partial(self._client.entries, path))
 
     def delete(self, path: str) -> None:

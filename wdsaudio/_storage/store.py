@@ -8,13 +8,12 @@ from typing import Any, BinaryIO
 
 from .._base.errors import NotFoundError
 from .access import Access
-from .backend import Backend, Bytes, Entry, Status, Writer
+from .backend import Backend, Bytes, CannotSwapError, ConflictError, FolderEntry, Status, Writer, revision_of
 from .client import Client
 from .local import Descriptor, LocalDisk
 from .locations import WEB, Location, Url, is_url
 from .options import Options, for_scheme, without_web_secrets
 from .remote import Remote, Tally
-from .revisions import CannotSwapError, ConflictError, revision_of
 
 # A manifest may name millions of files, each under a signed URL of its own.
 _MAX_ROUTE_BYTES, _MAX_REMOTES = 16 << 20, 64
@@ -109,7 +108,7 @@ class Store:
         """The files and folders directly in this folder, sorted."""
         return sorted(entry.name for entry in self.entries(""))
 
-    def entries(self, name: str) -> list[Entry]:
+    def entries(self, name: str) -> list[FolderEntry]:
         """What lies directly in a folder; nothing if it does not exist."""
         backend, path = self._route(name)
         return backend.entries(path)

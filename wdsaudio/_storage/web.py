@@ -15,12 +15,11 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from .._base.errors import SettingsError
 from .._base.wording import storage_option
-from .backend import Entry
-from .client import Answer, Fault, Transient, asked_wait, check_not_a_page, status_fault
-from .compression import compression
+from .backend import FolderEntry
+from .client import Answer, Fault, Transient, asked_wait, check_not_a_page, compression, status_fault
 from .locations import WEB, Url
 from .options import Options
-from .web_pools import Pools
+from .web_pools import Connections
 
 _MAX_REDIRECTS = 10
 _MAX_TARGETS = 1 << 14
@@ -43,7 +42,7 @@ class WebClient:
         self._origin = origin._replace(login="", query=origin.query or options.query)
         self._headers = _private_headers(origin, options, headers or {})
         self._targets: dict[str, str] = {}  # Where files were redirected to, by their paths.
-        self._pools = Pools(options)
+        self._connections = Connections(options)
         self._unranged, self._warned = 0, False
 
     def get(self, path: str, span: tuple[int, int] | None) -> Answer:
@@ -73,14 +72,14 @@ class WebClient:
     def put_over(self, path: str, data: bytes, current: Answer | None) -> None:
         _need_bucket()
 
-    def entries(self, path: str) -> list[Entry]:
+    def entries(self, path: str) -> list[FolderEntry]:
         _need_bucket()
 
     def delete(self, path: str) -> None:
         _need_bucket()
 
     def close(self) -> None:
-        self._pools.close()
+        self._connections.close()
 
     def forget_redirects(self) -> None:
         self._targets.clear()
@@ -101,7 +100,7 @@ class WebClient:
             for _ in range(_MAX_REDIRECTS + 1):
                 # The user's headers go to the first origin alone, and no Referer goes at all.
                 headers = self._headers | public if url == first or _may_see_secrets(url, first) else public
-                with self._pools.request(url, headers) as response:
+                with self._connections.request(url, headers) as response:
                     target = response.get_redirect_location()
                     if is_remembered and response.status in _EXPIRED:
                         target, is_remembered = first, False

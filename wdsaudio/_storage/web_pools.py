@@ -68,7 +68,7 @@ _POOLS = {
 }
 
 
-class Pools:
+class Connections:
     """Connections by host. It takes those of obstore's `client_options` that say how to reach a server."""
 
     def __init__(self, options: Options) -> None:

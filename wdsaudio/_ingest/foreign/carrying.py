@@ -144,11 +144,11 @@ def _with_annotations(index: Index, earlier: Index, is_replaced: bool) -> Index:
         return index
     from ..._format import arrow  # These need pyarrow, which is slow to import.
     from ..._format.annotations import read_annotation
-    from ..._format.values import read_values
+    from ..._format.values import read_values, with_annotation
 
-    parts, keys = index.parts, [read_values(part, None) for part in index.parts]
+    parts = index.parts
     sections, labelled, lost = list(index.sections), 0, sum(part.clips for part in annotated)
-    identities = [_identities(part, arrow.to_python(own)) for part, own in zip(parts, keys, strict=True)]
+    identities = [_identities(part, arrow.to_python(read_values(part, None))) for part in parts]
     for old in annotated:
         theirs = _identities(old, _annotated_keys(old))
         for number, ours in enumerate(identities):
@@ -157,9 +157,10 @@ def _with_annotations(index: Index, earlier: Index, is_replaced: bool) -> Index:
             sources = np.arange(len(ours))
             sources[here] = len(ours) + there
             for name, annotation in old.sections[0].annotations.items() if len(here) else ():
-                present = read_values(replace(parts[number], sections=(sections[number],)), name)
+                part = replace(parts[number], sections=(sections[number],))
+                present = read_values(part, name)
                 values = arrow.joined([present, read_annotation(old.store, annotation)]).take(sources)
-                sections[number] = _annotated(index.store, sections[number], name, keys[number], values)
+                sections[number] = with_annotation(part, name, values)
                 labelled += len(here) * (name == "label")
     if lost and is_replaced:
         logger.warning(
@@ -167,18 +168,6 @@ def _with_annotations(index: Index, earlier: Index, is_replaced: bool) -> Index:
         )
     schema = _with_annotated_labels(index, earlier, labelled) if labelled else index.schema
     return replace(index, schema=schema, sections=tuple(sections))
-
-
-def _annotated(store: Store, section: Section, name: str, keys: Any, values: Any) -> Section:
-    from ..._format import arrow
-    from ..._format.annotations import write_annotation
-
-    shapes = {other: shape for other, shape in section.shapes.items() if other != name}
-    return section._replace(
-        fields=section.fields | {name: sorted(arrow.kinds_in(values))},
-        shapes=shapes | ({name: shape} if (shape := arrow.shape_in(values)) else {}),
-        annotations=section.annotations | {name: write_annotation(store, name, keys, values)},
-    )
 
 
 def _identities(part: Index, keys: Sequence[str]) -> Ints:

@@ -1,24 +1,27 @@
 """The clips of all tars. They wait on disk until labels, keys and the schema are settled."""
 
 import logging
+import os
+from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._base.errors import DataError
 from ..._base.escaping import printable
 from ..._base.scratch import Spool
-from ..._format import Schema, Shard, SidecarWriter
+from ..._format import Schema, Shard, SidecarWriter, value_hash
 from ..._storage import Store
 from ..labels import LabelError
 from ..manifests import BadRow, RowError
 from ..packing.rejections import fault_lines
 from .carrying import indexes_beside
 from .classes import Classes
-from .keys import Keys
 from .listing import Listing, listed_sample
 from .samples import OWN, Sample, TarSamples, group, make_sample, turns, with_own_fields
-from .scan import Options, Scan, skip_hint
+from .scan import IndexOptions, Scan, skip_hint
 from .sources import Tar
 
 logger = logging.getLogger("wdsaudio")
@@ -28,10 +31,10 @@ _MAX_LISTED = 20
 class Catalogue:
     """Makes samples of the tars' members. Call `read`, which finds every fault, and then `write_sidecars`."""
 
-    def __init__(self, tars: Sequence[Tar], options: Options) -> None:
+    def __init__(self, tars: Sequence[Tar], options: IndexOptions) -> None:
         self._tars, self._options = tars, options
         self._classes = Classes(options)
-        self._keys = Keys([tar.location for tar in tars])
+        self._keys = DistinctKeys([tar.location for tar in tars])
         self._found: Spool[TarSamples] = Spool()
         self._ignored = Counter[str]()  # Members, by extension.
         self._main_audio = "audio"  # What the members call the first of several audio fields.
@@ -175,3 +178,38 @@ class Catalogue:
     def _refusal(self, verdict: str) -> DataError:
         lines = fault_lines(self.rejected, lambda fault: f"{fault.place}: {fault.cause}")
         return DataError("\n".join([*map(printable, lines), verdict]))
+
+
+class DistinctKeys:
+    """Makes keys distinct: one that comes more than once becomes "NAME.tar/KEY". Add all, then `settle`."""
+
+    def __init__(self, locations: Sequence[str]) -> None:
+        # Less the folders that all share, so that keys are the same wherever the tars are mounted.
+        shared = os.path.commonprefix(list(locations)).rfind("/") + 1  # noqa: RUF071  # URLs too.
+        self._prefixes = [location[shared:] for location in locations]
+        self._hashes = array("Q")
+
+    def add(self, keys: Iterable[str]) -> None:
+        self._hashes.extend(map(value_hash, keys))
+
+    def settle(self) -> None:
+        self._sorted = np.frombuffer(self._hashes, np.uint64)
+        self._sorted.sort()
+
+    def distinct(self, tar: int, keys: Iterable[str]) -> list[str]:
+        """The final keys of one tar's clips."""
+        final: list[str] = []
+        copies: dict[str, int] = {}
+        for key in keys:
+            if self._count(key) > 1:
+                base = key = f"{self._prefixes[tar]}/{key}"
+                while key in copies or self._count(key):
+                    copies[base] = copies.get(base, 1) + 1
+                    key = f"{base}~{copies[base]}"
+                copies[key] = 1
+            final.append(key)
+        return final
+
+    def _count(self, key: str) -> int:
+        wanted = np.uint64(value_hash(key))
+        return int(self._sorted.searchsorted(wanted, "right") - self._sorted.searchsorted(wanted))

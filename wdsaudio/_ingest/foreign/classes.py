@@ -8,13 +8,13 @@ from ..._base.wording import option
 from ..._format import Index
 from ..labels import MAX_INTEGER_LABEL, LabelError, Labels, LabelSurvey
 from .samples import TarSamples
-from .scan import Options
+from .scan import IndexOptions
 
 
 class Classes:
     """Is shown every tar's samples, and then settles their kind of label and its ids."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: IndexOptions) -> None:
         self._survey = LabelSurvey(options.label_type, options.labels)
         self._chosen = bool(options.label_column or options.label_type or options.labels)
         self._pairs: set[tuple[str, str]] = set()  # The text of a .cls member, and the label beside it.

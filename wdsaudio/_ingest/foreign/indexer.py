@@ -25,7 +25,7 @@ from ..packing.summary import Summary
 from .carrying import new_index, with_earlier_ids
 from .catalogue import Catalogue
 from .listing import Listing
-from .scan import SCAN_FILE, Options, scan_name, scans
+from .scan import SCAN_FILE, IndexOptions, scan_name, scans
 from .sources import Tar, addresses, find_tars
 
 logger = logging.getLogger("wdsaudio")
@@ -116,7 +116,7 @@ def index(
         SettingsError: `out` already holds a dataset, or an argument cannot work.
     """
     one_of(option_name("on_error"), on_error, ("raise", "skip"))
-    options = Options(
+    options = IndexOptions(
         worker_count(num_workers), audio_column, label_column, label_type, labels, on_error == "skip"
     )
     manifests = None if manifest is None else [] if manifest == "none" else addresses(manifest)
@@ -208,7 +208,7 @@ def _scans_kept_if_costly(store: Store, tars: Sequence[Tar]) -> Iterator[None]:
         raise
 
 
-def _index_part(store: Store, call: dict[str, Any], part: Part, options: Options) -> Summary:
+def _index_part(store: Store, call: dict[str, Any], part: Part, options: IndexOptions) -> Summary:
     """Parts share the folder without a lock: each file that they write is whole, whoever writes it."""
     with closing(store), progress_bar() as show:
         _require_room(store, store.exists(INDEX_NAME), call["overwrite"])
@@ -237,7 +237,7 @@ def merge_index(out: Location, storage_options: Mapping[str, Any] | None) -> Sum
         except NotFoundError:
             return None
         call, total, present = document["call"], document["parts"], set(store.names())
-        options = Options(1, label_column=call["label_column"])
+        options = IndexOptions(1, label_column=call["label_column"])
         tars = enumerate(find_tars(store, call["shards"]))
         if missing := sorted({at % total for at, tar in tars if scan_name(tar, options) not in present}):
             raise NotFoundError(

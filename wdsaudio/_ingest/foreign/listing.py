@@ -26,7 +26,7 @@ _NEMO_TAR = re.compile(r"audio_[0-9]+\.tar")
 _SHAR_TAR = re.compile(r"recording(\.[0-9]+)?\.tar")
 
 
-class Listed(NamedTuple):
+class ListedRow(NamedTuple):
     """One row of a manifest."""
 
     number: int
@@ -55,7 +55,7 @@ class Listing:
         self._paired = [numbers.get(manifest or "") for manifest in paired]
         self.faults: list[BadRow] = []
         self.describes_recordings = False  # Lhotse Shar's JSON members do, and hold no fields of the clips.
-        self._rows = DiskTable[Listed]()
+        self._rows = DiskTable[ListedRow]()
         own_ids = [_number_in(split(manifest)[1]) for manifest in manifests]
         # Manifests that are numbered as the tars are, such as manifest_7.json for audio_7.tar, are one a tar.
         are_numbered = len(manifests) > 1 and own_ids == self._shard_ids
@@ -77,7 +77,7 @@ class Listing:
         """Whether some row names a file of this stem."""
         return _lookup_key(stem) in self._rows
 
-    def take(self, tar: int, key: str, keys: Collection[str]) -> list[Listed]:
+    def take(self, tar: int, key: str, keys: Collection[str]) -> list[ListedRow]:
         """The rows of the sample `key`, one of the `keys` of that tar."""
         shard_id = self._shard_ids[tar]
         found = [
@@ -123,7 +123,9 @@ class Listing:
                 raise ManifestError(f"{row.place} holds its audio itself. Give it to {command('pack')}.")
             name = (written.rpartition(".")[0] if is_audio_name(written) else written).removeprefix("./")
             stated = row.fields.get("shard_id")
-            listed = Listed(len(self._rows), name, number, stated if type(stated) is int else shard_id, row)
+            listed = ListedRow(
+                len(self._rows), name, number, stated if type(stated) is int else shard_id, row
+            )
             self._rows.add(_lookup_key(name), listed)
 
 
@@ -135,7 +137,7 @@ def _number_in(name: str) -> int | None:
     return int(found[1]) if (found := _SHARD_NUMBER.search(name)) else None
 
 
-def listed_sample(sample: Sample, listed: Listed) -> Sample:
+def listed_sample(sample: Sample, listed: ListedRow) -> Sample:
     """The sample with the row's key and fields; and if the row has times, as that stretch of its audio."""
     row, source = listed.row, listed.row.audio.get("audio")
     key = listed.name if _REPEAT.search(listed.name) else sample.key

@@ -38,7 +38,7 @@ _TASK_BYTES = 1 << 20
 _TASK_MEMBERS = 64
 
 
-class Options(NamedTuple):
+class IndexOptions(NamedTuple):
     """The arguments of `index` that say how the tars are read."""
 
     workers: int
@@ -63,14 +63,14 @@ def skip_hint() -> str:
     return f"To leave these out and list them in a file, use {command('index')} with {skip}."
 
 
-def scan_name(tar: Tar, options: Options) -> str:
+def scan_name(tar: Tar, options: IndexOptions) -> str:
     """It changes with the tar, and with all else that decides what a scan finds."""
     job = job_of(tar.location, tar.size, tar.stamp, (options.label_column or "").lower())
     return f".wdsaudio-scan-{job}"
 
 
 def scans(
-    store: Store, tars: Sequence[Tar], options: Options, show: Show, *, keep: bool
+    store: Store, tars: Sequence[Tar], options: IndexOptions, show: Show, *, keep: bool
 ) -> Generator[Scan, None, None]:
     """One for each tar. With `keep` they are written to `store`, and those found there are used."""
     present = set(store.names()) if keep else set()
@@ -121,7 +121,9 @@ class _Task(NamedTuple):
     end: Scan | None = None  # With the last members of a tar.
 
 
-def _read(store: Store, tars: Sequence[Tar], options: Options, show: Show) -> Generator[Scan, None, None]:
+def _read(
+    store: Store, tars: Sequence[Tar], options: IndexOptions, show: Show
+) -> Generator[Scan, None, None]:
     def work(task: _Task) -> tuple[list[Described], Scan | None]:
         return [describe(*member, options.label_column) for member in task.members], task.end
 
@@ -139,7 +141,9 @@ def _read(store: Store, tars: Sequence[Tar], options: Options, show: Show) -> Ge
             show("Indexing, MB", (done + (members[-1].offset if members else 0)) // 10**6, total // 10**6)
 
 
-def _tasks(store: Store, tars: Sequence[Tar], options: Options) -> Generator[tuple[_Task, int], None, None]:
+def _tasks(
+    store: Store, tars: Sequence[Tar], options: IndexOptions
+) -> Generator[tuple[_Task, int], None, None]:
     with closing(open_each(store, tars)) as files:
         for number, file in files:
             tar = tars[number]

@@ -17,7 +17,7 @@ from ..._storage import Access, Folder, Store, is_url, redact, split
 from .carrying import new_index
 from .catalogue import Catalogue
 from .listing import Listing
-from .scan import Options, scans
+from .scan import IndexOptions, scans
 from .sources import addresses, find_tars
 
 _NAMES_TO_JUDGE_BY = 1000
@@ -39,7 +39,7 @@ def open_unindexed(patterns: Sequence[str], options: Mapping[str, Any] | None) -
                     f"that are indexed on opening. Run `wdsaudio index {named} OUT` once, and open OUT."
                 )
     store.addresses.update((tar.location, tar.address) for tar in tars)
-    defaults = Options(worker_count(None))
+    defaults = IndexOptions(worker_count(None))
     with (
         closing(store),
         Folder(".", options) as files,

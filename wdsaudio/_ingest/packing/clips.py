@@ -20,9 +20,9 @@ from ..._storage.parquet_cells import ParquetCell
 from ..manifests.rows import AudioSource, Row, Samples
 from .assembly import ABSENT, Assembler, MemberFile
 from .cuts import Cutter
-from .fetching import Fetched, Task, temporary_copy, too_large
+from .fetching import Fetched, RowTask, temporary_copy, too_large
 from .rejections import spelling
-from .settings import Settings
+from .settings import PackSettings
 from .survey import Survey, is_cut
 from .tars import Clip
 
@@ -34,12 +34,12 @@ class ClipMaker:
     """Carries out tasks, on any thread. `advance` is called for each row, and may raise to stop."""
 
     def __init__(
-        self, survey: Survey, files: Folder, settings: Settings, advance: Callable[[], None]
+        self, survey: Survey, files: Folder, settings: PackSettings, advance: Callable[[], None]
     ) -> None:
         self._survey, self._files, self._settings, self._advance = survey, files, settings, advance
         self._assembler, self._cutter = Assembler(survey.schema), Cutter(settings)
 
-    def make(self, task: Task) -> list[Clip | str] | Spool[Clip | str]:
+    def make(self, task: RowTask) -> list[Clip | str] | Spool[Clip | str]:
         """For each row its clip, or why there is none. Those of a recording may be too many for memory."""
         with ExitStack() as stack:
             for file in task.fetched.values():
@@ -54,7 +54,7 @@ class ClipMaker:
             return clips
 
     def _cut_ahead(
-        self, task: Task, spool: Spool[bytes | DataError]
+        self, task: RowTask, spool: Spool[bytes | DataError]
     ) -> dict[int, dict[str, Callable[[], Any]]]:
         """For each row and audio field, a function that gives the segment."""
         wanted = defaultdict(list)

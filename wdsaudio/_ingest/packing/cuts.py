@@ -10,7 +10,7 @@ from ..._audio import cut
 from ..._base.errors import DataError, SettingsError
 from ..._base.wording import option
 from ..manifests.rows import AudioSource, Span
-from .settings import Settings
+from .settings import PackSettings
 
 # Bytes by which the segments of lossy recordings may exceed twice those recordings, if no codec was chosen.
 MAX_UNASKED_GROWTH = 50_000_000
@@ -21,7 +21,7 @@ _LOSSLESS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"FORM", b"NIST", b".s
 class Cutter:
     """Cuts and encodes segments, and watches how much they outgrow their recordings. Thread-safe."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: PackSettings) -> None:
         self._settings = settings
         self._growth, self._lock = 0, threading.Lock()
 

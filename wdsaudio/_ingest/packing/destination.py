@@ -35,6 +35,7 @@ class Destination:
 
     def __init__(self, store: Store, mode: Mode, is_locked: bool) -> None:
         self.store, self._mode = store, mode
+        self.gives_receipt = True  # False if a later run could not tell whether the sources have changed.
         self._host = socket.gethostname() if is_locked else ""
         self._publisher = Publisher(store, insist=False)
         self._journal_revision = store.revision(JOURNAL_NAME)  # Also of one that cannot be used.
@@ -152,7 +153,9 @@ class Destination:
     def _finish(self, journal: Journal) -> None:
         if self._mode == "overwrite" and self.store.local:
             self._renumber()
-        if self._mode != "append" and (index := self._publisher.index):
+        if not self.gives_receipt:
+            self.store.delete(RECEIPT_NAME)
+        elif self._mode != "append" and (index := self._publisher.index):
             summary = journal.summary(self.store)
             receipt = {"input": [journal.job, journal.stamps], "dataset": index.content_id}
             receipt |= {"seconds": summary.seconds, "skipped": summary.skipped}

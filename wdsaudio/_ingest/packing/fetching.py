@@ -32,7 +32,7 @@ _IN_MEMORY = 64 << 20
 _BUNDLES_AT_ONCE = 2
 
 
-class Task(NamedTuple):
+class RowTask(NamedTuple):
     """Rows for one worker, with those of their files that a pass has fetched."""
 
     numbers: list[int]
@@ -47,27 +47,27 @@ class Fetcher:
     def __init__(self, survey: Survey, files: Folder, room: int) -> None:
         self._survey, self._files, self._room = survey, files, room
 
-    def tasks(self, bundles: Iterable[Ints]) -> Generator[Task, None, None]:
+    def tasks(self, bundles: Iterable[Ints]) -> Generator[RowTask, None, None]:
         """Each row comes once, in an order that depends on the bundles and their sources alone."""
-        joined = Task([], {}, 0)
+        joined = RowTask([], {}, 0)
         with closing(self._single_tasks(bundles)) as tasks:
             for task in tasks:
                 if joined.numbers and (task.is_recording or task.size >= _TASK_BYTES):
                     yield joined
-                    joined = Task([], {}, 0)
+                    joined = RowTask([], {}, 0)
                 if task.is_recording:
                     yield task
                     continue
                 joined.numbers.extend(task.numbers)
                 joined.fetched.update(task.fetched)
-                joined = Task(joined.numbers, joined.fetched, joined.size + task.size)
+                joined = RowTask(joined.numbers, joined.fetched, joined.size + task.size)
                 if joined.size >= _TASK_BYTES or len(joined.numbers) >= _TASK_ROWS:
                     yield joined
-                    joined = Task([], {}, 0)
+                    joined = RowTask([], {}, 0)
         if joined.numbers:
             yield joined
 
-    def _single_tasks(self, bundles: Iterable[Ints]) -> Generator[Task, None, None]:
+    def _single_tasks(self, bundles: Iterable[Ints]) -> Generator[RowTask, None, None]:
         survey = self._survey
         for kind, alike in groupby(bundles, lambda bundle: survey.kinds[bundle[0]]):
             if kind == survey.PARQUET:
@@ -77,10 +77,12 @@ class Fetcher:
                 if kind == survey.STREAM:
                     yield from self._from_streams(bundle)
                 else:  # A worker reads the files. On a web server their sizes are unknown.
-                    yield Task(bundle.tolist(), {}, survey.sizes[bundle[0]] or _TASK_BYTES, len(bundle) > 1)
+                    yield RowTask(
+                        bundle.tolist(), {}, survey.sizes[bundle[0]] or _TASK_BYTES, len(bundle) > 1
+                    )
 
-    def _from_parquet(self, bundles: Iterable[Ints]) -> Iterator[Task]:
-        def fetch(bundle: Ints) -> Iterable[Task]:
+    def _from_parquet(self, bundles: Iterable[Ints]) -> Iterator[RowTask]:
+        def fetch(bundle: Ints) -> Iterable[RowTask]:
             fits = sum(map(self._survey.sizes.__getitem__, bundle)) <= _IN_MEMORY
             return list(self._cells(bundle)) if fits else self._cells(bundle)
 
@@ -89,7 +91,7 @@ class Fetcher:
             for tasks in ahead:
                 yield from tasks
 
-    def _cells(self, bundle: Ints) -> Iterator[Task]:
+    def _cells(self, bundle: Ints) -> Iterator[RowTask]:
         """The rows of a bundle lie in one file, and the cells of one row in one row of that file."""
         rows = [(number, _cells_of(self._survey.row(number))) for number in bundle.tolist()]
         rows.sort(key=lambda row: (row[1][0].group, row[1][0].row))
@@ -110,11 +112,14 @@ class Fetcher:
                     data or DataError("its cell is empty. Put the file's bytes there.") for data in found
                 ]
                 size = sum(len(data or b"") for data in found)
-                yield Task([number], dict(zip(cells, fetched, strict=True)), size)
+                yield RowTask([number], dict(zip(cells, fetched, strict=True)), size)
 
-    def _from_streams(self, bundle: Ints) -> Iterator[Task]:
+    def _from_streams(self, bundle: Ints) -> Iterator[RowTask]:
         """A row is ready when all its files have come by. Until then, the first of them wait on disk."""
-        with closing(DiskTable[_Want]()) as wants, closing(Shelf[bytes | DataError](self._room)) as shelf:
+        with (
+            closing(DiskTable[_StreamNeed]()) as wants,
+            closing(Shelf[bytes | DataError](self._room)) as shelf,
+        ):
             tars: dict[str, StreamedTar] = {}
             for number in bundle.tolist():
                 row = self._survey.row(number)
@@ -123,7 +128,7 @@ class Fetcher:
                     if isinstance(address, str) and (found := self._files.stream_of(address)):
                         needs[address] = f"{found[0].location}/{found[1]}"
                         tars[found[0].location] = found[0]
-                want = _Want(number, needs, all(map(is_cut, row.audio.values())) and not row.arrays)
+                want = _StreamNeed(number, needs, all(map(is_cut, row.audio.values())) and not row.arrays)
                 wants.extend((member, want) for member in set(needs.values()))
             waiting, example = _Waiting(shelf), ""
             for tar in tars.values():
@@ -152,7 +157,7 @@ class Fetcher:
             )
 
 
-class _Want(NamedTuple):
+class _StreamNeed(NamedTuple):
     """What one row needs of streamed tars."""
 
     number: int
@@ -167,7 +172,7 @@ class _Waiting:
         self._shelf = shelf
         self._users = Counter[str]()
 
-    def arrive(self, name: str, content: Fetched, wants: list[_Want]) -> Iterator[Task]:
+    def arrive(self, name: str, content: Fetched, wants: list[_StreamNeed]) -> Iterator[RowTask]:
         ready = [want for want in wants if all(m == name or self._users[m] for m in want.members.values())]
         if len(ready) < len(wants):
             assert isinstance(content, bytes | DataError)
@@ -186,10 +191,10 @@ class _Waiting:
         if ready:
             size = sum(len(data) if isinstance(data, bytes) else _TASK_BYTES for data in fetched.values())
             is_recording = len(ready) > 1
-            yield Task([want.number for want in ready], fetched, size, is_recording)
+            yield RowTask([want.number for want in ready], fetched, size, is_recording)
 
 
-def _content(member: TarMember, reader: TarReader, wants: list[_Want]) -> Fetched:
+def _content(member: TarMember, reader: TarReader, wants: list[_StreamNeed]) -> Fetched:
     if not member.plain:
         return DataError(NOT_IN_PLACE)
     if member.size > _IN_MEMORY and all(want.is_cut and len(want.members) == 1 for want in wants):

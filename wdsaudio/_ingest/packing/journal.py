@@ -13,7 +13,7 @@ import xxhash
 from ..._base.errors import NotFoundError
 from ..._format import Schema, Shard
 from ..._storage import Store
-from ..._storage.revisions import revision_of
+from ..._storage.backend import revision_of
 from .summary import Summary
 
 JOURNAL_NAME = "pack-state.json"

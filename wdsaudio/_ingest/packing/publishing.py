@@ -20,8 +20,8 @@ from ..._base.errors import DataError, NotFoundError, StorageError
 from ..._format import INDEX_NAME, Index, open_index
 from ..._format.index import FORMAT_VERSION
 from ..._storage import ConflictError, Store
+from ..._storage.backend import revision_of
 from ..._storage.local import locked
-from ..._storage.revisions import revision_of
 from .tars import written_by_pack
 
 PART_FOLDER = re.compile(r"part-([0-9]{4,})-of-([0-9]{4,})")

@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class PackSettings:
     """All options that decide the bytes of the shards. A stopped pack goes on only under the same."""
 
     shard_size: int | None
@@ -53,14 +53,14 @@ def checked_settings(
     on_error: str,
     group_by: str | None = None,
     scratch_size: int | str = DEFAULT_SCRATCH_SIZE,
-) -> Settings:
+) -> PackSettings:
     if shard_clips is None:
         size = parse_size(DEFAULT_SHARD_SIZE if shard_size is None else shard_size, option_name("shard_size"))
     elif shard_size is None:
         size = None
     else:
         raise SettingsError(f"Give {option('shard_size')} or {option('shard_clips')}, not both.")
-    return Settings(
+    return PackSettings(
         shard_size=size,
         shard_clips=None if shard_clips is None else whole(option_name("shard_clips"), shard_clips),
         codec=one_of(option_name("codec"), codec, ("keep", "flac", "wav", "opus")),

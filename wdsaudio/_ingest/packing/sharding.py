@@ -17,7 +17,7 @@ from .destination import Destination
 from .fetching import NO_READ_AHEAD, Fetcher
 from .journal import Finished, Journal
 from .rejections import skip_hint
-from .settings import Settings
+from .settings import PackSettings
 from .shuffling import Made, in_pack_order
 from .survey import Survey
 from .tars import END_OF_TAR, Clip, write_shard
@@ -28,7 +28,7 @@ _REQUESTS_AT_ONCE = 16  # Workers that fetch a file each mostly wait.
 def write_shards(
     destination: Destination,
     journal: Journal,
-    settings: Settings,
+    settings: PackSettings,
     clips: Iterator[tuple[int, Clip]],
     total: int,
 ) -> None:
@@ -60,7 +60,7 @@ def write_shards(
 
 
 def made_clips(
-    survey: Survey, files: Folder, settings: Settings, journal: Journal, workers: int, show: Show
+    survey: Survey, files: Folder, settings: PackSettings, journal: Journal, workers: int, show: Show
 ) -> Generator[tuple[int, Clip], None, None]:
     """The clips from where the journal stands, each with its position. Those that fail go in the journal."""
     total, done, is_over = len(survey.order), itertools.count(journal.position + 1), False

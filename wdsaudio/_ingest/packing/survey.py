@@ -26,7 +26,7 @@ from ..manifests.rows import AudioSource, BadRow, Row, Samples
 from .keys import Keys, earlier_equals
 from .rejections import spelling
 from .rounding import Rounding
-from .settings import Part, Settings
+from .settings import PackSettings, Part
 
 logger = logging.getLogger("wdsaudio")
 _RUNS_A_ROUND = 64  # Shorter runs of row groups would mix better, but each costs a read of its file's footer.
@@ -74,7 +74,7 @@ class Survey:
     FILE, STREAM, PARQUET = range(3)
 
     def __init__(
-        self, settings: Settings, part: Part, labels: LabelSurvey, earlier: Index | None, files: Folder
+        self, settings: PackSettings, part: Part, labels: LabelSurvey, earlier: Index | None, files: Folder
     ) -> None:
         self.rows: Spool[Row | None] = Spool()  # None for rows that are known to be another part's.
         self.rejected: Spool[BadRow] = Spool()
@@ -86,6 +86,7 @@ class Survey:
         self.joins_streams = False  # Whether a row takes several files from streams.
         self.content = xxhash.xxh3_128()  # The same on any machine that has this manifest and these files.
         self.stamps = xxhash.xxh3_128()  # Changes when one of the files does.
+        self.sees_changes = True  # False if some file has no stamp, as those of a web server have none.
         self._facts: Spool[_Facts | BadRow] = Spool()
         self._sources = array("Q")
         self._lots = array("I")  # The part of each row.
@@ -190,6 +191,7 @@ class Survey:
         if isinstance(item, str):
             size, stamp = self._files.status(item)  # A file that is missing is reported when it is read.
             self.stamps.update(ascii((redact(item), stamp)).encode())
+            self.sees_changes &= bool(stamp) or not is_url(item)
             return size, ""
         if isinstance(item, ParquetCell):
             return item.size, f"{item.group} {item.row}"
