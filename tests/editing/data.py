@@ -61,7 +61,10 @@ def run(*arguments):
     return stop.value.code
 
 
-def assert_same_clips(dataset, expected):
+def assert_same_clips(dataset, expected, tolerance=0):
     assert dataset.labels == expected.labels
     clips = {clip["key"]: clip for clip in dataset}
-    np.testing.assert_equal(clips, {clip["key"]: clip for clip in expected})
+    wanted = {clip["key"]: clip for clip in expected}
+    for name in wanted if tolerance else ():
+        np.testing.assert_allclose(clips[name].pop("audio"), wanted[name].pop("audio"), 0, tolerance)
+    np.testing.assert_equal(clips, wanted)
