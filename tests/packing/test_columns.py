@@ -114,9 +114,12 @@ def test_an_append_that_would_round_an_integer_is_refused(out, wrap, old, new):
     assert (by_key(out)["a"]["n"], by_key(out)["b"]["new_n"]) == (wrap(old), wrap(new))
 
 
-def test_floats_join_integers_that_stay_exact(out, caplog):
+def test_floats_join_integers_that_stay_exact(out):
     wdsaudio.pack([{"id": "a", "audio": encoded(0), "n": 2**30}], out)
     wdsaudio.pack([{"id": "b", "audio": encoded(1), "n": 0.5}], out, append=True)
     assert next(iter(wdsaudio.Loader(out, 2, shuffle=False)))["n"].tolist() == [2**30, 0.5]
     wdsaudio.pack([{"audio": encoded(0), "n": n} for n in (0.5, 16777217)], out, overwrite=True)
-    assert "16777217 will load as 16777216" in caplog.text
+    with pytest.raises(wdsaudio.SettingsError, match="would round 16777217"):
+        next(iter(wdsaudio.Loader(out, 2)))
+    with pytest.raises(wdsaudio.ManifestError, match="16777217 would load as 16777216"):
+        wdsaudio.pack([{"audio": encoded(0), "n": [n]} for n in (0.5, 16777217)], out, overwrite=True)

@@ -1,6 +1,5 @@
 """A column that mixes integers with fractions is delivered as float32, which rounds large integers."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,15 +10,15 @@ from ..._base.wording import option
 from ..._format import Index
 from ..._format.pages import read_pages
 
-logger = logging.getLogger("wdsaudio")
 _ALWAYS_EXACT = 2**24
 
 
 class Rounding:
-    """Show it the fields of every row, then `check`."""
+    """Finds integers that would be rounded. Show it the fields of every row, then `check`."""
 
     def __init__(self) -> None:
         self._fractions: set[str] = set()  # The columns that hold floats.
+        self._lists: set[str] = set()
         self._inexact: dict[str, int] = {}  # For each column, an integer that float32 would round.
 
     def add(self, fields: Mapping[str, Any]) -> None:
@@ -33,6 +32,7 @@ class Rounding:
                     rounded = (n for n in numbers if abs(n) < 2**63 and int(np.float32(n)) != n)
                     if number := next(rounded, None):
                         self._inexact[name] = number
+                        self._lists |= {name} if isinstance(value, list) else set()
 
     def check(self, earlier: Index | None) -> None:
         kinds: dict[str, set[str]] = {}
@@ -50,11 +50,12 @@ class Rounding:
                 f"load as {np.float32(number):.0f}. Give the new rows the type that the dataset has, or "
                 f"their column another name, as in {option('rename', f'{name}=new_{name}')}."
             )
-        for name in sorted(self._fractions & self._inexact.keys()):
+        # A loader refuses to round a single number, and names the cure. It does not look into lists.
+        for name in sorted(self._fractions & self._inexact.keys() & self._lists):
             number = self._inexact[name]
-            logger.warning(
-                f"The column {name!r} mixes integers with floats, so {number} will load as "
-                f"{np.float32(number):.0f}. To keep it exact, make all its values integers, or text."
+            raise ManifestError(
+                f"The lists in the column {name!r} mix integers with floats, so {number} would load as "
+                f"{np.float32(number):.0f}. Make all their values integers, or all floats, or give arrays."
             )
 
 
