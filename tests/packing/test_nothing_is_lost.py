@@ -141,6 +141,19 @@ def test_the_same_append_twice_adds_its_clips_once(out, tmp_path):
     assert sorted(keys(out)) == ["c0", "c0~v3", "c1", "c2", "c3"]
 
 
+def test_a_clip_stays_present_when_it_gains_columns_or_is_corrected(out, caplog):
+    clips = [row | {"text": "teh"} for row in rows("ab")] * 2
+    wdsaudio.pack(clips, out)
+    wdsaudio.annotate(out, {"c0": {"snr": 5}})
+    wdsaudio.pack(wdsaudio.Dataset(out), out, overwrite=True)
+    wdsaudio.annotate(out, {"c0": {"text": "the"}})
+    caplog.clear()
+    for source in clips, wdsaudio.Dataset(out):
+        assert wdsaudio.pack(source, out, append=True).present == 4
+    assert not caplog.text
+    assert wdsaudio.pack([clips[1] | {"text": "another caption"}], out, append=True).clips == 1
+
+
 def test_keys_of_other_programs_are_kept_under_safe_member_names(tmp_path, out):
     names = ["../../up", "take.1", "take.2", "take_1", "/root", "__meta__/a"]
     files = [

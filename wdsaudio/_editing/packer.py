@@ -257,10 +257,13 @@ def pack(
             if summary := destination.published(job, stamps):
                 return summary
             journal = destination.begin(job, stamps, survey.schema)
-            survey.warn_of_repeats()
+            if not earlier:
+                survey.warn_of_repeats()
             _fill(
                 destination, journal, survey, files, settings, None if part is None else share, workers, show
             )
+            if earlier and journal.finished:  # Only now is it known whether the append adds anything.
+                survey.warn_of_repeats()
         del survey  # It holds about 100 bytes a row, and writing the columns needs that room.
         if part is None:
             destination.publish(journal)
