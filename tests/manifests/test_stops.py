@@ -138,6 +138,15 @@ STOPS = {
         lambda dataset: [(clip["key"], clip["config"]) for clip in dataset],
         [[(f"{split}de", "de"), (f"{split}en", "en")] for split in ("other", "test", "train")],
     ),
+    "splits with transcripts": (
+        {
+            f"corpus/{split}/1/2/{name}": content
+            for split in ("test-clean", "train-clean-100")
+            for name, content in {f"{split}.wav": SECOND, f"{split}.txt": split}.items()
+        },
+        column("text"),
+        [["test-clean"], ["train-clean-100"], ["test-clean", "train-clean-100"]],
+    ),
     "splits as folders": (
         {
             f"{split}/0000.parquet": parquet({"id": split[:2], "audio": SECOND})
@@ -213,3 +222,18 @@ def test_a_printed_command_holds_no_secret(tmp_path, capsys):
     write(tmp_path / "list.txt", f"a.wav|{SAID[0]}\n")
     said = run(capsys, f"wdsaudio pack {tmp_path}/list.txt --dry-run --storage-option secret=sesame")[1]
     assert "--storage-option secret=..." in said and "sesame" not in said
+
+
+def test_the_chapters_of_one_librispeech_speaker_are_no_classes(tmp_path):
+    write(tmp_path / "3005/163389/3005-163389-0000.wav", SECOND)
+    write(tmp_path / "3005/163389/3005-163389.trans.txt", "3005-163389-0000 GOOD DAY\n")
+    wdsaudio.pack(tmp_path / "3005", tmp_path / "out")
+    dataset = wdsaudio.Dataset(tmp_path / "out")
+    assert (classes(dataset), column("text")(dataset)) == ([], ["GOOD DAY"])
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    for number, name in enumerate(("car", "test", "train")):
+        write(tmp_path / "in" / name / f"{number}.wav", SECOND)
+    wdsaudio.pack(tmp_path / "in", tmp_path / "out")
+    assert classes(wdsaudio.Dataset(tmp_path / "out")) == ["car", "test", "train"]

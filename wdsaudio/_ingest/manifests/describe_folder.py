@@ -107,7 +107,8 @@ class _Layout:
         self._classes: set[str] = set()
         self._audio: dict[str, set[str]] = {}  # Of the first folders.
         siblings = Counter[str]()
-        self._transcribed, self._all_have_json = False, True
+        self._splits: dict[str, str] = {}  # Each folder that names a split, with that split's name.
+        self._transcribed, self._is_librispeech, self._all_have_json = False, False, True
         self._lists: list[str] = []
         self._sample: list[str] = []  # The paths of the first sample, if it has several audio files.
         for folder, files in walk(self._top):
@@ -120,7 +121,8 @@ class _Layout:
                 self.depths.add(folder.count("/"))
                 self._classes.add(folder.partition("/")[0].lower())
                 self._transcribed |= any(stem + end in present for stem in stems for end in TRANSCRIPTS)
-                self._transcribed |= any(name.endswith(".trans.txt") for name in files)
+                self._is_librispeech |= any(name.endswith(".trans.txt") for name in files)
+                self._splits.update([_split_folder(folder)])
                 self._all_have_json &= all(f"{s}.json" in present or f"{s}.cls" in present for s in stems)
                 key, sample = next(iter(samples_in(audio).items()))
                 if sample[1:] and not (self._audio or present.isdisjoint((f"{key}.json", f"{key}.txt"))):
@@ -173,10 +175,19 @@ class _Layout:
             }
             fault = f"{known} seems to hold parallel files, such as stems or noisy and clean pairs."
             raise AmbiguityError(fault, joined | readings)
+        # A class may be called "train" too, so all of the audio must lie in splits.
+        if "" not in self._splits and len(set(self._splits.values())) > 1:
+            chosen = {
+                f"For {path!r}": {"manifest": redact(below(known.location, path))} for path in self._splits
+            }
+            raise AmbiguityError(
+                f"{known} holds several splits. Choose one.",
+                dict(islice(chosen.items(), 10)) | {"For all of them together": {"format": "files"}},
+            )
+        if self.depths == {0} or self._is_librispeech or (self._transcribed and self.depths != {1}):
+            return "files"
         if self.depths == {1} and not self._classes <= names.SPLITS:
             return "classes"
-        if self.depths == {0} or (self._transcribed and self.depths != {1}):
-            return "files"
         lists = (path for path in self.others if _LIST_NAME.fullmatch(os.path.basename(path)))
         listed = {
             f"If {p} lists the clips": {"manifest": redact(below(known.location, p))}
@@ -212,6 +223,15 @@ class _Layout:
                 fields, words[apart[0]] = [words[apart[0]], other_words[apart[0]]], "{field}"
                 if (ours == others and len(set(ours)) > 1) or _has_field_word(fields):
                     yield f"{''.join(words)}{{id}}{extension}", fields
+
+
+def _split_folder(folder: str) -> tuple[str, str]:
+    """The folder at or above this one that names a split, such as "LibriSpeech/test-clean", and the split."""
+    steps = folder.split("/")
+    for at, step in enumerate(steps):
+        if (word := re.split("[^a-z]", step.lower())[0]) in names.SPLITS:
+            return "/".join(steps[: at + 1]), word
+    return "", ""
 
 
 def _parent(folder: str) -> str:
