@@ -70,7 +70,6 @@ def train(model: Classifier, loader: wdsaudio.Loader, args: argparse.Namespace) 
 
     parallel = DistributedDataParallel(model)
     for epoch in range(loader.epoch, args.epochs):
-        loader.set_epoch(epoch)
         for batch in loader:
             # A schedule by position in the data needs no state, and survives a change of world size.
             progress = (epoch + 1 - (loader.steps_left + 1) / len(loader)) / args.epochs

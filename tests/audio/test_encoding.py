@@ -149,7 +149,8 @@ def test_segments_are_exact_in_any_order(tmp_path, kind):
         cuts, segments(tmp_path, example(kind, 2), cuts), strict=True
     ):
         expected = whole[list(channels or (0, 1)), start:stop]
-        error = 2**-24 if kind in ("mp3", "m4a", "ogg") else 0
+        # `whole` is MP3 as the kernel decodes it, and cuts come from FFmpeg.
+        error = {"mp3": 1e-5, "m4a": 2**-24, "ogg": 2**-24}.get(kind, 0)
         np.testing.assert_allclose(reference(data), expected, rtol=0, atol=error)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.errors import NotFoundError, SettingsError
+from .._base.extensions import is_audio_name
 from .._format import Index, open_index
 from .._format.locations import expand
 from .._storage import open_store, split
@@ -21,6 +22,11 @@ def open_indexes(locations: Sequence[Location], options: Mapping[str, Any] | Non
                 f"A source is a folder, index.json, URL, brace pattern or Dataset; got {location!r}."
             )
     texts = [os.fspath(location) for location in locations]
+    if texts and all(is_audio_name(text) and os.path.isfile(text) for text in texts):
+        raise NotFoundError(
+            f"{texts[0]} is an audio file, and not a packed dataset. Pack a list of such paths on the way, "
+            'which a second run finds done: wdsaudio.Loader(wdsaudio.pack(paths, "shards/"), ...)'
+        )
     if all(map(names_tars, texts)):
         from .._ingest.foreign import open_unindexed
 
