@@ -182,7 +182,9 @@ class _Layout:
             }
             raise AmbiguityError(
                 f"{known} holds several splits. Choose one.",
-                dict(islice(chosen.items(), 10)) | {"For all of them together": {"format": "files"}},
+                dict(islice(chosen.items(), 10))
+                | ({"If they are classes": {"format": "classes"}} if self.depths == {1} else {})
+                | {"For all of them together": {"format": "files"}},
             )
         if self.depths == {0} or self._is_librispeech or (self._transcribed and self.depths != {1}):
             return "files"
