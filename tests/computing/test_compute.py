@@ -47,7 +47,7 @@ def test_computed_arrays_are_copied_exported_and_cut_to_windows(computed, tmp_pa
     wdsaudio.pack(tmp_path / "files", tmp_path / "again")
     for name in "copy", "again":
         assert_same_clips(wdsaudio.Dataset(tmp_path / name), dataset)
-    for source in dataset, wdsaudio.Dataset(tmp_path / "copy"):
+    for source in dataset, wdsaudio.Dataset(tmp_path / "copy"), wdsaudio.Dataset(tmp_path / "again"):
         window = source.windows(0.02)[f"{key(3)}@20-40"]
         assert window["units"].tolist() == units_of(key(3))[4:8].tolist() and len(window["voice"]) == 3
 
@@ -100,8 +100,13 @@ def test_two_results_are_never_mixed(folder):
             wdsaudio.compute(folder, constant(3), **options | other)
     wdsaudio.compute(folder, constant(3), version="2", overwrite=True, **options)
     assert stored() == [([3, 3], 3)] * 3
-    wdsaudio.compute(wdsaudio.Dataset(folder)[:1], constant(4.5), version="4", overwrite=True, **options)
-    assert stored() == [([4.5, 4.5], 4.5), ([], None), ([], None)]
+    for version in "2", "4":
+        with pytest.raises(wdsaudio.SettingsError, match="39 clips that are not chosen"):
+            wdsaudio.compute(
+                wdsaudio.Dataset(folder)[:1], constant(4), version=version, overwrite=True, **options
+            )
+    wdsaudio.compute(folder, constant(4.5), version="4", overwrite=True, **options)
+    assert stored() == [([4.5, 4.5], 4.5)] * 3
 
 
 def test_a_packed_column_is_replaced_only_if_asked_and_only_for_the_chosen(folder):
@@ -144,6 +149,7 @@ def at_clip_2(good, bad):
         (lambda batch: {"x": batch["audio"]}, {}, "only the first axis may vary"),
         (lambda batch: {"codes": batch["lengths"]}, {"overwrite": True}, "which is packed"),
         (lambda batch: {"snr": torch.ones(4, 2)}, {"overwrite": True}, "holds arrays"),
+        (lambda batch: {"x": batch["audio"][:, 0]}, {}, "holds padding"),
         (at_clip_2(1.0, np.nan), {}, "'x' for the clip 'clip00002' is or holds NaN"),
         (at_clip_2(np.ones(2), np.array([1, np.nan])), {}, "'clip00002' holds NaN"),
         (at_clip_2(1, "one"), {}, "'clip00002' is text"),

@@ -118,3 +118,9 @@ def test_neighbouring_segments_are_joined_and_none_is_cut(tmp_path):
     assert sum(map(len, joined.split(0.5))) == 5
     with pytest.raises(wdsaudio.SettingsError, match="what segments"):
         wdsaudio.Dataset(tmp_path / "set").joined(30)
+
+
+def test_a_save_keeps_an_array_that_annotate_added(dataset, tmp_path):
+    wdsaudio.annotate(dataset[:2].save(tmp_path), {key(0): {"vector": np.ones(3)}})
+    with pytest.raises(wdsaudio.SettingsError, match=r"would lose its columns \['vector'\]"):
+        dataset.save(tmp_path, overwrite=True)

@@ -123,3 +123,30 @@ def test_facts_of_the_audio_are_columns_and_unique_keeps_the_first(folder, datas
     assert wdsaudio.Dataset(old).column("digest").tolist() == dataset.column("digest").tolist()
     wdsaudio.annotate(make(tmp_path / "own", 2), {key(n): {"channels": "left"} for n in range(2)})
     assert wdsaudio.Dataset(tmp_path / "own").column("channels").tolist() == ["left"] * 2
+
+
+def test_an_export_keeps_its_classes_and_sides_wherever_it_lies(folder, tmp_path):
+    wdsaudio.annotate(folder, {key(5): {"label": "ant"}})
+    chosen = wdsaudio.Dataset(folder)[3::2]
+    wdsaudio.export(chosen, tmp_path / "files")
+    archive = shutil.make_archive(tmp_path / "files", "tar", tmp_path, "files")
+    ways = [archive, f"{archive}/files/manifest.jsonl", f"file://{tmp_path}/files/manifest.jsonl"]
+    for number, way in enumerate(ways):
+        assert list(wdsaudio.pack(way, out := tmp_path / str(number)).labels) == chosen.labels
+        assert all(held_out(out, seed=seed) == held_out(chosen, seed=seed) for seed in range(4))
+
+
+def test_exported_windows_of_one_recording_stay_on_one_side(folder, tmp_path):
+    wdsaudio.annotate(folder, {key(0): {"peak": -3.5}})
+    wdsaudio.export(wdsaudio.Dataset(folder)[:8].windows(0.02), tmp_path / "files")
+    wdsaudio.pack(tmp_path / "files", tmp_path / "again")
+    train, valid = wdsaudio.Dataset(tmp_path / "again").split(0.4)
+    assert set(train.column("recording")).isdisjoint(valid.column("recording"))
+    assert "recording_peak" in train.columns and "peak" not in train.columns
+
+
+def test_a_split_says_when_a_small_first_pack_spoils_its_share(tmp_path, caplog):
+    dataset = wdsaudio.Dataset(make(make(tmp_path, 3), range(3, 40), append=True))
+    for seed in range(3):
+        dataset.split(0.02, seed=seed)
+    assert "first pack's 3 clips" in caplog.text

@@ -123,7 +123,7 @@ def compute(
         first_shard, first_clips, first, rest = begun
         with closing(rest):
             timings = {name: timing for name, field in fields.items() if (timing := _timing(field))}
-            job = ComputeJob(index, chosen, recipe, list(first[1]), timings, overwrite)
+            job = ComputeJob(index, chosen, recipe, list(first[1]), runner.outputs.padded, timings, overwrite)
             for name in fields.keys() - {*job.names, *runner.inputs}:
                 refuse(
                     True, f"fields names {name!r}, and the function returned {job.names}. Correct the name."
@@ -160,7 +160,7 @@ class _Runner:
         options: dict[str, Any],
     ) -> None:
         (self._selection,) = dataset._selections
-        self._dataset, self._function, self._outputs = dataset, function, Outputs(fields)
+        self._dataset, self._function, self.outputs = dataset, function, Outputs(fields)
         known, computed = dataset._columns, computed_columns(self._selection.index)
         stored = known.by_name([*known.arrays, *known.kinds])
         self.inputs = {name: field for name, field in fields.items() if name in stored.keys() - computed}
@@ -192,7 +192,7 @@ class _Runner:
                 )
                 names = list(batch["key"])
                 own, seconds = zip(*map(places.__getitem__, names), strict=True)
-                yield list(own), self._outputs.values(self._function(batch), names, seconds)
+                yield list(own), self.outputs.values(self._function(batch), names, seconds)
 
 
 def _begin(

@@ -78,12 +78,14 @@ class ComputeJob:
         chosen: Mask,
         recipe: str,
         names: Sequence[str],
+        padded: Sequence[str],
         timings: Mapping[str, Timing],
         overwrite: bool,
     ) -> None:
         self._index, self._recipe, self._overwrite = index, recipe, overwrite
         self.names, self._timings = sorted(names), timings
-        self._columns = digest(self.names)
+        # A function that was mended to give its lengths must not take up the padded results.
+        self._columns = digest(self.names, *padded)
         self._prefix = f"computed:{recipe}{self._columns}:"
         pending = chosen if overwrite else chosen & ~covered(index, self._prefix)
         self.shards = by_shard(index, pending)
@@ -184,6 +186,15 @@ class ComputeJob:
                 "Give it another name.",
             )
             if self._overwrite:
+                earlier = [each for each in _streams(index) if each.split(":", 2)[2] == name]
+                others = sum(
+                    int((read_column(index, each)[: len(pending)] > pending).sum()) for each in earlier
+                )
+                refuse(
+                    others,
+                    f"{name!r} was computed for {others:,} clips that are not chosen now, and would hold two "
+                    "results. Overwrite it for all its clips, or give the new column another name.",
+                )
                 continue
             stream = f"length:{name}" if name in index.added_shards else f"field:{name}"
             is_taken = (read_column(index, stream)[: len(pending)] != 0) & ~covered(index, self._prefix)[

@@ -29,6 +29,10 @@ class Outputs:
         self._fields = fields
         self._names: list[str] | None = None
         self._forms: dict[str, str] = {}
+        self._widths: dict[str, set[int]] = {}
+        self._met_unequal_clips = False
+        self.padded: list[str] = []
+        """The columns that come with their lengths."""
 
     def values(self, result: Any, keys: Sequence[str], seconds: Sequence[float]) -> dict[str, list[Any]]:
         """For each column, each clip's array, JSON value or None."""
@@ -42,6 +46,10 @@ class Outputs:
         )
         columns = {name: _rows(name, values, keys) for name, values in result.items() if name != "key"}
         padded = [name for name in columns if f"{name}_lengths" in columns]
+        self.padded = sorted(padded)
+        self._met_unequal_clips |= len(set(seconds)) > 1
+        for name in columns.keys() - padded:
+            self._require_no_padding(name, result[name], keys[0])
         lengths = {name: columns.pop(f"{name}_lengths") for name in padded}
         self._names = self._names or sorted(columns)
         refuse(
@@ -57,6 +65,18 @@ class Outputs:
                 except _BadValue as problem:
                     raise SettingsError(f"The function's {name!r} for the clip {key!r} {problem}.") from None
         return columns
+
+    def _require_no_padding(self, name: str, values: Any, key: str) -> None:
+        """Rows of one length in a batch of unequal clips, and of another in the next batch, are padded."""
+        if getattr(values, "ndim", 0) > 1:
+            widths = self._widths.setdefault(name, set())
+            widths.add(int(values.shape[1]))
+            refuse(
+                len(widths) > 1 and self._met_unequal_clips,
+                f"The function's {name!r} is {values.shape[1]} long for all clips in the batch of {key!r}, "
+                "and had another length before, so it holds padding. Return its true lengths too, as "
+                f"'{name}_lengths'.",
+            )
 
     def _checked(self, name: str, value: Any, seconds: float) -> Any:
         field = self._fields.get(name)

@@ -499,7 +499,7 @@ class Dataset:
             cause = (
                 f"{name!r} lies in the tars, so it is read clip by clip"
                 if in_tars
-                else f"There is no column {name!r}"
+                else f"There is no column {name!r} (to see one that was just added, open the dataset again)"
             )
             raise SettingsError(f"{cause}. Choose from {['key', *map(columns.output_name, columns.kinds)]}.")
         return stored[name]

@@ -26,6 +26,7 @@ from .transcripts import follows_duration, holds_events, is_transcript
 EXCERPT_KEY = re.compile(r"(.*)@([0-9]{1,12})-([0-9]{1,12})(?:~([0-9]{1,12}))?", re.DOTALL)
 _DURATIONS = ("duration", "seconds", "duration_seconds", "duration_sec", "dur")
 _EXTENTS = ("start", "end", "stop", "duration_ms", "num_samples", "n_samples", "num_frames", "n_frames")
+_MEASURES = ("loudness", "peak", "bandwidth")  # `measure` stores these for each audio field.
 
 
 class Excerpts(ClipSource):
@@ -90,12 +91,15 @@ class Excerpts(ClipSource):
     @cached_property
     def renamed(self) -> dict[str, str]:
         """The new name of each inherited column that under its own would pass for the excerpt's."""
+        measures = {
+            f"{audio}_{name}".removeprefix("audio_") for audio in self.schema.audio for name in _MEASURES
+        }
         return {
             name: f"recording_{name}"
             for name, kinds in self._inherited.items()
             if name not in self.kinds
             and (
-                name.lower() in _EXTENTS
+                name.lower() in (*_EXTENTS, *measures)
                 or (is_transcript(name) and kinds & {"text", "other"} and name not in self._events)
             )
         }

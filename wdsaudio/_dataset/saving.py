@@ -97,6 +97,13 @@ def _require_room(publisher: Publisher, overwrite: bool) -> None:
     added = {name for section in old.sections for name in section.annotations}
     streams = (stream.split(":", 2) for section in old.sections for stream in section.columns)
     added |= {parts[-1] for parts in streams if parts[0] == "computed"}
+    # The only arrays that a save writes itself are those that it cut by their rate.
+    own = {
+        name
+        for name, tars in old.added_shards.items()
+        if any(t and t.name.startswith("arrays/") for t in tars)
+    }
+    added |= own - old.timings.keys()
     refuse(added, f"Replacing {folder} would lose its columns {sorted(added)}. Save to another folder.")
 
 

@@ -67,6 +67,15 @@ def split(
         f"Every {by!r} that the filter keeps falls on one side of this split. Use another seed or "
         "fraction, or loosen the filter.",
     )
+    share, held_out = (
+        ([*shares, 1][part] - [0, *shares][part]),
+        sum(map(len, valid)) / sum(map(len, selections)),
+    )
+    if 4 * counts.sum() < sum(map(len, recordings)) and not 2 / 3 < held_out / share < 3 / 2:
+        logging.getLogger("wdsaudio").warning(
+            f"This split holds out {held_out:.1%} of the clips, not {share:.1%}. So that no append moves a "
+            f"clip, it is fitted to the first pack's {counts.sum():,} clips. Another seed may come nearer."
+        )
     return train, valid
 
 

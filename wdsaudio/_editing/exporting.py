@@ -10,30 +10,34 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.arguments import refuse
-from .._base.errors import ManifestError, NotFoundError
+from .._base.errors import Error, ManifestError, NotFoundError
 from .._base.escaping import printable
 from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
 from .._dataset.dataset import Dataset, Source
-from .._format import value_hash
+from .._dataset.splitting import heritage_of
+from .._format import Heritage, Timing, value_hash
 from .._ingest.manifests import AudioSource, BadRow, Row, RowError, plain_records
 from .._ingest.manifests.values import json_value
 from .._ingest.packing.assembly import Assembler
 from .._ingest.packing.publishing import exclusive
 from .._ingest.packing.rejections import json_bytes
-from .._storage import Store, is_url, open_store
+from .._storage import Store, open_store
+from .._storage.folders import Folder
 from .._storage.locations import Location
 from .committing import labels_in
 from .stored_clips import StoredClip, StoredClips
 
 MANIFEST_NAME = "manifest.jsonl"
 DESCRIPTION_NAME = "wdsaudio-export.json"
+SPLIT_NAME = "wdsaudio-split.bin"  # What keeps the clips on their sides of a split, as a copy stores it.
 _DRAFTS = ".wdsaudio-*.tmp"
 _UNSAFE = re.compile(r"[^\w@~+=,-]")
 _STEM_BYTES = 180
@@ -77,12 +81,16 @@ def export(
     clips = StoredClips(dataset)
     schema, assembler, store = clips.schema, Assembler(clips.schema), open_store(out, storage_options)
     names = _manifest_names([*schema.members, *dataset._columns.kinds], len(schema.members))
+    streams, timings = heritage_of(dataset._selections)
     description = {
         "audio": schema.audio,
         "arrays": schema.arrays,
         "label_type": schema.label_kind if schema.labels else labels_in(dataset._selections[0].index).type,
         "labels": schema.labels,
         "renamed": {shown: name for name, shown in names.items() if shown != name},
+        "main_audio": schema.main_audio,
+        "timings": timings,
+        "split": {name: len(hashes) for name, hashes in streams.items()},
         "source": clips.fingerprint(),
     }
 
@@ -97,6 +105,7 @@ def export(
 
     with exclusive(store), progress_bar() as show:
         _claim(store, json_bytes(description) + b"\n")
+        store.write(SPLIT_NAME, np.concatenate(list(streams.values())).astype("<u8").tobytes())
         with (
             closing(clips.read(np.arange(len(dataset)), workers)) as stored,
             store.writer(MANIFEST_NAME) as manifest,
@@ -152,36 +161,66 @@ class Export(NamedTuple):
     rows: Iterator[Row | BadRow]
     label_type: str | None
     labels: list[str] | None
+    main_audio: str
+    heritage: Heritage
 
 
-def open_export(manifest: object) -> Export | None:
-    """None unless `manifest` names a local folder that `export` wrote, or the manifest in it."""
-    if not isinstance(manifest, str | os.PathLike) or is_url(manifest):
+def open_export(manifest: object, files: Folder, options: Mapping[str, Any] | None) -> Export | None:
+    """None unless `manifest` names a folder that `export` wrote, its manifest, or an archive of it."""
+    folder = _export_folder(files / manifest) if isinstance(manifest, str | os.PathLike) else None
+    if folder is None:
         return None
-    path = Path(manifest).expanduser()
-    folder = path.parent if path.name == MANIFEST_NAME else path
-    if not os.path.isfile(folder / DESCRIPTION_NAME):
-        return None
-    if not (folder / MANIFEST_NAME).exists():
+    if not folder.is_file(MANIFEST_NAME):
         raise ManifestError(f"{folder} holds an export that did not finish. Run the export again.")
     try:
-        found = json.loads((folder / DESCRIPTION_NAME).read_bytes())
-        rows = _rows(folder, list(found["audio"]), list(found["arrays"]), dict(found["renamed"]))
-        return Export(rows, found["label_type"], found["labels"] or None)
-    except (ValueError, KeyError, TypeError) as error:
-        raise ManifestError(f"{folder / DESCRIPTION_NAME} is damaged ({error!r}). Export again.") from None
+        found = {"main_audio": "audio", "timings": {}, "split": {}} | json.loads(
+            folder.read(DESCRIPTION_NAME)
+        )
+        records = plain_records(folder.address(MANIFEST_NAME), options)
+        rows = _rows(folder, records, list(found["audio"]), list(found["arrays"]), dict(found["renamed"]))
+        streams = {}
+        if folder.is_file(SPLIT_NAME):
+            hashes, ends = (
+                np.frombuffer(folder.read(SPLIT_NAME), "<u8"),
+                np.cumsum(list(found["split"].values())),
+            )
+            streams = dict(zip(found["split"], np.split(hashes, ends[:-1]), strict=True))
+        heritage = Heritage(streams, {name: Timing(*timing) for name, timing in found["timings"].items()})
+        return Export(rows, found["label_type"], found["labels"] or None, found["main_audio"], heritage)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ManifestError(
+            f"{folder.locate(DESCRIPTION_NAME)} is damaged ({error!r}). Export again."
+        ) from None
+
+
+def _export_folder(named: Folder) -> Folder | None:
+    with suppress(Error):  # Whoever reads it as a list says what is wrong with it.
+        folder = named.parent if named.name == MANIFEST_NAME else named
+        if folder is named and not folder.is_folder():
+            return None
+        if folder.is_file(DESCRIPTION_NAME):
+            return folder
+        # An archive is usually made of the folder, and not of what is in it.
+        entries = list(islice(folder.entries(), 2)) if folder is named and folder.can_list else []
+        if len(entries) == 1 and entries[0][1] and (folder / entries[0][0]).is_file(DESCRIPTION_NAME):
+            return folder / entries[0][0]
+    return None
 
 
 def _rows(
-    folder: Path, audio: list[str], arrays: list[str], renamed: dict[str, str]
+    folder: Folder,
+    records: Iterator[tuple[str, dict[str, Any]]],
+    audio: list[str],
+    arrays: list[str],
+    renamed: dict[str, str],
 ) -> Iterator[Row | BadRow]:
-    for place, record in plain_records(folder / MANIFEST_NAME):
+    for place, record in records:
         try:
             cells = [record.pop(name, None) for name in ("key", *audio, *arrays)]
             absent = {name for name, cell in zip(audio, cells[1:], strict=False) if cell is False}
             if sum(not (cell and isinstance(cell, str)) for cell in cells) > len(absent):
                 raise RowError(f"it needs text in each of {['key', *audio, *arrays]}. Fill them in.")
-            paths = [os.path.abspath(folder / (cell or "")) for cell in cells[1:]]
+            paths = [folder.address(cell or "") for cell in cells[1:]]
             yield Row(
                 place,
                 cells[0],

@@ -196,7 +196,8 @@ def pack(
             num_workers=num_workers,
             storage_options=storage_options,
         )
-    exported = None if described else open_export(manifest)
+    files = Folder(".", storage_options)
+    exported = None if described else open_export(manifest, files, storage_options)
     if exported and labels is None and label_type is None and labels_from is None and not append:
         label_type, labels = exported.label_type, exported.labels
     if labels_from is not None:
@@ -205,13 +206,11 @@ def pack(
         label_type, labels = _classes_of(labels_from, label_type, storage_options)
     share = Part(0, 1) if part is None else parse_part(part)
 
-    files = Folder(".", storage_options)
-
     def read(earlier: Index | None) -> tuple[Iterable[Row | BadRow], PackSettings, LabelSurvey]:
         """The rows, the settings with `group_by` as the rows call it, and the survey for their labels."""
         label_survey = LabelSurvey(label_type, labels, labels_in(earlier) if earlier else None)
         if exported:
-            return exported.rows, settings, label_survey
+            return exported.rows, replace(settings, main_audio=exported.main_audio), label_survey
         reading = read_manifest(
             manifest,
             several_labels=label_survey.takes_lists,
@@ -266,7 +265,7 @@ def pack(
                 survey.warn_of_repeats()
         del survey  # It holds about 100 bytes a row, and writing the columns needs that room.
         if part is None:
-            destination.publish(journal)
+            destination.publish(journal, exported.heritage if exported else None)
         return journal.summary(store)
 
 

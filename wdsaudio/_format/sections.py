@@ -83,8 +83,12 @@ class _SectionBuilder:
         columns["absent"] = (sizes == 0).sum(axis=1).tolist()
         # Rows that list one file have the same audio, and the same path or else the same id.
         paths = page.fields.get("path") if self._schema.audio else None
+        # Windows and segments that were exported count as their recording's file.
+        owners = page.fields.get("recording")
         columns["file"] = [
-            value_hash((paths and paths[row]) or _REPEAT_SUFFIX.sub("", key)) ^ digest
+            value_hash(owners[row])
+            if owners and key.startswith(f"{owners[row]}@")
+            else value_hash((paths and paths[row]) or _REPEAT_SUFFIX.sub("", key)) ^ digest
             for row, (key, digest) in enumerate(
                 zip(page.keys, columns.get("digest") or repeat(0), strict=False)
             )
