@@ -51,10 +51,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def packed(manifest: str, folder: Path, settings: transformers.TrainingArguments) -> wdsaudio.Dataset:
     with settings.main_process_first(local=False):
-        if not (folder / "index.json").exists():
-            wdsaudio.pack(manifest, folder)
-        elif settings.process_index == 0:
-            print(f"Using the clips in {folder}. For another manifest, choose another --out.", flush=True)
+        if settings.process_index == 0:
+            wdsaudio.pack(manifest, folder)  # A second run finds this done, and refuses another manifest.
     dataset = wdsaudio.Dataset(folder)
     if "text" not in dataset.columns:
         sys.exit(
