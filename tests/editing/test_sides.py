@@ -150,3 +150,9 @@ def test_a_split_says_when_a_small_first_pack_spoils_its_share(tmp_path, caplog)
     for seed in range(3):
         dataset.split(0.02, seed=seed)
     assert "first pack's 3 clips" in caplog.text
+
+
+def test_the_turns_of_a_dialogue_stay_on_one_side(tmp_path):
+    wdsaudio.pack([row(n, dialogue=f"d.{n // 3}", turn=n % 3) for n in range(30)], tmp_path)
+    for train, valid in wdsaudio.Dataset(tmp_path).split(0.3), wdsaudio.Dataset(tmp_path).fold(1, of=3):
+        assert set(train.column("dialogue")).isdisjoint(valid.column("dialogue"))

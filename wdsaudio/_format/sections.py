@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -38,6 +39,18 @@ def write_sections(
             sections.append(builder.write(store))
             builder = _SectionBuilder(schema)
     return [*sections, builder.write(store)] if builder.clips else sections
+
+
+def _file_id(page: Page, row: int, digest: int) -> int:
+    """Equal for clips that a split by key must keep together."""
+    key, fields = page.keys[row], page.fields
+    if "recording" in fields and key.startswith(f"{fields['recording'][row]}@"):  # An exported window.
+        return value_hash(fields["recording"][row])
+    if "turn" in fields and "dialogue" in fields and fields["dialogue"][row] is not None:
+        return value_hash(fields["dialogue"][row])
+    # Rows that list one file have the same audio, and the same path or else the same id.
+    path = page.fields["path"][row] if digest and "path" in page.fields else None
+    return value_hash(path or _REPEAT_SUFFIX.sub("", key)) ^ digest
 
 
 class _SectionBuilder:
@@ -81,18 +94,9 @@ class _SectionBuilder:
             columns["channels"] = np.where(np.array(channels) < 0, columns["channels"], 1).tolist()
         sizes = page.table["size"].reshape(len(page.keys), page.width)[:, : len(self._schema.audio)]
         columns["absent"] = (sizes == 0).sum(axis=1).tolist()
-        # Rows that list one file have the same audio, and the same path or else the same id.
-        paths = page.fields.get("path") if self._schema.audio else None
-        # Windows and segments that were exported count as their recording's file.
-        owners = page.fields.get("recording")
-        columns["file"] = [
-            value_hash(owners[row])
-            if owners and key.startswith(f"{owners[row]}@")
-            else value_hash((paths and paths[row]) or _REPEAT_SUFFIX.sub("", key)) ^ digest
-            for row, (key, digest) in enumerate(
-                zip(page.keys, columns.get("digest") or repeat(0), strict=False)
-            )
-        ]
+        columns["file"] = list(
+            map(partial(_file_id, page), range(len(page.keys)), columns.get("digest") or repeat(0))
+        )
         for name, values in columns.items():
             self._extend(name, values)
 
