@@ -2,7 +2,7 @@ import pytest
 
 import wdsaudio
 from tests.loading.data import RATE
-from tests.rows.data import HOP, codes, load, number_of, plain, unchanged
+from tests.rows.data import HOP, codes, load, number_of, plain, row, unchanged
 from wdsaudio import Collate, Field, Packed, Partner
 
 TOKENS = {"batch_tokens": 99, "length": "codes", "audio": False}
@@ -51,3 +51,10 @@ def test_a_partners_aligned_column_follows_the_partners_crop(clips, audio):
 def test_what_cannot_work_is_refused(clips, partner, options, message):
     with pytest.raises(wdsaudio.SettingsError, match=message):
         load(clips, 8, rows=partner, **options)
+
+
+@pytest.mark.parametrize(("partners", "own"), [(0.01, None), (None, 0.01)])
+def test_a_cropped_partner_cannot_bring_its_transcript(tmp_path, partners, own):
+    wdsaudio.pack([row(number, text="all of it") for number in range(2)], tmp_path / "set")
+    with pytest.raises(wdsaudio.SettingsError, match="'text' of 'partner' would not match"):
+        load(tmp_path / "set", 2, seconds=own, rows=Partner(None, partners, columns=["text"]))

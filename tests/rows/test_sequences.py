@@ -124,8 +124,8 @@ def test_a_state_is_refused_once_the_sequences_have_changed(talks, tmp_path):
     [
         ({"batch_seconds": 0.2}, r"longest sequence takes 0\.\d+ s.*Raise batch_seconds"),
         (TOKENS | {"batch_tokens": 30}, r"longest sequence has \d+ tokens.*Raise batch_tokens"),
-        ({"batch_size": 2, "seconds": 1}, "whole clips in their order"),
-        ({"batch_size": 2, "rows": [DIALOGUES, Groups("speaker", 2)]}, "whole clips in their order"),
+        ({"batch_size": 2, "seconds": 1}, "keeps whole clips"),
+        ({"batch_size": 2, "rows": [DIALOGUES, Groups("speaker", 2)]}, "keeps whole clips"),
         ({"batch_size": 2, "rows": [DIALOGUES, Partner(None)]}, "no single clips"),
         ({"batch_size": 2, "rows": Sequences("talk", order="turn")}, "no column 'talk'"),
         ({"batch_size": 2, "rows": Sequences("dialogue", order="speaker")}, "needs a number in 'speaker'"),
@@ -135,3 +135,10 @@ def test_a_state_is_refused_once_the_sequences_have_changed(talks, tmp_path):
 def test_what_cannot_work_is_refused(talks, options, message):
     with pytest.raises(wdsaudio.SettingsError, match=message):
         load(talks, **{"rows": DIALOGUES} | options)
+
+
+def test_a_choice_that_holds_a_part_of_a_sequence_is_refused(talks):
+    with pytest.raises(wdsaudio.SettingsError, match=r"only a part of 1 of the sequences.*by='dialogue'"):
+        load(talks.select([*TURNS[2], *TURNS[3][1:]]), 2, rows=DIALOGUES)
+    sides = [load(side, 2, rows=DIALOGUES) for side in talks.split(0.4, by="dialogue")]
+    assert delivered(batch for side in sides for batch in side) == TURNS

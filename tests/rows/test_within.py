@@ -68,9 +68,7 @@ def test_views_and_partners_go_by_their_own_clips_events(tmp_path):
 def test_clips_without_events_are_counted_and_the_error_gives_the_filter(tmp_path):
     clips = pack(tmp_path / "set", [(0, 200)], [], [])
     for dataset, count in (clips, 2), (clips.windows(500 / RATE), 5):
-        with pytest.raises(
-            wdsaudio.SettingsError, match=f"^{count} clips have no event in 'speech'"
-        ) as error:
+        with pytest.raises(wdsaudio.SettingsError, match=f"without an event in 'speech': {count}") as error:
             load(dataset, **CROPS)
         assert "dataset.filter(where={'speech': lambda lists: [bool(events) for events in lists]})" in str(
             error.value

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 from itertools import accumulate, compress
 from numbers import Integral
-from operator import add, not_
+from operator import add, attrgetter, not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ Sample = dict[str, Any]
 Step = Callable[["Batch"], "Batch"]
 # Gives uninitialised floats of a shape for the column of a name, as an array and as a tensor.
 Allocate = Callable[[str, tuple[int, ...]], tuple[NDArray[np.float32], torch.Tensor]]
+_KIND = attrgetter("entry.kind")
 PACKED_KEYS = ("cu_seqlens", "position_ids", "max_seqlen")
 
 
@@ -176,7 +177,7 @@ class Batch:
                 views = (column, *column.views)
                 lists[views_key(name)] = map(list, zip(*(view.values for view in views), strict=True))
                 if shows_lengths:
-                    lists[f"{views_key(name)}_lengths"] = _view_lengths(views).tolist()
+                    lists[lengths_key(views_key(name))] = _view_lengths(views).tolist()
         context = self.context()
         return [
             {name: value for name, value in zip(lists, row, strict=True) if value is not _Absent}
@@ -213,13 +214,16 @@ class Batch:
         """What the user gets: a dict, unless a `collate_fn` made something else."""
         columns, collated, packed = self.columns, self.collated, None
         if collated is None:  # Audio comes first.
-            batch: Sample = {name: None for name, column in columns.items() if column.entry.kind == "audio"}
+            batch: Sample = dict.fromkeys(
+                compress(columns, map("audio".__eq__, map(_KIND, columns.values())))
+            )
             main = main_audio(batch)
         elif columns:
             batch, main = dict(collated), main_audio(self.audio_fields)
         else:
             return collated
-        for name, (entry, values, lengths, widths, views, _) in columns.items():
+        for name, column in columns.items():
+            entry, values, lengths, widths, views, _ = column
             batch[name] = values = torch.from_numpy(values) if type(values) is np.ndarray else values
             if views is not None:
                 batch[views_key(name)] = [values, *(view.values for view in views)]
@@ -232,8 +236,8 @@ class Batch:
             if entry.shows_lengths:
                 batch[lengths_key(name, main)] = _beside(values, lengths)
                 if views is not None:
-                    every = _view_lengths((columns[name], *views))
-                    batch[f"{views_key(name)}_lengths"] = _beside(values, every)
+                    every = _view_lengths((column, *views))
+                    batch[lengths_key(views_key(name))] = _beside(values, every)
         if self.sequences is not None and collated is None:
             firsts = np.flatnonzero(np.diff(self.sequences, prepend=-1))
             batch["sequence_offsets"] = torch.from_numpy(np.append(firsts, len(self)))
@@ -267,7 +271,7 @@ class Batch:
         column = Column(entry, values, self._on_host(key))
         if name not in viewed_columns(given):
             return column
-        views, lengths = given[views_key(name)], self._on_host(f"{views_key(name)}_lengths")
+        views, lengths = given[views_key(name)], self._on_host(lengths_key(views_key(name)))
         further = (
             Column(entry, view, None if lengths is None else lengths[at :: len(views)])
             for at, view in enumerate(views)

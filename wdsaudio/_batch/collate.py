@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
+from operator import attrgetter, countOf
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,8 @@ from .._base.arguments import names, refuse
 from .._base.errors import SettingsError
 from .batch import Batch, lengths_key, views_key
 from .column import Entry, Join
+
+_VALUES, _JOIN = attrgetter("values"), attrgetter("entry.join")
 
 
 class Joining(NamedTuple):
@@ -33,18 +36,14 @@ class Joining(NamedTuple):
         columns = batch.columns
         if self.lists or self.concatenate or self.packed or self.pad_value:
             self._require_fields(columns)
-            stale = [
-                name
-                for name, own in columns.items()
-                if (own.entry.join, own.entry.pad) != self.form(name, own.entry)
-            ]
-        else:  # No step gives a column another form than the default, so there is nothing to compare.
-            stale = []
-        stale += [
-            name for name, own in columns.items() if type(own.values) is list and own.entry.join != "list"
-        ]
-        for name in dict.fromkeys(stale):
-            columns[name] = batch.joined(name, *self.form(name, columns[name].entry))
+        elif countOf(map(type, map(_VALUES, columns.values())), list) == countOf(
+            map(_JOIN, columns.values()), "list"
+        ):
+            return batch  # No list is left to join, and no step gives a column another form than the default.
+        for name, (entry, values, *_) in columns.items():
+            form = self.form(name, entry)
+            if form != (entry.join, entry.pad) or (type(values) is list and entry.join != "list"):
+                columns[name] = batch.joined(name, *form)
         return batch
 
     def _require_fields(self, columns: Collection[str]) -> None:

@@ -14,6 +14,7 @@ from .._base.arguments import names, one_of, positive, refuse, whole
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import Columns, Fielded
 from .._dataset.events import EventError
+from .._dataset.transcripts import is_transcript
 from .column import NUMBER, OBJECT, Entry
 from .cropping import Cut, aligned_rows
 from .events import EventColumn
@@ -199,6 +200,9 @@ class Fields:
         """Whether the field's values need neither a check nor much memory, so that many batches' can wait."""
         is_multi_hot = self.columns.is_class(name) and self.columns.multi_hot
         return name not in self._declared and not is_multi_hot
+
+    def is_whole_transcript(self, name: str) -> bool:
+        return is_transcript(name) and name not in self._spans and name not in self._timed
 
     def is_declared(self, name: str) -> bool:
         return name in self._declared

@@ -137,7 +137,6 @@ class Layout:
         for name in ["filler", *["source_index"] * (datasets > 1), *["speed"] * self.fields.gives_speed]:
             self._add(name, NUMBER, ColumnSource("loader", name))
         for name, values in self.constants.items():
-            self._claim(name)
             is_number = all(isinstance(value, int | float) for value in values)
             self._add(name, NUMBER if is_number else OBJECT, ColumnSource("dataset", name))
 
@@ -150,6 +149,12 @@ class Layout:
             f"The seconds of {name!r} would crop nothing, since this loader reads no audio. Leave them out, "
             "or name a column in Partner(columns=...) and declare its rate in a Field.",
         )
+        for text in filter(fields.is_whole_transcript, fields.values) if fields.follows_crops else ():
+            refuse(
+                partner.seconds or fitting.frames,
+                f"The {text!r} of {name!r} would not match its crop. Load whole clips, without seconds, or "
+                "leave it out of Partner(columns=...).",
+            )
         crop = self._crop(name, len(self.role_fields), partner.seconds, fields.crop_step)
         self.role_fields.append(fields)
         self._claim(name, lengths_key(name), f"{name}_key")

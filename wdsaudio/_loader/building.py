@@ -138,7 +138,7 @@ def _require_events(selections: Sequence[Selection], column: str) -> None:
         count += sum(map(is_empty, Dataset._of([unsure]).column(column))) if len(unsure) else 0
     refuse(
         count,
-        f"{count:,} clips have no event in {column!r}, so Within cannot place their crops. Leave them out "
+        f"Within cannot place the crops of clips without an event in {column!r}: {count:,}. Leave them out "
         f"with dataset.filter(where={{{column!r}: lambda lists: [bool(events) for events in lists]}}).",
     )
 

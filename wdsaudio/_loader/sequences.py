@@ -15,6 +15,7 @@ from .columns import PlanColumns
 
 def sequence_table(columns: PlanColumns, kind: Sequences) -> tuple[SequenceTable, PlanColumns]:
     """The table, and the columns of the clips that its sequences are planned as."""
+    _require_whole(columns.dataset, kind.column)
     numbers, ids = _sequence_numbers(columns.dataset, kind.column), columns.ids()
     counts = np.bincount(numbers)
     order = _in_order(columns.dataset, kind, numbers, counts[numbers] > 1)
@@ -44,6 +45,20 @@ def _sequence_numbers(dataset: Dataset, column: str) -> Ints:
         parts.append(numbers + total)
         total += int(numbers.max(initial=-1)) + 1
     return np.concatenate(parts)
+
+
+def _require_whole(dataset: Dataset, column: str) -> None:
+    """A dialogue with turns missing would pass for a whole one."""
+    name, broken = dataset._stored_name(column), 0
+    for each in dataset._selections:
+        if each.clips is not None and _has(each, name):
+            hashes, chosen = each.unfiltered.value_hashes(name), each.mask()
+            broken += np.count_nonzero(np.intersect1d(hashes[chosen], hashes[~chosen]))
+    refuse(
+        broken,
+        f"The chosen clips hold only a part of {broken:,} of the sequences. Split with by={column!r}, "
+        f"and filter by {column!r} alone. If the parts are meant, make them a dataset with Dataset.save.",
+    )
 
 
 def _has(selection: Selection, name: str) -> bool:

@@ -15,7 +15,7 @@ from .._base.hashing import Ints
 from .clips import Lookup, bounds_of, counted
 from .lengths import Frames, Lengths, Speeds
 
-_CURE = "or leave such sequences out with Dataset.filter, or cut them with a finer column"
+_CURE = "or filter such sequences out by their shared value, or cut them with a finer column"
 
 
 @dataclass(frozen=True, eq=False)

@@ -111,15 +111,8 @@ class Pipeline:
 
     def deliver(self, built: Built) -> Any:
         """The last steps, which are taken only for a batch that the user gets."""
-        for message in built.skipped:
-            _log.warning("Skipped a clip. %s", message)
-        self._skips += len(built.skipped)
-        self.counts.skips += len(built.skipped)
-        if self._skips > self.max_skips:
-            raise DataError(
-                f"{self._skips} clips were skipped in this epoch on this rank, more than max_skips="
-                f"{self.max_skips}. Repair the data or raise max_skips. The last: {built.skipped[-1]}"
-            )
+        if built.skipped:
+            self._count_skips(built.skipped)
         if built.is_empty:
             return None
         output, batch = built.output, built.batch
@@ -128,16 +121,27 @@ class Pipeline:
             for step in self.later_steps:
                 batch = step(batch)
             output = batch.as_dict()
-        counts, rate = self.counts, self.sample_rate
-        counts.clips += built.counts.clips
-        counts.fillers += built.counts.fillers
-        counts.audio_seconds += built.counts.frames / rate
-        counts.padding_seconds += built.counts.padding / rate
-        for source, frames in built.counts.sources:
+        counts, rate, (clips, fillers, frames, padding, sources) = self.counts, self.sample_rate, built.counts
+        counts.clips += clips
+        counts.fillers += fillers
+        counts.audio_seconds += frames / rate
+        counts.padding_seconds += padding / rate
+        for source, frames in sources:
             own = counts.sources.get(source) or counts.sources.setdefault(source, SourceStats())
             own.clips += 1
             own.seconds += frames / rate
         return self.joining.finish(output) if self.joining else output
+
+    def _count_skips(self, skipped: list[str]) -> None:
+        for message in skipped:
+            _log.warning("Skipped a clip. %s", message)
+        self._skips += len(skipped)
+        self.counts.skips += len(skipped)
+        if self._skips > self.max_skips:
+            raise DataError(
+                f"{self._skips} clips were skipped in this epoch on this rank, more than max_skips="
+                f"{self.max_skips}. Repair the data or raise max_skips. The last: {skipped[-1]}"
+            )
 
     def keep_batches(self) -> list[Batch]:
         """The list that is returned gets each delivered batch, with the types of its columns."""
