@@ -3,8 +3,8 @@
     python -m benchmarks.sources --audio ../shared/audio [--size 5GB] [--scratch-size 1GB] [--rounds 1]
 
 The corpus is FLAC speech, sorted by speaker, and its list is given apart from the tar.gz. Each pack runs in a
-process of its own. It is compared with decompressing and decoding the same files from local disk, on as many
-threads, which fetches and writes nothing. Scratch space is the size of the process's open files under TMPDIR,
+process of its own. It is compared with decompressing and decoding the same bytes from the same server, on
+as many threads, which writes nothing. Scratch space is the size of the process's open files under TMPDIR,
 looked at 50 times a second. Shuffling is the mean count of distinct speakers in a default loader's batch of
 32, beside what a perfect shuffle gives. It needs Linux, and three times the size in free disk.
 """
@@ -23,6 +23,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pyarrow as pa
@@ -71,19 +72,24 @@ def _write_corpus(folder: Path, audio: Path, size: int) -> None:
         pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=GROUP_ROWS, use_dictionary=False)
 
 
-def _files_of(kind: str, folder: Path) -> Iterator[bytes]:
+def _files_of(kind: str, url: str) -> Iterator[bytes]:
     if kind == "tar.gz":
-        with pa.input_stream(folder / "corpus.tar.gz", "gzip", buffer_size=1 << 20) as stream:
+        with (
+            urlopen(f"{url}/corpus.tar.gz") as body,
+            pa.input_stream(pa.PythonFile(body, "r"), "gzip", buffer_size=1 << 20) as stream,
+        ):
             for member in (tar := tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16)):  # noqa: SIM115
                 yield tar.extractfile(member).read()
         return
-    for path in sorted(folder.glob("parquet/*")):
-        for batch in pq.ParquetFile(path).iter_batches(GROUP_ROWS, columns=["audio"], use_threads=False):
+    for number in range(PARQUET_FILES):
+        with urlopen(f"{url}/parquet/train-{number}.parquet") as body:
+            table = pq.ParquetFile(pa.BufferReader(body.read()))
+        for batch in table.iter_batches(GROUP_ROWS, columns=["audio"], use_threads=False):
             yield from batch["audio"].field("bytes").to_pylist()
 
 
-def _decode_alone(kind: str, folder: Path) -> float:
-    started, files = time.perf_counter(), _files_of(kind, folder)
+def _decode_alone(kind: str, url: str) -> float:
+    started, files = time.perf_counter(), _files_of(kind, url)
     tasks = ((some, sum(map(len, some))) for some in iter(lambda: list(itertools.islice(files, 8)), []))
     for _ in map_in_order(lambda some: [decode_bytes(data)[1] for data in some], tasks, worker_count(None)):
         pass
@@ -153,7 +159,7 @@ def main() -> None:
             out, alone, packs = Path(work, "out"), [], []
             for _ in range(arguments.rounds):
                 shutil.rmtree(out, ignore_errors=True)
-                alone.append(_fresh(_decode_alone, kind, folder))
+                alone.append(_fresh(_decode_alone, kind, server.endpoint))
                 packs.append(_fresh(_pack, kind, folder, server.endpoint, out, arguments.scratch_size))
             seconds, scratch, memory, fetched = min(packs)
             stored = sum(path.stat().st_size for path in folder.glob(pattern))

@@ -17,7 +17,7 @@ from tests.storage.archives import archive_bytes, write_archive
 from tests.storage.conftest import bucket, hub, no_real_credentials, s3, web, website  # noqa: F401
 from tests.storage.hub import REPOSITORY
 from wdsaudio._base import scratch
-from wdsaudio._ingest.packing import cuts, fetching, sharding
+from wdsaudio._ingest.packing import cuts, fetching, sharding, shuffling
 
 # ruff: noqa: F811  # The fixtures are imported.
 
@@ -61,14 +61,19 @@ def plain(tmp_path):
 
 @pytest.fixture
 def on_disk(monkeypatch):
-    """The most bytes that waited on a shelf."""
-    most, put = [0], scratch.Shelf.put
+    """The most bytes that waited in a file."""
+    most, put, store = [0], scratch.Shelf.put, shuffling._Shuffler._store
 
     def watched(shelf, *item):
         put(shelf, *item)
         most[0] = max(most[0], shelf.nbytes)
 
+    def stored_at(*clip):
+        most[0] = max(most[0], sum(extent := store(*clip)))
+        return extent
+
     monkeypatch.setattr(scratch.Shelf, "put", watched)
+    monkeypatch.setattr(shuffling._Shuffler, "_store", stored_at)
     return most
 
 

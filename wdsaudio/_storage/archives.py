@@ -236,7 +236,7 @@ class StreamedTar(Archive):
         with closing(self._fetched()) as fetched:
             pieces = self._expanded(fetched) if self._compression else fetched
             file = io.BufferedReader(PieceReader(pieces))
-            reader = TarReader(file, None if self._compression else self.size, self.location)
+            reader = TarReader(file, None if self._compression else self.size, self.location, hashes=False)
             for member in reader:
                 self._require_modest(member.offset + member.size, self.size)
                 yield member._replace(name=self._safe_name(member.name)), reader

@@ -5,14 +5,13 @@ An address is an absolute path or a URL, with its secrets. An archive may be one
 """
 
 import copy
-import io
 import os
 import posixpath
 import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
 from urllib.parse import unquote
 
 from .._base.errors import NotFoundError, StorageError
@@ -190,8 +189,9 @@ class Folder:
         if buffered or not is_url(address):
             return store.reader(address)
         size = store.size(address)
-        reader = RangeReader(lambda start, stop: store.read(address, start, stop, size=size), size)
-        return io.BufferedReader(reader, 1)
+        return cast(
+            BinaryIO, RangeReader(lambda start, stop: store.read(address, start, stop, size=size), size)
+        )
 
     def read(self, name: str) -> bytes:
         """A whole file, in one request."""

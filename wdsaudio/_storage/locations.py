@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -35,6 +36,7 @@ class Url(NamedTuple):
     query: str
 
     @classmethod
+    @lru_cache(maxsize=64)  # A row of a list has its folder and its file parsed several times.
     def parse(cls, text: str) -> "Url":
         scheme, _, rest = text.partition("://")
         scheme, login, query = scheme.lower(), "", ""
@@ -71,7 +73,7 @@ class Url(NamedTuple):
 
 
 def is_url(location: object) -> bool:
-    return isinstance(location, str) and _SCHEME.match(location) is not None
+    return isinstance(location, str) and "://" in location and _SCHEME.match(location) is not None
 
 
 def redact(location: Location) -> str:

@@ -31,6 +31,10 @@ class RangeReader(io.RawIOBase):
         buffer[: len(data)] = data
         return len(data)
 
+    def read(self, size: int | None = -1) -> bytes:
+        """The inherited one would copy twice."""
+        return self.readall() if size is None or size < 0 else bytes(self._take(size))
+
     def readall(self) -> bytes:
         # The inherited one would send a request for every 8 kB.
         return bytes(self._take(self._size))
@@ -54,10 +58,16 @@ class PieceReader(io.RawIOBase):
     def tell(self) -> int:
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int = -1) -> Any:
+        """A view, which copies nothing."""
+        if size < 0:
+            return self.readall()
         rest = self._rest or memoryview(next(self._pieces, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count] = rest[:count]
-        self._rest = rest[count:]
-        self._position += count
-        return count
+        self._rest = rest[size:]
+        self._position += len(rest[:size])
+        return rest[:size]
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

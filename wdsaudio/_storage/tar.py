@@ -42,14 +42,17 @@ class TarReader:
     """Iterates over the members of a tar. `content` or `pieces` gives the bytes of the present one.
 
     `size` is None for a stream of unknown length. With `seek`, content that is not asked for is not read,
-    and `checksum` is then not that of the file.
+    and `checksum` is then not that of the file; nor is it without `hashes`.
     """
 
-    def __init__(self, file: BinaryIO, size: int | None, location: str, *, seek: bool = False) -> None:
+    def __init__(
+        self, file: BinaryIO, size: int | None, location: str, *, seek: bool = False, hashes: bool = True
+    ) -> None:
         self._file, self._location, self._seek = file, location, seek
         self._size = sys.maxsize if size is None else size
         self._at = self._content_end = 0
         self._hash = xxhash.xxh3_64()
+        self._hashes = hashes
         self._place = "at its start"
 
     @property
@@ -155,7 +158,8 @@ class TarReader:
         if len(data) < count:
             raise self._fault("is cut short", _COPY_AGAIN)
         self._at += count
-        self._hash.update(data)
+        if self._hashes:
+            self._hash.update(data)
         return data
 
     def _fault(self, what: str, cure: str) -> DataError:

@@ -1,26 +1,31 @@
 """Putting clips in the pack's order within a bounded scratch space, though they come in their sources' order.
 
-Bundles are taken in shuffled order, as many at a time as fit the space: a round. Its clips wait on disk, and
-are then written in the pack's order. So a corpus that fits is shuffled whole, and in a larger one each
-stretch of the shards mixes one round's bundles. A bundle that is larger than the space, as one archive can
-be, is shuffled a spaceful at a time. A stopped pack makes only its last round again.
+Bundles are taken in shuffled order, as many at a time as fit the space: a round. Its clips wait, mostly on
+disk, and are then written in the pack's order. So a corpus that fits is shuffled whole, and in a larger one
+each stretch of the shards mixes one round's bundles. A bundle that is larger than the space, as one archive
+can be, is shuffled a spaceful at a time. A stopped pack makes only its last round again.
 """
 
+import pickle
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._base.errors import SettingsError
 from ..._base.hashing import Ints
-from ..._base.scratch import Shelf
+from ..._base.scratch import Shelf, temporary_space
 from ..._base.wording import option
+from ..._storage.local import read_range
 from .survey import Survey
 from .tars import Clip
 
 Made = tuple[int, Clip | str]  # A row's number with its clip, or with the reason why it has none.
 Make = Callable[[Iterable[Ints]], Generator[Made, None, None]]
+_IN_MEMORY = 256 << 20
 _CLIP_OVERHEAD = 3000  # Bytes of tar headers and JSON.
 
 
@@ -66,27 +71,69 @@ def _by_rounds(survey: Survey, make: Make, ranks: Ints, start: int, room: int) -
         cuts.append(max(cuts[-1] + 1, int(ends.searchsorted(ends[cuts[-1]] + 0.95 * room, "right")) - 1))
     current = int(bounds[cuts].searchsorted(start, "right")) - 1
     first = cuts[current]
-    with closing(make(_runs(numbers, bounds[first:]))) as made:
-        rounds = (
-            _shuffled(islice(made, size), ranks, room) for size in np.diff(bounds[cuts[current:]]).tolist()
-        )
+    with closing(make(_runs(numbers, bounds[first:]))) as made, closing(_Shuffler(ranks, room)) as shuffler:
+        rounds = (shuffler.shuffled(islice(made, size)) for size in np.diff(bounds[cuts[current:]]).tolist())
         # A tar's checksum comes after its last clip, so the passes must end before the pack does.
         yield from islice(chain(chain.from_iterable(rounds), made), start - int(bounds[first]), None)
 
 
-def _shuffled(made: Iterator[Made], ranks: Ints, room: int) -> Iterator[Made]:
-    while True:
-        with closing(Shelf[Made](room)) as shelf:
-            size = 0
-            for number, clip in made:
-                shelf.put(int(ranks[number]), (number, clip))
-                # Not the shelf's own count: the size of a pickle may differ between two runs.
-                size += _CLIP_OVERHEAD // 3 + (clip.size + clip.size // 100 if isinstance(clip, Clip) else 0)
-                if size >= room:
-                    break
-            if not size:
-                return
-            yield from map(shelf.get, sorted(shelf.keys()))
+class _Shuffler:
+    """Sorts clips by rank, `room` bytes at a time.
+
+    Moving a clip's bytes costs a good part of decoding them. So some clips stay in memory, and the others'
+    bytes go to the file and back as they are, not through pickle. One file serves all rounds, since writing
+    over cached pages is cheaper than getting new ones.
+    """
+
+    def __init__(self, ranks: Ints, room: int) -> None:
+        self._ranks, self._room = ranks, room
+        with temporary_space():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def close(self) -> None:
+        self._file.close()
+
+    def shuffled(self, made: Iterator[Made]) -> Iterator[Made]:
+        while waiting := self._filled(made):
+            for rank in sorted(waiting):
+                item = waiting.pop(rank)
+                yield self._load(item) if isinstance(item, _Extent) else item
+
+    def _filled(self, made: Iterator[Made]) -> dict[int, "Made | _Extent"]:
+        waiting: dict[int, Made | _Extent] = {}
+        size = 0
+        self._file.seek(0)
+        for number, clip in made:
+            # Not what is really written: the size of a pickle may differ between two runs.
+            size += _CLIP_OVERHEAD // 3 + (clip.size + clip.size // 100 if isinstance(clip, Clip) else 0)
+            stays = isinstance(clip, str) or size + _CLIP_OVERHEAD * len(waiting) < min(
+                self._room // 3, _IN_MEMORY
+            )
+            waiting[int(self._ranks[number])] = (number, clip) if stays else self._store(number, clip)
+            if size >= self._room:
+                break
+        with temporary_space():
+            self._file.flush()
+        return waiting
+
+    def _store(self, number: int, clip: Any) -> "_Extent":
+        start, described = self._file.tell(), pickle.dumps((number, clip._replace(pieces=[])))
+        with temporary_space():
+            self._file.writelines([described, *clip.pieces])
+        return _Extent(start, len(described), clip.size)
+
+    def _load(self, extent: "_Extent") -> Made:
+        data = memoryview(read_range(self._file.fileno(), extent.start, sum(extent)))
+        number, clip = pickle.loads(data[: extent.described])
+        return number, clip._replace(pieces=[data[extent.described :]])
+
+
+class _Extent(NamedTuple):
+    """Where a clip waits in the file: first its pickled description, and then its bytes."""
+
+    start: int
+    described: int
+    size: int
 
 
 def _in_exact_order(made: Iterator[Made], ranks: Ints, turn: int, room: int) -> Iterator[Made]:
