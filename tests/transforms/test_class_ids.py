@@ -41,3 +41,16 @@ def test_a_loader_is_open_while_it_can_be_in_use(sets):
     next(iter(train))
     with train, pytest.raises(wdsaudio.SettingsError, match="labels="):
         sets("dog eel")
+
+
+def test_a_new_mix_may_drop_classes_whose_ids_it_does_not_deliver(tmp_path):
+    wdsaudio.pack(map(row, range(4)), tmp_path / "classes")
+    wdsaudio.pack([{"audio": row(number)["audio"]} for number in range(4)], tmp_path / "none")
+
+    def loader(*names, **settings):
+        mix = wdsaudio.Mix({name: tmp_path / name for name in names})
+        return wdsaudio.Loader(mix, 2, columns=[], num_workers=0, **settings)
+
+    with loader("classes", "none", labels=[f"class{n}" for n in (3, 2, 1, 0)]) as old, loader("none") as new:
+        new.load_state_dict(old.state_dict(), new_mix=True)
+        assert set(next(iter(new))["source_name"]) == {"none"}

@@ -84,7 +84,7 @@ class Numbering:
                 [(source, _classes_before_append(then, now)) for source, (then, now) in pairs]
             )
         names, ids = self._merged([entry for entry in saved.merged if entry[0] < len(self._selections)])
-        if _hash(names[: saved.classes]) != saved.hash:
+        if self._delivers_ids and _hash(names[: saved.classes]) != saved.hash:
             raise StateError(
                 f"The state was saved with other ids for its {saved.classes} classes, and the model knows "
                 "them by those. Pass the labels= that it was saved with, with any new classes at the end."
@@ -129,10 +129,11 @@ def _checked(labels: Any, selections: Sequence[Selection]) -> list[str]:
     )
     names = [str(name) for name in labels]
     refuse(len(known := set(names)) < len(names), "labels names a class twice. Name each once.")
+    refuse(
+        all(each.schema.label_kind == "none" for each in selections),
+        f"{selections[0].index.location} has no classes for labels= to number.",
+    )
     for each in selections:
-        refuse(
-            each.schema.label_kind == "none", f"{each.index.location} has no classes for labels= to number."
-        )
         if not known.issuperset(each.schema.labels):
             used = np.unique(each.label_pairs()[1])
             missing = [name for at in used[used >= 0] if (name := each.schema.labels[at]) not in known]
