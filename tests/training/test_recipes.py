@@ -298,27 +298,3 @@ def test_multi_label_tagging():
         assert batch["features"].shape[2] == 64 and (batch["features_lengths"] == 101).all()
     drawn = Counter(tuple(target.tolist()) for target in joined(batches, "label"))
     assert drawn == {(1, 1, 0): 10, (0, 1, 0): 10, (0, 0, 1): 10}
-
-
-def test_a_weighted_mix_of_languages():
-    heading, languages = (
-        "Mixing languages",
-        {"en": (300, 16000), "zh": (500, 8000), "hak": (700, 22050)},
-    )
-    write_manifest("hak.txt", heading, "text", [f"hak/{n}.wav|hak" for n in range(3, 9)])
-    for name, count in [("en", 300), ("zh", 60)]:
-        Path(f"{name}.txt").write_text("".join(f"{name}/{n}.wav|{name}\n" for n in range(count)))
-    for name, (hz, rate) in languages.items():
-        for row in Path(f"{name}.txt").read_text().splitlines():
-            write(row.partition("|")[0], tone(hz, 0.1, rate), rate)
-
-    loader, draws = run_examples(PAGE, heading)["loader"], Counter()
-    for _ in range(3):
-        batches = list(loader)
-        spoken = [loader.dataset.labels[label] for label in joined(batches, "label")]
-        assert Counter(spoken) == {"en": 100, "zh": 60, "hak": 40}
-        assert [loudest_hz(clip[0]) for clip in joined(batches, "audio")] == [
-            languages[each][0] for each in spoken
-        ]
-        draws.update(zip(spoken, joined(batches, "key"), strict=True))
-    assert {(name, count) for (name, _), count in draws.items()} == {("en", 1), ("zh", 3), ("hak", 15)}

@@ -56,6 +56,13 @@ def test_fewer_bits_do_more_harm(codec):
     assert low > high + 3
 
 
+@pytest.mark.parametrize(("rate", "kbps"), [(16000, 64), (16000, 320), (44100, 192), (44100, 320)])
+def test_mp3_keeps_the_level(rate, kbps):
+    assert decibels(T.Codec("mp3", kbps)(voice(rate))["audio"]) == pytest.approx(
+        decibels(voice(rate)["audio"]), abs=0.05
+    )
+
+
 def test_mu_law_is_g711(tmp_path):
     soundfile = pytest.importorskip("soundfile")
     samples = np.arange(-32764, 32768, 4, dtype=np.int16)  # G.711 has 14 bits.

@@ -1,5 +1,6 @@
 """The transforms inside a real Loader, and the examples of the manual."""
 
+import pickle
 import re
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 import wdsaudio
 from wdsaudio import transforms as T
+from wdsaudio._batch.batch import generators_of
 
 MANUAL = Path(__file__).parents[2] / "docs" / "transforms.md"
 
@@ -34,6 +36,17 @@ def test_workers_change_no_bit(speech, noises, rooms):
         torch.testing.assert_close(load(speech, transform=transform, **workers), expected, rtol=0, atol=0)
 
 
+def test_generators_differ_by_row_and_stream_and_can_spawn_and_be_pickled():
+    def firsts(generators):
+        return [rng.random() for rng in generators]
+
+    draws = np.array([0, 1, 2**32, 2**64 - 1], np.uint64)
+    rngs = generators_of(draws) + generators_of(draws, 1)
+    assert firsts(pickle.loads(pickle.dumps(rngs))) == firsts(rngs) != firsts(rngs)
+    assert len({*firsts(rngs), *firsts(rngs[0].spawn(2) + rngs[0].spawn(2))}) == 12
+    assert firsts(generators_of(draws)[3].spawn(2)) == firsts(generators_of(draws[3:])[0].spawn(2))
+
+
 def test_features_are_the_same_before_and_after_collation(speech):
     transform = {"audio": [T.Normalize("rms"), T.LogMel(), T.Normalize()]}
     after = load(speech, batch_transform=transform, collate_fn=wdsaudio.Collate({"audio": 0.5}))
@@ -41,8 +54,8 @@ def test_features_are_the_same_before_and_after_collation(speech):
 
 
 def test_the_manuals_examples(speech, noises, rooms, tmp_path, monkeypatch):
-    for name, source in {"shards": speech, "noise": noises, "rooms": rooms}.items():
-        shutil.copytree(source, tmp_path / name)
+    for name, source in {"speech": speech, "noises": noises, "rooms": rooms}.items():
+        shutil.copytree(source, tmp_path / "shards" / name)
     monkeypatch.chdir(tmp_path)
     loading, mapping, one_of, pairs, views, own = re.findall(
         r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL

@@ -97,6 +97,11 @@ def test_the_source_is_opened_on_first_use(tmp_path):
         transform(clip())
 
 
+def test_a_folder_of_loose_files_is_told_how_to_pack_it(noises):
+    with pytest.raises(wdsaudio.SettingsError, match=r"must be packed. Pass wdsaudio.pack\("):
+        T.AddNoise(noises.parent)(clip())
+
+
 def test_an_empty_source_is_explained(noises):
     with pytest.raises(wdsaudio.SettingsError):
         T.AddNoise(wdsaudio.Dataset(noises).filter(min_seconds=100))(clip())

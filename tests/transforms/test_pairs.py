@@ -75,6 +75,12 @@ def test_a_tuple_shares_the_draw_and_the_gain_of_its_first_column(make, noises, 
         assert (pair["half"][row, :, length:] == PAD).all()
 
 
+def test_the_limit_on_peaks_holds_for_every_column_of_a_tuple(any_engine):
+    normalize = {("audio", "clean"): T.Normalize("rms", max_peak_db=0)}
+    pair = T.Compose(T.Keep("clean"), T.Clipping(-18), normalize)(batch(clips([900, 900])))
+    torch.testing.assert_close(pair["clean"].abs().amax((1, 2)), torch.ones(2))
+
+
 def test_a_tuple_gets_the_very_same_noise_and_limit(noises, any_engine):
     def pair(step):
         steps = T.Compose(T.Keep("half"), {"half": T.Rescale(0.5)}, {("audio", "half"): step})
@@ -121,6 +127,7 @@ def test_a_new_column_may_not_replace_a_stored_one(speech, step):
             lambda step=step: T.Compose({("a", "b"): step})
             for step in (T.Fbank(), T.Keep("c"), T.Normalize())
         ),
+        lambda: T.Compose({"audio": T.LogMel(), "clean": T.LogMel()}),
         lambda: T.Compose({("a", "a"): T.Gain()}),
         lambda: T.Compose({(): T.Gain()}),
     ],
@@ -168,7 +175,18 @@ def test_each_stem_draws_for_itself_unless_it_follows_the_mixture(tmp_path, wher
     torch.testing.assert_close(own["stems"], plain * 10 ** (own["db"][..., None, None] / 20))
     torch.testing.assert_close(own["audio"], own["stems"].sum(1))
 
-    shared = load(tmp_path, **{where: {("audio", "stems"): T.Normalize("peak")}}, **stems)
+    kept = load(tmp_path, **{where: [{"stems": T.Keep("dry")}, {("stems", "dry"): T.Gain()}]}, **stems)
+    assert torch.equal(kept["dry"], kept["stems"]) and not torch.equal(kept["dry"], plain)
+
+    noisy = load(tmp_path, **{where: [T.AddNoise(tmp_path, 10), T.Gain()]}, **stems)
+    assert decibels(summed := noisy["stems"].sum(1)) - decibels(noisy["audio"] - summed) == pytest.approx(
+        10, abs=0.01
+    )
+    for steps in [T.Clipping(), {"stems": T.Gain()}], {("stems", "audio"): T.Gain()}:
+        with pytest.raises(SettingsError, match="first"):
+            load(tmp_path, **{where: steps}, **stems)
+
+    shared = load(tmp_path, **{where: T.Normalize("peak")}, **stems)
     torch.testing.assert_close(shared["stems"], plain / plain.sum(1).abs().amax((1, 2))[:, None, None, None])
 
 

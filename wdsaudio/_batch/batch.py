@@ -11,7 +11,7 @@ Users see dicts, in which a column's lengths and views are further keys. Only th
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import accumulate, compress
 from numbers import Integral
 from operator import add, attrgetter, not_
@@ -19,10 +19,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import NDArray
 
 from .._base.errors import SettingsError
-from .._base.hashing import Ints
+from .._base.hashing import Ints, hashed
 from .._dataset.columns import CONTEXT_KEYS
 from .column import AUDIO, Column, Entry, Join, picked
 from .cropping import Draws, row_count
@@ -73,6 +74,36 @@ def fresh_memory(name: str, shape: tuple[int, ...]) -> tuple[NDArray[np.float32]
     return array, torch.from_numpy(array)
 
 
+def generators_of(draws: Draws, stream: int = 0) -> list[np.random.Generator]:
+    """One for each draw. NumPy would hash each seed by itself, which takes longer than most transforms."""
+    words = hashed(0, draws[:, None] ^ _stream_keys(stream))
+    seeds: Any = map(_Seed, words)
+    return list(map(np.random.Generator, map(np.random.PCG64, seeds)))
+
+
+@lru_cache
+def _stream_keys(stream: int) -> Draws:
+    return hashed(stream, np.arange(1, 5))
+
+
+class _Seed(ISpawnableSeedSequence):
+    """The four words that start a PCG64. Whatever else is asked of it, NumPy's own sequence makes of them."""
+
+    def __init__(self, words: Draws) -> None:
+        self._words = words
+
+    @cached_property
+    def _sequence(self) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self._words.tolist())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        is_start = n_words == len(self._words) and dtype is np.uint64
+        return self._words if is_start else self._sequence.generate_state(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        return self._sequence.spawn(n_children)
+
+
 class _Absent:
     """Stands in a column for a sample that lacks the key."""
 
@@ -118,8 +149,7 @@ class Batch:
 
     def generators(self) -> list[np.random.Generator]:
         if self.rngs is None:
-            seeds = [[draw, self.stream] if self.stream else draw for draw in self.draws.tolist()]
-            self.rngs = list(map(np.random.default_rng, seeds))
+            self.rngs = generators_of(self.draws, self.stream)
         return self.rngs
 
     def take(self, rows: Sequence[int]) -> "Batch":

@@ -20,6 +20,7 @@ from .._dataset.columns import OWN_KEYS
 from .._dataset.transcripts import is_transcript
 from .._format import load_array
 from .._kernel import READ
+from .batch import generators_of
 from .cropping import aim, crops_of
 from .fitting import Fitting
 
@@ -97,7 +98,7 @@ class Decode:
         return self._delivered(key, sample, fitted["lengths"] != fitted["source_lengths"]) | fitted | {
             "key": key,
             "filler": False,
-            "rng": np.random.default_rng(draw),
+            "rng": generators_of(np.array([draw], np.uint64))[0],
             "sample_rate": self._fitting.sample_rate,
             "epoch_seed": seed_of(self._seed or 0, self._epoch) >> 1,
             "audio_fields": tuple(audio),

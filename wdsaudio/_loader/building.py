@@ -70,6 +70,7 @@ def build_pipeline(
         on_cpu=device is None or device.type == "cpu",
         in_processes=workers.in_processes,
         packed=layout.packed if joining else (),
+        has_stems=bool(settings.steps.rows.stems),
     )
     join = layout.joining._replace(packed=steps.packed).join
     collate: Step = join if joining else partial(collated_by, processing.collate_fn)

@@ -89,7 +89,8 @@ class Loader(PipelineStage):  # type: ignore[misc]
             Such a crop is decoded from the start of its file. By default a crop seeks, and differs far less
             than the codec's own error.
         audio: False delivers the other columns alone, and reads no audio.
-        columns: The columns to deliver; by default all. Others are not decoded. Naming `"speed"` adds each
+        columns: The columns to deliver; by default all that match the audio as it is cut.
+            Others are not decoded. Naming `"speed"` adds each
             clip's factor, unless the dataset has a column of that name.
         fields: A `Field` for each column whose shape, dtype or rate you declare.
         labels: The class names by id, or a mapping from name to id, such as a trained model's. Classes of

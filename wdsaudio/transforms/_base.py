@@ -33,6 +33,7 @@ class Transform:
     _record: str | None = None  # The column that gets each clip's draw.
     _p = 1.0
     _calls_users_code = False
+    _is_gain = False  # It only scales each clip, so a sum of stems stays their sum if they are scaled alike.
 
     def __call__(self, sample: Mapping[str, Any]) -> Sample:
         return call_with_dict(self._run, sample)
@@ -42,10 +43,18 @@ class Transform:
         raise NotImplementedError
 
     def _run(self, batch: Batch, scope: Scope) -> Batch:
-        if "present" in batch and any(
-            name in batch and _has_stems(batch.padded(name)) for name in self._columns
-        ):
-            return _on_each_stem(batch, self, scope)
+        if "present" in batch and self._columns:
+            first, *others = (name in batch and _has_stems(batch.padded(name)) for name in self._columns)
+            if first:
+                refuse(
+                    not all(others),
+                    f"Each stem draws for itself, so {self._columns} have no one draw to share. Put the "
+                    "column without stems first.",
+                )
+                return _on_each_stem(batch, self, scope)
+            scales_mixture = self._is_gain and self._columns[0] == "audio" and "stems" not in self._columns
+            if scales_mixture and "stems" in batch and _has_stems(batch.padded("stems")):
+                return self._on((*self._columns, "stems"))._apply(batch, scope)
         if "views_start" in batch:
             for views in (batch.padded(name).views for name in self._reads() if name in batch):
                 if views is not None:
@@ -124,15 +133,12 @@ def _has_stems(column: Column) -> bool:
 
 
 def _on_each_stem(batch: Batch, step: Transform, scope: Scope) -> Batch:
-    """Each stem draws for itself, unless a tuple puts another column first. The audio stays their sum."""
+    """Each stem draws for itself. The audio stays their sum."""
     refuse(step._output, f"{step._name} works on one signal a row, and not on stems. Use it on 'audio'.")
     read = {name: batch.padded(name)._replace(is_private=False) for name in step._reads() if name in batch}
     split = {name: column.values.unbind(1) for name, column in read.items() if _has_stems(column)}
     rngs, results = batch.generators(), []
-    states = [] if step._columns[0] in split else [rng.bit_generator.state for rng in rngs]
     for stems in zip(*split.values(), strict=True):
-        for rng, state in zip(rngs, states, strict=False):
-            rng.bit_generator.state = state
         own = {name: read[name]._replace(values=stem) for name, stem in zip(split, stems, strict=True)}
         columns = (batch.columns if scope.per_clip else {}) | read | own
         part = replace(batch, columns=columns, rngs=rngs, collated=None, entries={})

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
+from .._base.arguments import refuse
 from .._base.errors import SettingsError
 from .._batch.batch import Batch, Sample, Step
 from .._batch.samples import require_dict
@@ -24,7 +25,8 @@ class Compose:
 
     def __init__(self, *steps: Any) -> None:
         self._given = steps
-        self._steps = list(_over_samples(steps))
+        self._steps = steps_of(steps)
+        _refuse_lost_outputs(self._steps)
 
     def __call__(self, sample: Sample) -> Sample:
         return call_with_dict(partial(run_steps, self._steps), sample)
@@ -41,10 +43,19 @@ class PlacedSteps(NamedTuple):
 
 
 def loader_steps(
-    transform: Any, batch_transform: Any, *, on_cpu: bool, in_processes: bool, packed: Collection[str]
+    transform: Any,
+    batch_transform: Any,
+    *,
+    on_cpu: bool,
+    in_processes: bool,
+    packed: Collection[str],
+    has_stems: bool,
 ) -> PlacedSteps:
     """On the CPU, the built-in steps that lead `batch_transform` move to the workers."""
     per_clip, per_batch = steps_of(transform), steps_of(batch_transform)
+    _refuse_lost_outputs([*per_clip, *per_batch])
+    if has_stems:
+        _refuse_lost_mixtures([*per_clip, *per_batch])
     packed = list(packed)
     for leaf in leaves(per_clip):
         if leaf._copy and leaf._columns[0] in packed:
@@ -139,6 +150,33 @@ class _OnViews(Branches):
         return on_each_view(
             batch, self, [partial(run_steps, steps, scope=scope) for steps in branches], scope
         )
+
+
+def _refuse_lost_outputs(steps: Iterable[Transform]) -> None:
+    sources: dict[str, str] = {}
+    for leaf in leaves(steps):
+        if not leaf._reads():  # A function of the dict may have moved any column.
+            sources.clear()
+        elif leaf._output and sources.setdefault(leaf._output, source := leaf._columns[0]) != source:
+            refuse(
+                source != leaf._output,
+                f"{leaf._name} on {source!r} would replace the {leaf._output!r} of "
+                f"{sources[leaf._output]!r}. Give it another name, as in output='{source}_{leaf._output}'.",
+            )
+
+
+def _refuse_lost_mixtures(steps: Iterable[Transform]) -> None:
+    changer = None
+    for leaf in leaves(steps):
+        if leaf._output or leaf._copy:
+            continue
+        refuse(
+            changer and leaf._columns[:1] == ("stems",),
+            f"{leaf._name} on 'stems' makes the audio their sum again, which would undo {changer}. Put the "
+            "steps on the stems first.",
+        )
+        if "audio" in leaf._columns and not leaf._is_gain:
+            changer = leaf._name
 
 
 def _on_whole_batch(steps: Sequence[Transform], batch: Batch) -> Batch:

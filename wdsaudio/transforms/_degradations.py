@@ -40,6 +40,8 @@ _ENCODERS = {
     "opus": _Encoder("libopus", (8000, 12000, 16000, 24000, 48000), "flt", (6, 32), (6, 256)),
 }
 _MP3_DELAY = 1105  # LAME's 576 frames, and the 529 of any decoder.
+# LAME turns the audio down at all but its highest bit rates, which it has from 32 kHz on.
+_MP3_GAINS = {160: 0.95, 192: 0.97, 224: 0.98, 256: 1.0}
 _MU_LAW_BIAS, _MU_LAW_LIMIT = 33, 8158  # In G.711's 14 bits.
 
 
@@ -110,10 +112,11 @@ class LowPass(_Degradation):
 
 
 class Codec(_Degradation):
-    """Encodes the clip and decodes it again. Length and timing are kept, to the sample.
+    """Encodes the clip and decodes it again. Length, level and timing are kept.
 
     It works on "audio", or under a mapping on any audio field, and only on the CPU. A rate that the codec
-    lacks is resampled on the way. Beyond two channels, each is encoded alone.
+    lacks is resampled on the way. Beyond two channels, each is encoded alone. The codec's delay is taken
+    out to the sample, but Opus at low bit rates also turns the phase, by about 0.06 ms.
 
     Args:
         codec: "mp3", "opus", or "mulaw" for the 8 bits of G.711 at the clip's own rate, which clip at 1.
@@ -187,4 +190,5 @@ def _round_trip(codec: _Encoder, wave: Wave, kbps: float, rate: int) -> Wave:
     frames = np.concatenate([part.reshape(-1, len(wave)) if is_opus else part.T for part in arrays])
     frames = frames[int.from_bytes(encoder.extradata[10:12], "little") if is_opus else _MP3_DELAY :]
     frames = frames if decoded[0].sample_rate == rate else soxr.resample(frames, decoded[0].sample_rate, rate)
-    return frames[: wave.shape[1]].T
+    nearest = min(_MP3_GAINS, key=lambda own: abs(own - kbps * (own_rate >= 32000)))
+    return frames[: wave.shape[1]].T / np.float32(1 if is_opus else _MP3_GAINS[nearest])

@@ -27,6 +27,8 @@ class Gain(Rewrite):
         record: A column to add, with each clip's gain in decibels, or NaN if it was not changed.
     """
 
+    _is_gain = True
+
     def __init__(self, db: check.Span = (-6.0, 6.0), *, p: float = 1.0, record: str | None = None) -> None:
         self._db = check.decibels("db", db)
         self._p = check.probability(p)
@@ -70,6 +72,7 @@ class _Target(NamedTuple):
     db: float
     silence: float  # A clip with a lower peak stays as it is.
     rate: int
+    other_peaks: tuple[Array, ...]  # Under a tuple and a limit on peaks, those of the further columns.
 
 
 class Normalize(Rewrite):
@@ -84,10 +87,11 @@ class Normalize(Rewrite):
             level, which for "lufs" is the loudness of ITU-R BS.1770.
         db: That level in decibels of full scale: one number, or a pair (lowest, highest) to draw from
             uniformly. By default 0, and -23 for "lufs".
-        max_peak_db: A clip whose peak would pass this gets less gain, and so stays below its level.
+        max_peak_db: A clip whose peak would pass this, in any column, gets less gain, and so stays below
+            its level.
         silence_db: Audio whose peak is below this holds nothing but the noise of its recording, and stays as
             it is. None scales all but digital silence.
-        record: A column to add, with the level that was drawn for each clip.
+        record: A column to add, with the level that was drawn for each clip, reached or not.
     """
 
     def __init__(
@@ -100,9 +104,10 @@ class Normalize(Rewrite):
         record: str | None = None,
     ) -> None:
         self._mode = one_of("mode", mode, ("standard", "mean", *_USUAL_LEVELS))
-        self._has_kernel, self._audio_only = mode not in _USUAL_LEVELS, mode == "lufs"
+        self._is_gain = mode in _USUAL_LEVELS
+        self._has_kernel, self._audio_only = not self._is_gain, mode == "lufs"
         refuse(
-            mode not in _USUAL_LEVELS and (db or max_peak_db is not None or record),
+            not self._is_gain and (db or max_peak_db is not None or record),
             f"db, max_peak_db and record go with the modes 'peak', 'rms' and 'lufs', not with {mode!r}.",
         )
         self._db = check.decibels("db", _USUAL_LEVELS.get(mode, 0) if db is None else db)
@@ -112,7 +117,7 @@ class Normalize(Rewrite):
 
     def _on(self, columns: tuple[str, ...]) -> Self:
         refuse(
-            len(columns) > 1 and self._mode not in _USUAL_LEVELS,
+            len(columns) > 1 and not self._is_gain,
             f"Normalize({self._mode!r}) has no one gain for {columns} to share. Put it under each of them.",
         )
         return super()._on(columns)
@@ -120,9 +125,13 @@ class Normalize(Rewrite):
     def _draws(self, batch: Batch, signal: Signal, rows: list[int]) -> list[_Target]:
         low, high = self._db
         silence, rate = self._silence * signal.is_audio, sample_rate(batch) if self._mode == "lufs" else 0
-        if low == high:
-            return [_Target(low, silence, rate)] * len(rows)
-        return [_Target(batch.generators()[row].uniform(low, high), silence, rate) for row in rows]
+        levels = [low if low == high else batch.generators()[row].uniform(low, high) for row in rows]
+        others = [self._peaks(batch, name, rows) for name in self._columns[1:] if self._max_peak]
+        return [_Target(db, silence, rate, tuple(peaks)) for db, *peaks in zip(levels, *others, strict=True)]
+
+    def _peaks(self, batch: Batch, name: str, rows: list[int]) -> list[Array]:
+        signal = Signal(batch, name, self._name, to_write=False)
+        return [peak for clips in signal.clips(rows) for peak in clips.peak()]
 
     def _record_draws(self, batch: Batch, rows: list[int], draws: list[_Target]) -> None:
         self._note_draws(batch, rows, [draw.db for draw in draws], np.float32)
@@ -132,7 +141,7 @@ class Normalize(Rewrite):
         signal.run("normalize", rows, scales, np.array([_VARIANCE_FLOOR], np.float32))
 
     def _plainly(self, clips: SignalRows, draws: list[_Target], measured: Measured) -> Array:
-        if self._mode in _USUAL_LEVELS:
+        if self._is_gain:
             # A division brings a peak to exactly 1, which a product with its inverse may pass.
             return clips.values / measured.of(clips, lambda: self._excess(clips, draws))
         # Measured from the first frame, a constant row is exactly zero, with no rounding error to amplify.
@@ -144,14 +153,15 @@ class Normalize(Rewrite):
 
     def _excess(self, clips: SignalRows, draws: list[_Target]) -> Array:
         """How many times too loud each clip is."""
-        xp, peak, (_, silence, rate) = clips.xp, clips.peak(), draws[0]
+        xp, peak, (_, silence, rate, _) = clips.xp, clips.peak(), draws[0]
         level, is_heard = peak, peak > max(silence, SILENCE**0.5)
         if self._mode != "peak":
             power = gated_power(clips, rate) if self._mode == "lufs" else clips.power(clips.values)
             level, is_heard = xp.sqrt(power.clip(min=SILENCE)), is_heard & (power > 0)
         excess = level / clips.each([amplitude(draw.db) for draw in draws])
         if self._max_peak:
-            excess = xp.maximum(excess, peak / self._max_peak)
+            for each in peak, *map(xp.stack, zip(*(draw.other_peaks for draw in draws), strict=True)):
+                excess = xp.maximum(excess, each / self._max_peak)
         return xp.where(is_heard, excess, xp.ones_like(excess))
 
 

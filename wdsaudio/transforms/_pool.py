@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from numpy.typing import NDArray
 
 from .._base.arguments import whole
 from .._base.errors import DataError, SettingsError
+from .._base.extensions import is_audio_name
 from .._base.threads import map_reads
 from .._dataset.dataset import Dataset
+from .._format.index import INDEX_NAME
 from .._storage import Access
 from . import _arguments as check
 from ._convolution import Wave
@@ -110,6 +113,7 @@ class Pool:
         """Not before the first draw, since a program may make its transforms before it packs their data."""
         with self._lock:
             if self._dataset is None:
+                _refuse_loose_files(self._access.location)
                 self._dataset = Dataset(self._access.location, self._access.options)
             if not len(self._dataset.durations):
                 raise SettingsError("The dataset of noises or impulse responses is empty. Loosen its filter.")
@@ -137,6 +141,16 @@ class Pool:
             )
             if not is_full and self._waves.setdefault(piece, wave) is wave:
                 self._held_seconds += seconds
+
+
+def _refuse_loose_files(source: Any) -> None:
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        files = (name for _, _, names in os.walk(source) for name in names)
+        if not os.path.exists(os.path.join(source, INDEX_NAME)) and any(map(is_audio_name, files)):
+            raise SettingsError(
+                f"{source} holds audio files, and noises or impulse responses must be packed. Pass "
+                f'wdsaudio.pack({os.fspath(source)!r}, "shards/{Path(source).name}") in its place.'
+            )
 
 
 def _piece(
