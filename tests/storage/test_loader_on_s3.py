@@ -91,7 +91,8 @@ def test_packing_through_faults_writes_the_bytes_of_a_local_pack_and_the_index_l
 ):
     bucket.proxy.set(failure_rate=0.2, faults=["reset", "short", "429", "503", "html"])
     pack(manifest, bucket.url, bucket.options)
-    assert [request.name for request in bucket.proxy.traffic() if request.method == "PUT"][-1] == "index.json"
+    written = [request.name for request in bucket.proxy.traffic() if request.method == "PUT"]
+    assert [name for name in written if name != ".wdsaudio-packed.json"][-1] == "index.json"
     bucket.proxy.set()
     store = bucket.open()
     assert {name: store.read(name) for name in store.names()} == {
