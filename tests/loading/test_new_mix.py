@@ -185,3 +185,25 @@ def test_a_new_mix_keeps_the_class_ids_and_a_mix_outlives_an_append(tmp_path):
     resumed.load_state_dict(state)
     assert_same(resumed, whole[1:])
     assert len(keys_of(resumed)) == 18
+
+
+def test_sources_without_classes_mix_with_others_and_sources_with_classes_can_be_dropped(tmp_path):
+    def load(names, state=None, **options):
+        with wdsaudio.Loader(Mix({name: tmp_path / name for name in names}), 9, **options) as loader:
+            loader.load_state_dict(state or loader.state_dict(), new_mix=True)
+            batch = next(iter(loader))
+        labels = batch["label"].tolist() if "label" in batch else ()
+        return set(zip(batch["source_name"], labels, strict=False)), loader.state_dict()
+
+    make(tmp_path / "x", [1, 11])
+    make(tmp_path / "y", [2, 12])
+    wdsaudio.pack([{"id": "bare", "audio": row(0)["audio"]}], tmp_path / "z")
+    found, state = load("xyz")
+    assert found == {("x", 0), ("y", 1), ("z", -1)}
+    with pytest.raises(wdsaudio.StateError, match="Pass the labels="):
+        load("yz", state)
+    assert load("yz", state, labels=["class1", "class2"])[0] == {("y", 1), ("z", -1)}
+    state = load("z", state)[1]
+    assert load("xy", state)[0] == {("x", 0), ("y", 1)}
+    with pytest.raises(wdsaudio.StateError, match="Pass the labels="):
+        load("yx", state)

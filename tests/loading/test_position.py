@@ -1,6 +1,7 @@
 """Where loops start: after a break, a look and a resume, and in a forked child."""
 
 import os
+import pickle
 import signal
 from itertools import islice
 
@@ -142,3 +143,25 @@ def test_a_state_past_a_limit_is_refused_also_by_a_loader_that_has_run(make, epo
     with pytest.raises(wdsaudio.StateError):
         loader.load_state_dict(loader.state_dict() | damage)
     assert keys_of(loader) == epochs[0]
+
+
+@pytest.mark.parametrize("step", [1, 4])
+def test_a_look_inside_a_loop_is_an_error_that_names_peek(make, step):
+    loader = make()
+    with pytest.raises(wdsaudio.StateError, match=r"peek\(\)"):
+        for _ in loader:
+            if loader.step == step:
+                look(loader)
+
+
+def test_one_batch_of_endless_is_a_look_too_but_endless_loops_go_on(make, epochs):
+    loader = make()
+    next(loader.endless())
+    assert keys_of(loader) == epochs[0]
+    assert keys_of(next(loader.endless()) for _ in range(8)) == epochs[1]
+
+
+def test_a_copy_made_inside_a_loop_goes_on_from_there(make, epochs):
+    loader = make()
+    copies = [pickle.dumps(loader) for _ in loader]
+    assert keys_of(pickle.loads(copies[4])) == epochs[0][40:]

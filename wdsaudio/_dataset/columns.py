@@ -61,6 +61,12 @@ class Columns:
             if shape and len(own) < len(selections):  # The other datasets' clips have length 0.
                 self.shapes[name] = [None, *shape[1:]]
         self._label_kinds = {schema.label_kind for schema in schemas}
+        self._has_other_labels = any(
+            "label" in fields
+            for selection in selections
+            if selection.schema.label_kind == "none"
+            for fields, _ in selection.summaries()
+        )
         if self.multi_hot:
             self.shapes["label"] = [len(self.label_ids)]
 
@@ -159,16 +165,19 @@ class Columns:
         return deepcopy(values) if kinds & {"other", "ints", "floats"} else values
 
     def _labels(self, values: list[Any]) -> list[Any]:
-        if "none" in self._label_kinds:
+        """A clip of a dataset without classes gets -1, or a row of zeros."""
+        if self._has_other_labels:
             raise SettingsError(
-                "Some of these datasets have class labels and some do not. "
+                'Some of these datasets have class labels and some do not, but other values in "label". '
                 'Leave "label" out of columns=, or load them apart.'
             )
         if not self.multi_hot:
+            if "none" in self._label_kinds:
+                return [-1 if name is None else self.label_ids[name] for name in values]
             return list(map(self.label_ids.__getitem__, values))
         rows = np.zeros((len(values), len(self.label_ids)), np.float32)
         for row, names in zip(rows, values, strict=True):
-            row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names)]] = 1
+            row[[self.label_ids[name] for name in ([names] if isinstance(names, str) else names or ())]] = 1
         return list(rows)
 
 

@@ -12,6 +12,10 @@ from .._plan.cursor import Cursor, Mark
 _log = logging.getLogger("wdsaudio")
 # More looks in a row than this are a training loop that calls next(iter(loader)), and needs new batches.
 _MOST_LOOKS = 3
+_TOO_MANY_LOOKS = (
+    "Several loops in a row took one batch each. That counts as training, so each now moves the loader on. "
+    "To look without moving, call loader.peek()."
+)
 
 
 class _Look(NamedTuple):
@@ -75,13 +79,15 @@ class Loops:
 
     def begin(self, endless: bool) -> None:
         cursor = self._cursor
+        if endless and self._was_endless:
+            self._look = None  # Endless loops go on from each other, however few batches each takes.
         self._undo_look()
         if not self._resuming and not endless:
             finished = cursor.finished()
             moves_on = bool(cursor.step) and not finished and self._shuffle and not self._named
             self._left_early |= moves_on
             cursor.move_to(cursor.epoch + (finished or moves_on))
-        self._look = None if endless else _Look(cursor.mark(), self._resuming)
+        self._look = _Look(cursor.mark(), self._resuming)
         self._resuming = self._named = False
         self._was_endless = endless
 
@@ -91,7 +97,9 @@ class Loops:
         mark, cursor = self._cursor.mark(), self._cursor
         try:
             if not in_a_loop:
-                copy(self).begin(self._was_endless and not self._named)
+                loops = copy(self)
+                loops._looks += loops._looks == _MOST_LOOKS  # The next loop logs that, and not a peek.
+                loops.begin(self._was_endless and not self._named)
             if cursor.finished():
                 cursor.move_to(cursor.epoch + 1)
             yield
@@ -111,6 +119,8 @@ class Loops:
             self._resuming = look.resuming and not (self._looks > _MOST_LOOKS and self._cursor.finished())
             if self._looks <= _MOST_LOOKS:
                 self._cursor.back_to(look.mark)
+            elif self._looks == _MOST_LOOKS + 1 and (self._shuffle or look.resuming):
+                _log.warning(_TOO_MANY_LOOKS)
 
     def _forget(self) -> None:
         self._resuming = self._named = self._left_early = False

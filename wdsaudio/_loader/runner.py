@@ -40,11 +40,15 @@ class Runner:
         self._loops = Loops(cursor, cursor.planner.batching.rules.shuffle)
         self._origin = cursor.planner.origin  # Tells this loader's roll calls from those of others.
         self._running: ExitStack | None = None
+        self._loops_begun = 0
         self._process = os.getpid()
         self._ranks_agreed = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_running": None}
+        loops = copy(self._loops)
+        if self._running:  # A copy that is made inside a loop goes on from there, like a loaded state.
+            loops.resume()
+        return vars(self) | {"_running": None, "_loops": loops}
 
     def set_epoch(self, epoch: int) -> None:
         if self._loops.set_epoch(epoch, in_a_loop=self._running is not None):
@@ -105,6 +109,7 @@ class Runner:
         cursor, pipeline, epoch, process = self._cursor, self.pipeline, self._cursor.epoch, self._process
         planned = cursor.batches(more_epochs=endless or pipeline.fetch_rules is not None)
         self._running = resources = ExitStack()
+        self._loops_begun = number = self._loops_begun + 1
         delivered, roll_call = 0, None
         try:
             pipeline.forget_skips()
@@ -128,11 +133,12 @@ class Runner:
                         "a new loop in this process, or make the Loader here."
                     )
                 if self._running is not resources:
-                    if cursor.epoch > built.planned.epoch and not endless:
+                    if cursor.epoch > built.planned.epoch and not endless and number == self._loops_begun:
                         return  # set_epoch has moved on to a later epoch.
                     raise StateError(
                         "This iterator has ended, because the loader was since closed, moved or iterated "
-                        "again. A loader has one position: for a second iteration, make a second loader."
+                        "again. A loader has one position: to look at a batch inside a loop, call "
+                        "loader.peek(), and for a second iteration make a second loader."
                     )
                 if delivered == 1:
                     roll_call = self._confirm(epoch)
