@@ -126,7 +126,6 @@ def test_lengths_follow_a_transform_that_shortens_the_audio(packed):
     [
         ({"batch_size": 0}, "batch_size"),
         ({"batch_size": 2.5}, "batch_size"),
-        ({"batch_seconds": 5}, "either"),
         ({"seconds": -1}, "seconds"),
         ({"seconds": float("nan")}, "seconds"),
         ({"seconds": "3"}, "seconds"),

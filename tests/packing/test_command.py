@@ -111,7 +111,7 @@ def test_the_script_is_the_command(manifest, out, tmp_path):
     wdsaudio.pack(moved, tmp_path / "python", root=manifest.parent, **settings)
     assert snapshot(out) == snapshot(tmp_path / "script") == snapshot(tmp_path / "python")
 
-    assert_refused(run("pack", moved, out, *options), "already holds a dataset", "--overwrite")
+    assert_refused(run("pack", moved, out, *options[:-2]), "already holds a dataset", "--overwrite")
     assert snapshot(out) == snapshot(tmp_path / "python")
 
 
