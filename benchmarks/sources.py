@@ -32,7 +32,7 @@ import pyarrow.parquet as pq
 import wdsaudio
 from tests.storage.servers import WebServer
 from wdsaudio._audio import decode_bytes
-from wdsaudio._base.sizes import parse_size
+from wdsaudio._base.arguments import parse_size
 from wdsaudio._base.threads import map_in_order, worker_count
 from wdsaudio._storage.web import WebClient
 

@@ -11,7 +11,7 @@ from accelerate.utils import recursively_apply, send_to_device
 from transformers.trainer_pt_utils import nested_concat, nested_numpify
 from transformers.trainer_utils import EvalLoopOutput, EvalPrediction, denumpify_detensorize
 
-from ._base.arguments import refuse
+from ._base.arguments import refuse_if
 from ._base.errors import SettingsError
 from ._frameworks.evaluation import Evaluated, one_pass
 from ._frameworks.trainer_position import _LoaderPosition, teach_numbered_cpus
@@ -81,7 +81,7 @@ class Trainer(transformers.Trainer):
         usual = partial(super().evaluation_loop, description=description, metric_key_prefix=metric_key_prefix)
         if not isinstance(dataloader, Loader):
             return usual(dataloader, prediction_loss_only=prediction_loss_only, ignore_keys=ignore_keys)
-        refuse(
+        refuse_if(
             self.is_in_train and dataloader is self.get_train_dataloader(),
             "Evaluating would move the training Loader. Make a second Loader over the same data.",
         )

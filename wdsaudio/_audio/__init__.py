@@ -5,14 +5,14 @@ Bad audio raises DataError with the cause and the cure; callers add the file or 
 
 from .cutting import cut
 from .encoding import encode_array, transcode
-from .layout import Layout, Probe, Read, is_lossless, may_gain_table
+from .layout import AudioLayout, Probe, Read, is_lossless, may_gain_table
 from .opus import choose_decoders
 from .probing import agrees_with_index, decode_bytes, probe
 from .rendering import decode_read, render_reads
 from .spans import decode, decode_span, extent_of_span
 
 __all__ = [
-    "Layout",
+    "AudioLayout",
     "Probe",
     "Read",
     "agrees_with_index",

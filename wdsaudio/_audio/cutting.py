@@ -14,7 +14,7 @@ import numpy as np
 from .._base.errors import DataError
 from . import mp3, wav
 from .encoding import encode
-from .layout import JOINED_MP3, Layout, check_fits_memory
+from .layout import JOINED_MP3, AudioLayout, check_fits_memory
 from .samples import Samples, Stream
 from .spans import stream_of_spans
 from .streams import open_stream
@@ -79,7 +79,7 @@ def _open(file: BinaryIO) -> Stream:
     return stream_of_spans(layout, read) if layout else open_stream(read, size)[1]
 
 
-def _joined_mp3(file: BinaryIO) -> Layout | None:
+def _joined_mp3(file: BinaryIO) -> AudioLayout | None:
     """FFmpeg, which streams every other MP3 file, fails at the tag between joined ones."""
     with suppress(DataError, OSError, ValueError), mmap(file.fileno(), 0, access=ACCESS_READ) as data:
         if (layout := mp3.parse(data)) and layout.codec == JOINED_MP3:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.errors import DataError
-from .file import File
+from .file import CallbackFile
 from .flac_frames import is_whole_frame, position_of
 from .layout import Read, check_format, check_length, damaged
 from .samples import Samples, Stream, signed
@@ -55,7 +55,7 @@ def stream(read: Read, size: int) -> Stream:
 
 
 def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
-    file = File(read, size)
+    file = CallbackFile(read, size)
     with _opened(file) as container:
         for item in _head_and_blocks(container):
             file.raise_read_error()
@@ -63,11 +63,11 @@ def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
 
 
 def opened(read: Read, size: int) -> AbstractContextManager[InputContainer]:
-    return _opened(File(read, size))
+    return _opened(CallbackFile(read, size))
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[InputContainer]:
+def _opened(file: CallbackFile) -> Iterator[InputContainer]:
     import av
 
     # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is given this argument.

@@ -5,7 +5,7 @@ import io
 from .layout import Read
 
 
-class File:
+class CallbackFile:
     """Use it as a context manager around the decoder.
 
     An error raised in a callback would be printed or replaced. So the decoder sees the end of the file
@@ -18,7 +18,7 @@ class File:
         self._position = 0
         self._error: BaseException | None = None
 
-    def __enter__(self) -> "File":
+    def __enter__(self) -> "CallbackFile":
         return self
 
     def __exit__(self, *_: object) -> None:

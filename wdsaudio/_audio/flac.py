@@ -1,6 +1,7 @@
 """Decode some frames of FLAC, reading only the FLAC frames that hold them.
 
-`Layout.detail` is the block size << 8 | bits a sample. `Layout.seek` has the offset of every FLAC frame.
+`AudioLayout.detail` is the block size << 8 | bits a sample.
+`AudioLayout.seek` has the offset of every FLAC frame.
 """
 
 import io
@@ -10,7 +11,7 @@ import numpy as np
 import soundfile
 
 from .. import _kernel
-from .layout import Layout, Read, damaged
+from .layout import AudioLayout, Read, damaged
 from .samples import Samples
 
 SOUNDFILE_DEPTHS = (8, 16, 24)
@@ -26,13 +27,13 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
         return False  # Else every read ends in a seek, which fails in a file that starts at a later frame.
 
 
-def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def extent_of_span(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     block, offsets = layout.detail >> 8, layout.seek
     end = -(-stop // block)
     return offsets[start // block], offsets[end] if end < len(offsets) else layout.size
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | None:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples | None:
     """None where neither the kernel nor libsndfile can decode it, and the file must go through FFmpeg."""
     block, (low, high) = layout.detail >> 8, extent_of_span(layout, start, stop)
     first, data = start // block, read(low, high)
@@ -43,7 +44,7 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples | 
     return _by_soundfile(layout, data, stop - first * block)[start - first * block :]
 
 
-def _by_soundfile(layout: Layout, data: bytes | memoryview, frames: int) -> Samples:
+def _by_soundfile(layout: AudioLayout, data: bytes | memoryview, frames: int) -> Samples:
     block, bits = layout.detail >> 8, layout.detail & 255
     facts = layout.rate << 44 | layout.channels - 1 << 41 | bits - 1 << 36 | layout.frames
     try:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .id3 import skip_tags
-from .layout import FLAC, Layout, Read, check_format, check_length, damaged
+from .layout import FLAC, AudioLayout, Read, check_format, check_length, damaged
 
 _SCAN_BYTES = 1 << 20
 _MAX_FRAME_BYTES = 1 << 21
@@ -36,7 +36,7 @@ def _crc_table(polynomial: int) -> list[int]:
 _CRC8, _CRC16 = _crc_table(0x107), _crc_table(0x18005)
 
 
-def parse(data: bytes) -> Layout | None:
+def parse(data: bytes) -> AudioLayout | None:
     """The layout of a FLAC file with blocks of one size and a certain table, else None."""
     start = skip_tags(data)
     if not data.startswith(b"fLaC", start) or len(data) < start + 42:
@@ -73,7 +73,7 @@ def parse(data: bytes) -> Layout | None:
     # With no stated length and a full last block, only this tells that no damaged frame follows.
     if not claimed and frames % block == 0 and not is_whole_frame(data[offsets[-1] :]):
         raise damaged("the FLAC file ends in a broken frame")
-    return Layout(FLAC, len(data), frames, rate, channels, block << 8 | bits, offsets)
+    return AudioLayout(FLAC, len(data), frames, rate, channels, block << 8 | bits, offsets)
 
 
 def is_whole_frame(tail: bytes) -> bool:

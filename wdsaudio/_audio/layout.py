@@ -25,7 +25,7 @@ SPLIT_CURE = "list it as segments in the manifest, or split it"
 Read = Callable[[int, int], bytes | memoryview]
 
 
-class Layout(NamedTuple):
+class AudioLayout(NamedTuple):
     """All that is needed to decode a span. Each codec's module explains its `detail` and `seek`."""
 
     codec: int
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 class Probe(NamedTuple):
     """What one full decode found out."""
 
-    layout: Layout
+    layout: AudioLayout
     extension: str
     peak: float
     digest: int

@@ -1,9 +1,9 @@
 """Decode a span of MP3 from a table of its frames.
 
-`Layout.detail` is the end of the last frame << 16 | samples to drop at the start (the encoder's delay).
-`Layout.seek` has the offset of every fourth frame. Only a file that is an unbroken run of like frames gets a
-table. Its last frame may be partial. The gapless trimming is that of FFmpeg reading the file from its start.
-The kernel decodes it, and FFmpeg decodes what the kernel leaves. Their samples are within 1e-5.
+`AudioLayout.detail` is the end of the last frame << 16 | samples to drop at the start (the encoder's delay).
+`AudioLayout.seek` has the offset of every fourth frame. Only a file that is an unbroken run of like frames
+gets a table. Its last frame may be partial. The gapless trimming is that of FFmpeg reading the file from its
+start. The kernel decodes it, and FFmpeg decodes what the kernel leaves. Their samples are within 1e-5.
 
 JOINED_MP3 is several such files end to end, with an ID3v2 tag at each joint. Its table counts only frames of
 audio. The first part's delay and the last part's padding are dropped. FFmpeg decodes all of it.
@@ -19,7 +19,7 @@ import numpy as np
 from .. import _kernel
 from . import packets
 from .id3 import skip_tags
-from .layout import JOINED_MP3, MP3, Layout, Read, damaged
+from .layout import JOINED_MP3, MP3, AudioLayout, Read, damaged
 from .samples import Floats, Samples
 
 _STRIDE = 4
@@ -56,7 +56,7 @@ def _frame_sizes(version: int, rate_code: int) -> dict[bytes, int]:
     }
 
 
-def parse(data: bytes | mmap) -> Layout | None:
+def parse(data: bytes | mmap) -> AudioLayout | None:
     """The layout of a regular MP3 file, or of several that were joined, else None."""
     offset = _after_tags(data, 0)
     head = data[offset : offset + 4]
@@ -92,7 +92,7 @@ def parse(data: bytes | mmap) -> Layout | None:
     frames = len(offsets) * _frame_length(rate) - delay - padding
     if frames <= 0:
         return None
-    return Layout(codec, len(data), frames, rate, channels, end << 16 | delay, offsets[::_STRIDE])
+    return AudioLayout(codec, len(data), frames, rate, channels, end << 16 | delay, offsets[::_STRIDE])
 
 
 def _after_tags(data: bytes | mmap, offset: int) -> int:
@@ -157,7 +157,7 @@ def _gapless(tag: bytes) -> tuple[int, int, int]:
     return claimed, delay + _DECODER_DELAY, max(0, padding - _DECODER_DELAY)
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     if stop - start > _MAX_FRAMES_AT_ONCE:
         starts = range(start, stop, _MAX_FRAMES_AT_ONCE)
         return np.concatenate(
@@ -175,7 +175,7 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     return samples
 
 
-def fill_row(row: np.void, layout: Layout, read: Read, output: Floats, out_rate: int) -> bool:
+def fill_row(row: np.void, layout: AudioLayout, read: Read, output: Floats, out_rate: int) -> bool:
     """Have the kernel carry out a row of a table of reads whose bytes it lacked. False if it leaves it.
 
     The kernel mixes and resamples MP3 as it decodes, which rounds differently from doing one after the other.
@@ -194,13 +194,13 @@ def fill_row(row: np.void, layout: Layout, read: Read, output: Floats, out_rate:
     return not left[0]
 
 
-def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def extent_of_span(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     """The bytes that these frames are decoded from."""
     first, end = _entries(layout, start, stop)
     return int(layout.seek[first]), int(layout.seek[end]) if end < len(layout.seek) else layout.detail >> 16
 
 
-def _entries(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def _entries(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     """The entries of the seek table between which those bytes lie. `seek` in mp3.c finds the same."""
     _, _, _, rate, channels, detail, offsets = layout
     delay, step = detail & 0xFFFF, _STRIDE * _frame_length(rate)
@@ -215,7 +215,7 @@ def _entries(layout: Layout, start: int, stop: int) -> tuple[int, int]:
     return first, -(-(stop + delay) // step)
 
 
-def _by_ffmpeg(layout: Layout, data: bytes | memoryview, start: int, stop: int) -> Samples:
+def _by_ffmpeg(layout: AudioLayout, data: bytes | memoryview, start: int, stop: int) -> Samples:
     codec, _, frames, rate, channels, detail, _ = layout
     if codec == JOINED_MP3:
         data = _without_joints(bytes(data), rate, channels)

@@ -6,7 +6,7 @@ from array import array
 import numpy as np
 
 from . import ffmpeg, packets
-from .layout import MP4_AAC, MP4_ALAC, Layout, Read
+from .layout import MP4_AAC, MP4_ALAC, AudioLayout, Read
 from .samples import Samples
 from .seek_table import ENTRY_SECONDS, SeekTable
 
@@ -69,7 +69,7 @@ def _audio_between(table: SeekTable, read: Read, first: int, end: int) -> list[m
 
 
 def decode_aac(
-    layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
+    layout: AudioLayout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     run = b"".join(_audio_between(table, read, first, end))
@@ -78,7 +78,7 @@ def decode_aac(
 
 
 def decode_alac(
-    layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
+    layout: AudioLayout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     track = packets.Track("alac", _ALAC_BOX + table.setup, layout.rate, layout.channels)

@@ -28,7 +28,7 @@ class Link(NamedTuple):
     is_vorbis: bool  # It holds one stream, and that is Vorbis.
 
 
-class Page(NamedTuple):
+class OggPage(NamedTuple):
     """Where a page lies, and what its header says."""
 
     offset: int
@@ -39,7 +39,7 @@ class Page(NamedTuple):
     lacing: bytes
 
 
-def pages(read: Read, size: int) -> Iterator[Page]:
+def pages(read: Read, size: int) -> Iterator[OggPage]:
     offset = flags = 0
     while offset < size:
         head = bytes(read(offset, min(offset + _HEADER_SIZE + 255, size)))
@@ -53,11 +53,11 @@ def pages(read: Read, size: int) -> Iterator[Page]:
         end = body + sum(lacing)
         if end > size:
             raise damaged("the Ogg file is truncated")
-        yield Page(offset, body, end, flags, granule, lacing)
+        yield OggPage(offset, body, end, flags, granule, lacing)
         offset = end
 
 
-def _pages_in(data: bytes | memoryview) -> Iterator[Page]:
+def _pages_in(data: bytes | memoryview) -> Iterator[OggPage]:
     return pages(lambda start, stop: data[start:stop], len(data))
 
 

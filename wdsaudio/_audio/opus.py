@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _kernel
 from . import ogg, packets
-from .layout import FFMPEG, OGG_OPUS, Layout, Read, damaged
+from .layout import FFMPEG, OGG_OPUS, AudioLayout, Read, damaged
 from .samples import Samples
 from .seek_table import HELD_BACK, SeekTable
 
@@ -91,13 +91,13 @@ def _count_in_steps(rows: NDArray[np.void], steps: NDArray[np.int64] | int, exac
     rows["stored_frames"] = rows["origin"] + rows["frames"]
 
 
-def is_for_kernel(layout: Layout) -> bool:
+def is_for_kernel(layout: AudioLayout) -> bool:
     return (
         layout.route == OGG_OPUS and layout.channels <= _kernel.MAX_OPUS_CHANNELS and _kernel.decodes_opus()
     )
 
 
-def decode_by_kernel(layout: Layout, read: Read, start: int, stop: int, exact: bool) -> Samples:
+def decode_by_kernel(layout: AudioLayout, read: Read, start: int, stop: int, exact: bool) -> Samples:
     """A span at 48 kHz."""
     rows = _kernel.read_from_memory(
         detail=layout.detail, frames=layout.frames, source_start=start, source_stop=stop
@@ -106,7 +106,7 @@ def decode_by_kernel(layout: Layout, read: Read, start: int, stop: int, exact: b
     return decode_row(rows[0], layout, read)
 
 
-def decode_row(row: np.void, layout: Layout, read: Read) -> Samples:
+def decode_row(row: np.void, layout: AudioLayout, read: Read) -> Samples:
     """The source frames of a row for opus.c, with the bits that the kernel gives when it fetches them."""
     table, step = SeekTable.of(layout), int(row["detail"] & 255)
     start, stop = (int(row["origin"] + row[name]) for name in ("source_start", "source_stop"))
@@ -135,7 +135,7 @@ def decode_row(row: np.void, layout: Layout, read: Read) -> Samples:
 
 
 def decode_by_ffmpeg(
-    layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
+    layout: AudioLayout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     body, borders, positions = _packets(read(table.offsets[first], table.offsets[end]))

@@ -10,7 +10,7 @@ import xxhash
 
 from .._base.errors import DataError
 from . import flac_frames, mp3, seeking, uncompressed, wav
-from .layout import DamagedError, Layout, Probe, Read, check_fits_memory, check_length, check_size
+from .layout import AudioLayout, DamagedError, Probe, Read, check_fits_memory, check_length, check_size
 from .samples import MAX_MP4_PADDING, Floats, Samples, Stream, as_floats, channels_first, checked_peak
 from .spans import stream_of_spans
 from .streams import open_stream
@@ -45,7 +45,7 @@ def decode_whole(data: bytes) -> tuple[Stream, Samples]:
     return _consume(data, _collect)
 
 
-def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
+def _measure_and_index(source: Stream, layout: AudioLayout, read: Read) -> Probe:
     """Also find the quickest route to the file's crops that gives the samples which were measured."""
     if draft := seeking.draft(source, read, layout.size):
         blocks = iter(source.blocks)
@@ -60,7 +60,7 @@ def _measure_and_index(source: Stream, layout: Layout, read: Read) -> Probe:
     return found
 
 
-def _measure(source: Stream, layout: Layout) -> Probe:
+def _measure(source: Stream, layout: AudioLayout) -> Probe:
     """The digest covers an MP4's padding too, so that it stays what indexes already hold for the file."""
     digest = xxhash.xxh3_64(seed=source.rate << 16 | source.channels)
     peak = 0.0
@@ -88,7 +88,7 @@ def _collect(source: Stream, *_: object) -> tuple[Stream, Samples]:
     return source, samples[: source.length(len(samples))]
 
 
-def _consume(data: bytes, consumer: Callable[[Stream, Layout, Read], T]) -> T:
+def _consume(data: bytes, consumer: Callable[[Stream, AudioLayout, Read], T]) -> T:
     """Give the consumer the file's samples, from the same decoder that will later give its spans."""
     size = len(data)
     if not size:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _kernel
 from . import opus
-from .layout import PCM, Layout, Read
+from .layout import PCM, AudioLayout, Read
 from .resampling import resample
 from .samples import Floats, Samples, as_floats
 from .spans import decode_span
@@ -16,7 +16,7 @@ from .spans import decode_span
 _FLOAT_32 = 16 | 4  # As a PCM layout's detail.
 
 
-def decode_read(row: np.void, layout: Layout, read: Read, exact: bool) -> Samples:
+def decode_read(row: np.void, layout: AudioLayout, read: Read, exact: bool) -> Samples:
     """The source frames of a row of the table, from `source_start` to `source_stop`."""
     if row["codec"] == _kernel.OPUS:
         return opus.decode_row(row, layout, read)

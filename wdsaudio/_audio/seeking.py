@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import mp4, opus, vorbis
-from .layout import MP4_AAC, MP4_ALAC, OGG_OPUS, OGG_VORBIS, Layout, Read
+from .layout import MP4_AAC, MP4_ALAC, OGG_OPUS, OGG_VORBIS, AudioLayout, Read
 from .packets import MAX_SAMPLES
 from .samples import Samples, Stream, as_floats
 from .seek_table import HELD_BACK, SeekTable
@@ -22,7 +22,7 @@ class _Route(NamedTuple):
     """How one codec is decoded from an entry of its table."""
 
     # Gives frames start to stop, from a decoder that begins at frame `origin` or before. None if it fails.
-    decode: Callable[[Layout, SeekTable, Read, int, int, int], Samples | None]
+    decode: Callable[[AudioLayout, SeekTable, Read, int, int, int], Samples | None]
     pre_roll: int  # In frames.
     is_exact: bool  # Whether that pre-roll always gives the whole decode's bits.
 
@@ -35,7 +35,7 @@ ROUTES = {
 }
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool) -> Samples | None:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int, exact: bool) -> Samples | None:
     """None if the crop must be streamed from the file's start."""
     if opus.is_for_kernel(layout):
         return opus.decode_by_kernel(layout, read, start, stop, exact)
@@ -47,7 +47,7 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool) 
     return route.decode(layout, table, read, start - route.pre_roll, start, stop)
 
 
-def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def extent_of_span(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     """The bytes that a seek reads."""
     table = SeekTable.of(layout)
     first, end = table.entries(start - ROUTES[layout.route].pre_roll, stop)
@@ -67,7 +67,7 @@ def draft(source: Stream, read: Read, size: int) -> tuple[int, SeekTable] | None
     return None
 
 
-def with_table(layout: Layout, read: Read, route: int, table: SeekTable, head: Samples) -> Layout:
+def with_table(layout: AudioLayout, read: Read, route: int, table: SeekTable, head: Samples) -> AudioLayout:
     """The layout with the table, if that agrees with the whole decode in its length and its first frames."""
     # The last packet, or in Ogg some of the last page, may be padding.
     padding = table.frame(-1) - layout.frames

@@ -16,7 +16,7 @@ from .layout import (
     PADDED_PCM,
     PCM,
     VORBIS,
-    Layout,
+    AudioLayout,
     Read,
     damaged,
 )
@@ -27,7 +27,7 @@ _EXTENSIONS = {PCM: "wav", PADDED_PCM: "wav", FFMPEG: "wav", FLAC: "flac", MP3: 
 _BLOCK_SAMPLES = 1 << 19
 
 
-def _span_of_stream(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def _span_of_stream(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     """Decode from the start, keep only the span, and stop at its end."""
     if layout.route == AFTER_LEAD_IN:
         start, stop = start + (layout.detail >> 8), stop + (layout.detail >> 8)
@@ -49,12 +49,12 @@ def _span_of_stream(layout: Layout, read: Read, start: int, stop: int) -> Sample
     return np.concatenate(parts)
 
 
-def _span_of_flac(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def _span_of_flac(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     samples = flac.decode_span(layout, read, start, stop)
     return _span_of_stream(layout, read, start, stop) if samples is None else samples
 
 
-_DECODERS: dict[int, Callable[[Layout, Read, int, int], Samples]] = {
+_DECODERS: dict[int, Callable[[AudioLayout, Read, int, int], Samples]] = {
     PCM: wav.decode_span,
     FLAC: _span_of_flac,
     MP3: mp3.decode_span,
@@ -72,7 +72,7 @@ _EXTENTS = {
 }
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool = False) -> Samples:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int, exact: bool = False) -> Samples:
     """Frames start to stop, where 0 <= start <= stop <= layout.frames.
 
     They are that slice of the whole decode, bit for bit. Only Opus and AAC may differ from it slightly,
@@ -94,13 +94,13 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int, exact: bool =
     return decoder(layout, read, start, stop)
 
 
-def decode(layout: Layout, read: Read, start: int = 0, stop: int | None = None) -> Floats:
+def decode(layout: AudioLayout, read: Read, start: int = 0, stop: int | None = None) -> Floats:
     """The slice [:, start:stop] of the whole clip, as float32 [channels, frames] at its own rate."""
     start, stop, _ = slice(start, stop).indices(layout.frames)
     return channels_first(decode_span(layout, read, start, max(start, stop)))
 
 
-def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def extent_of_span(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     """Which bytes of the file a span needs, for fetching them before they are decoded.
 
     That is the whole file, for a codec whose decoder finds out only as it goes.
@@ -111,7 +111,7 @@ def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
     return extent(layout, start, stop) if extent else (0, layout.size)
 
 
-def stream_of_spans(layout: Layout, read: Read) -> Stream:
+def stream_of_spans(layout: AudioLayout, read: Read) -> Stream:
     """A stream of a file whose layout is known without decoding it."""
     codec, _, frames, rate, channels, _, _ = layout
     step = _BLOCK_SAMPLES // channels

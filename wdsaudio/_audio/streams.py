@@ -8,7 +8,7 @@ from functools import partial
 from .._base.errors import DataError
 from . import ffmpeg, flac_frames, ogg, vorbis
 from .id3 import skip_tags
-from .layout import AFTER_LEAD_IN, CHAINED_OGG, FFMPEG, VORBIS, Layout, Read, damaged
+from .layout import AFTER_LEAD_IN, CHAINED_OGG, FFMPEG, VORBIS, AudioLayout, Read, damaged
 from .samples import Samples, Stream, as_floats
 
 _FLAC_LENGTH = slice(22, 26)  # The low bytes of the count of frames in its header.
@@ -16,7 +16,7 @@ _SPHERE_COMPRESSION = re.compile(rb"sample_coding -s\d+ ([\w-]+),embedded-([a-z]
 _SPHERE_CODINGS = {"ulaw": "µ-law", "mu-law": "µ-law", "alaw": "A-law", "pcm": "PCM"}
 
 
-def open_stream(read: Read, size: int) -> tuple[Layout, Stream]:
+def open_stream(read: Read, size: int) -> tuple[AudioLayout, Stream]:
     """A stream of any file, and its layout as far as the header tells."""
     head = bytes(read(0, min(size, 1024)))
     if size < (stated := _stated_size(head, read, size)):
@@ -36,7 +36,7 @@ def open_stream(read: Read, size: int) -> tuple[Layout, Stream]:
         codec, source, detail = FFMPEG, ffmpeg.stream(read, size), 0
     if source.extension == "webm" and (lead_in := ffmpeg.lead_in_left(read, size)):
         source, detail = source._replace(blocks=_after(lead_in, source)), lead_in << 8 | AFTER_LEAD_IN
-    return Layout(codec, size, source.claimed, source.rate, source.channels, detail, ()), source
+    return AudioLayout(codec, size, source.claimed, source.rate, source.channels, detail, ()), source
 
 
 def chained_stream(read: Read, links: Sequence[ogg.Link]) -> Stream:

@@ -1,7 +1,7 @@
 """Uncompressed audio outside plain WAV, read by offset: SPHERE, AIFF, AU, CAF, Wave64, µ-law and A-law.
 
 Plain PCM gets the layout of a PCM WAV file. Codes of one byte are looked up in a table; their
-`Layout.detail` is the offset of the first sample << 8 | route.
+`AudioLayout.detail` is the offset of the first sample << 8 | route.
 """
 
 import re
@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from . import ffmpeg, wav
-from .layout import A_LAW, MU_LAW, PCM, SIGNED_BYTES, Layout, Read, damaged
+from .layout import A_LAW, MU_LAW, PCM, SIGNED_BYTES, AudioLayout, Read, damaged
 from .samples import Samples
 
 EXTENSIONS = ("aiff", "au", "caf", "sph", "w64")
@@ -32,7 +32,7 @@ def _expansions() -> dict[int, Samples]:
 EXPANSIONS = _expansions()
 
 
-def locate(layout: Layout, read: Read) -> Layout | None:
+def locate(layout: AudioLayout, read: Read) -> AudioLayout | None:
     """The layout that the file has if its samples lie end to end. The caller checks that they do."""
     with ffmpeg.opened(read, layout.size) as container:
         track = container.streams.audio[0]
@@ -48,7 +48,7 @@ def locate(layout: Layout, read: Read) -> Layout | None:
     return layout._replace(codec=PCM, detail=detail)
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     offset, channels = layout.detail >> 8, layout.channels
     codes = np.frombuffer(read(offset + start * channels, offset + stop * channels), np.uint8)
     if len(codes) != (stop - start) * channels:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import ogg
-from .file import File
-from .layout import DamagedError, Layout, Read, check_format, damaged
+from .file import CallbackFile
+from .layout import AudioLayout, DamagedError, Read, check_format, damaged
 from .samples import Samples, Stream
 from .seek_table import SeekTable
 
@@ -78,7 +78,7 @@ def _long_blocks(read: Read, offsets: list[int]) -> list[NDArray[np.bool_]] | No
 
 
 def decode(
-    layout: Layout, table: SeekTable, read: Read, origin: int, start: int, stop: int
+    layout: AudioLayout, table: SeekTable, read: Read, origin: int, start: int, stop: int
 ) -> Samples | None:
     first, end = table.entries(origin, stop)
     first = min(first, len(table.offsets) - 3)  # Padding is dropped only if a page precedes the last one.
@@ -127,7 +127,7 @@ def _decode(read: Read, size: int) -> Generator[Stream | Samples, None, None]:
         def seekable(self) -> bool:
             return False
 
-    with File(read, size) as file:
+    with CallbackFile(read, size) as file:
         try:
             with Unseekable(file) as sound:
                 check_format(sound.samplerate, sound.channels)

@@ -1,6 +1,6 @@
 """PCM in WAV files (RIFF, big-endian RIFX, RF64), read as a NumPy view of only the span's bytes.
 
-`Layout.detail` is the offset of the first sample << 8 | big-endian << 5 | float << 4 | bytes a sample.
+`AudioLayout.detail` is the offset of the first sample << 8 | big-endian << 5 | float << 4 | bytes a sample.
 PADDED_PCM has the same `detail`, and 24-bit samples in the lower three bytes of four.
 """
 
@@ -8,7 +8,18 @@ import struct
 
 import numpy as np
 
-from .layout import A_LAW, FFMPEG, MU_LAW, PADDED_PCM, PCM, Layout, Read, check_format, check_size, damaged
+from .layout import (
+    A_LAW,
+    FFMPEG,
+    MU_LAW,
+    PADDED_PCM,
+    PCM,
+    AudioLayout,
+    Read,
+    check_format,
+    check_size,
+    damaged,
+)
 from .samples import Samples, signed
 
 _INTEGER, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
@@ -20,7 +31,7 @@ _SCAN_FRAMES = 1 << 16
 _AUDIBLE_EXPONENTS = np.arange(127 - 48, 127 + 25)  # Of float32.
 
 
-def parse(read: Read, size: int) -> Layout | None:
+def parse(read: Read, size: int) -> AudioLayout | None:
     """The layout of an uncompressed WAV file, or None for anything else. Refuses any truncated WAV file."""
     head = bytes(read(0, min(size, 12)))
     if head[:4] not in (b"RIFF", b"RIFX", b"RF64", b"BW64") or head[8:] != b"WAVE":
@@ -50,7 +61,7 @@ def parse(read: Read, size: int) -> Layout | None:
     width = (bits + 7) // 8
     if tag in _TELEPHONE_ROUTES and (bits, frame_size) == (8, channels):
         detail = offset << 8 | _TELEPHONE_ROUTES[tag]
-        return Layout(FFMPEG, size, length // frame_size, rate, channels, detail, ())
+        return AudioLayout(FFMPEG, size, length // frame_size, rate, channels, detail, ())
     padded = (tag, bits, frame_size) == (_INTEGER, 24, 4 * channels)
     width += padded
     if tag in _WIDTHS and frame_size > width * channels:
@@ -58,7 +69,7 @@ def parse(read: Read, size: int) -> Layout | None:
     if width not in _WIDTHS.get(tag, ()) or frame_size != width * channels:
         return None
     detail = pcm_detail(offset, width, is_float=tag == _FLOAT, is_big_endian=order == ">")
-    layout = Layout(PCM, size, length // frame_size, rate, channels, detail, ())
+    layout = AudioLayout(PCM, size, length // frame_size, rate, channels, detail, ())
     return layout._replace(codec=_codec_of_24_in_32_bits(layout, read)) if padded else layout
 
 
@@ -66,7 +77,7 @@ def pcm_detail(offset: int, width: int, *, is_float: bool, is_big_endian: bool) 
     return offset << 8 | _IS_BIG_ENDIAN * is_big_endian | _IS_FLOAT * is_float | width
 
 
-def _codec_of_24_in_32_bits(layout: Layout, read: Read) -> int:
+def _codec_of_24_in_32_bits(layout: AudioLayout, read: Read) -> int:
     """The format wants the upper three bytes used, but ALSA uses the lower three. Only the samples tell."""
     upper = zero_above = sign_above = like_floats = True
     below_zero = False
@@ -117,12 +128,12 @@ def _data_length(claimed: int, present: int, finished: bool) -> int:
     raise damaged(f"the WAV file is truncated, with {present:,} of its {claimed:,} bytes of audio")
 
 
-def extent_of_span(layout: Layout, start: int, stop: int) -> tuple[int, int]:
+def extent_of_span(layout: AudioLayout, start: int, stop: int) -> tuple[int, int]:
     offset, frame_size = layout.detail >> 8, (layout.detail & 15) * layout.channels
     return offset + start * frame_size, offset + stop * frame_size
 
 
-def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memoryview:
+def _bytes_of(layout: AudioLayout, read: Read, start: int, stop: int) -> bytes | memoryview:
     low, high = extent_of_span(layout, start, stop)
     data = read(low, high)
     if len(data) != high - low:
@@ -130,7 +141,7 @@ def _bytes_of(layout: Layout, read: Read, start: int, stop: int) -> bytes | memo
     return data
 
 
-def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_span(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     detail, channels = layout.detail, layout.channels
     data, width = _bytes_of(layout, read, start, stop), detail & 15
     if detail & 255 == 2:
@@ -142,7 +153,7 @@ def decode_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
     return signed(np.ndarray((stop - start, channels), f"{order}{kind}{width}", data))
 
 
-def decode_padded_span(layout: Layout, read: Read, start: int, stop: int) -> Samples:
+def decode_padded_span(layout: AudioLayout, read: Read, start: int, stop: int) -> Samples:
     return decode_span(layout, read, start, stop) << 8
 
 

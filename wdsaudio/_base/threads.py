@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from .arguments import whole
+from .arguments import checked_int
 from .wording import option_name
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _FEWEST_READERS = 4
 def worker_count(num_workers: int | None) -> int:
     if num_workers is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, whole(option_name("num_workers"), num_workers, 0, MAX_WORKERS))
+    return max(1, checked_int(option_name("num_workers"), num_workers, 0, MAX_WORKERS))
 
 
 def map_reads(

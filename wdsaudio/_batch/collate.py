@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._base.arguments import names, refuse
+from .._base.arguments import names, refuse_if
 from .._base.errors import SettingsError
 from .batch import Batch, lengths_key, views_key
 from .column import Entry, Join
@@ -59,7 +59,9 @@ class Joining(NamedTuple):
             if name.endswith("lengths") and isinstance(batch.get(name), torch.Tensor):
                 batch[name] = batch[name].tolist()
         for name in self.as_tuple:
-            refuse(name not in batch, f"as_tuple names the field {name!r}, but the batch has {list(batch)}.")
+            refuse_if(
+                name not in batch, f"as_tuple names the field {name!r}, but the batch has {list(batch)}."
+            )
         return tuple(batch[name] for name in self.as_tuple) if self.as_tuple else batch
 
 
@@ -86,7 +88,7 @@ class Collate:
         as_tuple: Sequence[str] = (),
     ) -> None:
         values = pad_value.values() if isinstance(pad_value, Mapping) else [pad_value]
-        refuse(
+        refuse_if(
             not all(isinstance(value, Real) for value in values),
             f"pad_value must be a number, or a mapping from field to number; got {pad_value!r}.",
         )
@@ -94,7 +96,7 @@ class Collate:
         self._joining = Joining(pads, names(lists), names(concatenate), names(as_tuple))
 
     def __call__(self, samples: Sequence[Mapping[str, Any]]) -> Any:
-        refuse(not samples, "Collate got no samples.")
+        refuse_if(not samples, "Collate got no samples.")
         batch = Batch.from_samples(samples)
         if label := batch.columns.get("label"):  # Several classes come as one row of a fixed size.
             batch.columns["label"] = label._replace(entry=Entry("fixed"))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from .._audio import choose_decoders, decode_read, probe, render_reads
-from .._base.arguments import names, refuse
+from .._base.arguments import names, refuse_if
 from .._base.errors import DataError
 from .._base.extensions import AUDIO_EXTENSIONS
 from .._base.frames import output_frames
@@ -54,11 +54,11 @@ class Decode:
         columns: Collection[str] | None = None,
     ) -> None:
         self._fitting = fitting = Fitting.checked(seconds, sample_rate, channels, crop, short)
-        refuse(
+        refuse_if(
             fitting.frames and len(set(fitting.frames)) > 1,
             "Decode takes one length in seconds, not a range.",
         )
-        refuse(fitting.within, "Decode has no index, so it cannot place crops by a column. Use a Loader.")
+        refuse_if(fitting.within, "Decode has no index, so it cannot place crops by a column. Use a Loader.")
         self._seed, self._epoch = seed, 0
         self._columns = None if columns is None else names(columns)
         self._has_logged = False

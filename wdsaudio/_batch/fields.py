@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import names, one_of, positive, refuse, whole
+from .._base.arguments import checked_choice, checked_int, checked_positive, names, refuse_if
 from .._base.errors import DataError, SettingsError
 from .._dataset.columns import Columns, Fielded
 from .._dataset.events import EventError
@@ -59,10 +59,10 @@ class Field:
 
     def __post_init__(self) -> None:
         if self.rate is not None:
-            positive("A Field's rate", self.rate)
-        is_spans = one_of("A Field's kind", self.kind, ("array", "spans")) == "spans"
-        refuse(is_spans and self.shape is not None, "A Field of spans takes no shape. Leave it out.")
-        refuse(
+            checked_positive("A Field's rate", self.rate)
+        is_spans = checked_choice("A Field's kind", self.kind, ("array", "spans")) == "spans"
+        refuse_if(is_spans and self.shape is not None, "A Field of spans takes no shape. Leave it out.")
+        refuse_if(
             not (is_spans and self.rate)
             and (self.classes is not None or (is_spans and self.dtype is not None)),
             'classes, and the dtype of spans, describe frame targets. Say Field(kind="spans", rate=...).',
@@ -86,8 +86,8 @@ class ImpliedField(Field):
 
 def _checked_classes(classes: Any) -> tuple[Any, ...] | int:
     if not isinstance(classes, list | tuple | range | np.ndarray):
-        return whole("A Field's classes, if not a list of labels,", classes, 1, _MOST_CLASSES)
-    refuse(
+        return checked_int("A Field's classes, if not a list of labels,", classes, 1, _MOST_CLASSES)
+    refuse_if(
         not all(isinstance(label, str | Integral) for label in classes)
         or not 0 < len(set(classes)) == len(classes),
         f"A Field's classes must list each label once, as text or a whole number; got {classes!r:.200}.",
@@ -118,7 +118,7 @@ class Fields:
         self.gives_speed = "speed" in chosen and "speed" not in by_name
         chosen = [name for name in chosen if name != "speed" or not self.gives_speed]
         for name in [*chosen, *declared]:
-            refuse(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
+            refuse_if(name not in by_name, f"There is no column {name!r}. Choose from {stored}.")
         self._declared = {by_name[name]: field for name, field in declared.items()}
         chosen = ["audio", *(by_name[name] for name in chosen)]
         self.audio = [name for name in columns.audio if audio and name in chosen]
@@ -126,9 +126,11 @@ class Fields:
         self.values = [name for name in columns.kinds if name in chosen]
         self.names = {name: columns.output_name(name) for name in [*self.audio, *self.arrays, *self.values]}
         for name, field in self._declared.items():
-            refuse(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
-            refuse(name in columns.audio, f"{name!r} is audio, which needs no Field: it is always fitted.")
-            refuse(field.kind == "spans" and columns.is_class(name), f"{name!r} holds classes, not spans.")
+            refuse_if(
+                not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}."
+            )
+            refuse_if(name in columns.audio, f"{name!r} is audio, which needs no Field: it is always fitted.")
+            refuse_if(field.kind == "spans" and columns.is_class(name), f"{name!r} holds classes, not spans.")
         delivered = {name: field for name, field in self._declared.items() if name in chosen}
         hops = {name: _hop(name, field.rate, sample_rate) for name, field in delivered.items() if field.rate}
         self._spans = {
@@ -240,7 +242,9 @@ class Fields:
 
 def _hop(name: str, rate: float, sample_rate: int) -> Fraction:
     hop = Fraction(sample_rate / rate).limit_denominator(1000)
-    refuse(not hop, f"The rate of {name!r} is {rate:g}, far above the audio's. Give it in frames a second.")
+    refuse_if(
+        not hop, f"The rate of {name!r} is {rate:g}, far above the audio's. Give it in frames a second."
+    )
     return hop
 
 

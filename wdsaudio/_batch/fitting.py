@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._base.arguments import one_of, positive, refuse, whole
+from .._base.arguments import checked_choice, checked_int, checked_positive, refuse_if
 from .._base.frames import round_up
 
 MAX_SECONDS = 86_400
@@ -26,7 +26,7 @@ class Within:
     column: str
 
     def __post_init__(self) -> None:
-        refuse(not isinstance(self.column, str), f"Within needs a column's name; got {self.column!r}.")
+        refuse_if(not isinstance(self.column, str), f"Within needs a column's name; got {self.column!r}.")
 
 
 @dataclass(frozen=True)
@@ -57,26 +57,26 @@ class Fitting:
         max_seconds: float | None = None,
         pad_to_multiple: int = 1,
     ) -> "Fitting":
-        rate = whole("sample_rate", sample_rate, 1_000, 768_000)
-        multiple = whole("pad_to_multiple", pad_to_multiple, 1, _LARGEST_MULTIPLE)
+        rate = checked_int("sample_rate", sample_rate, 1_000, 768_000)
+        multiple = checked_int("pad_to_multiple", pad_to_multiple, 1, _LARGEST_MULTIPLE)
         frames = None
         if seconds is not None:
             pair = seconds if isinstance(seconds, Sequence) and len(seconds) == 2 else (seconds, seconds)
             low, high = (to_frames("seconds", value, rate) for value in pair)
-            refuse(low > high, f"seconds=(shortest, longest) needs the shorter first; got {seconds!r}.")
+            refuse_if(low > high, f"seconds=(shortest, longest) needs the shorter first; got {seconds!r}.")
             frames = round_up(low, multiple), high - high % multiple
-            refuse(
+            refuse_if(
                 frames[0] > frames[1],
                 f"seconds={seconds!r} at {rate} Hz holds no multiple of pad_to_multiple={multiple} frames. "
                 "Change one of them.",
             )
         return cls(
             sample_rate=rate,
-            channels=whole("channels", channels, 1, 256),
+            channels=checked_int("channels", channels, 1, 256),
             crop="random"
             if isinstance(crop, Within)
-            else one_of("crop", crop, ("random", "center", "start")),
-            short=one_of("short", short, ("repeat", "pad")),
+            else checked_choice("crop", crop, ("random", "center", "start")),
+            short=checked_choice("short", short, ("repeat", "pad")),
             frames=frames,
             max_frames=None if max_seconds is None else to_frames("max_seconds", max_seconds, rate),
             multiple=multiple,
@@ -85,4 +85,4 @@ class Fitting:
 
 
 def to_frames(name: str, seconds: Any, rate: int) -> int:
-    return max(1, round(positive(name, seconds, MAX_SECONDS) * rate))
+    return max(1, round(checked_positive(name, seconds, MAX_SECONDS) * rate))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.frames import round_up
 from .._dataset.columns import OWN_KEYS
 from .._plan.rows import Partner, Rows, Stems
@@ -107,7 +107,7 @@ class Layout:
         for name in stored:
             self._add(fields.names[name], fields.entry(name), self._stored(name, 0))
         self._claim(*PACKED_KEYS if packed else (), *["sequence_offsets"] * bool(rows.sequences))
-        refuse(
+        refuse_if(
             self._within
             and not (fitting.frames or fitting.max_frames or any(crop.frames for crop in self.crops)),
             "crop=Within(...) places crops, and this loader takes none. Give it seconds or max_seconds.",
@@ -144,13 +144,13 @@ class Layout:
         name, fitting = partner.name, self.fitting
         wanted = ["label"] * self.fields.has_classes if partner.columns is None else partner.columns
         fields = self.fields.of_partner(wanted, bool(partner.seconds or fitting.frames or fitting.max_frames))
-        refuse(
+        refuse_if(
             partner.seconds and not fields.follows_crops,
             f"The seconds of {name!r} would crop nothing, since this loader reads no audio. Leave them out, "
             "or name a column in Partner(columns=...) and declare its rate in a Field.",
         )
         for text in filter(fields.is_whole_transcript, fields.values) if fields.follows_crops else ():
-            refuse(
+            refuse_if(
                 partner.seconds or fitting.frames,
                 f"The {text!r} of {name!r} would not match its crop. Load whole clips, without seconds, or "
                 "leave it out of Partner(columns=...).",
@@ -172,7 +172,9 @@ class Layout:
     def _add_stems(self, stems: Stems) -> None:
         known = self._audio_names
         for name in stems.names:
-            refuse(name not in known, f"Stems names {name!r}, which is no audio field. Choose from {known}.")
+            refuse_if(
+                name not in known, f"Stems names {name!r}, which is no audio field. Choose from {known}."
+            )
         crops = [0] * len(stems.names)
         for at, name in enumerate(stems.names if stems.remix else ()):
             role, crops[at] = len(self.role_fields), len(self.crops)
@@ -188,7 +190,7 @@ class Layout:
     def _events_column(self, name: str) -> str:
         stored = self.fields.columns.by_name(self.fields.columns.kinds)
         stored = {f"{main}_{key}": own for main in self._main_names for key, own in stored.items()} | stored
-        refuse(name not in stored, f"Within needs a column of timed events, and there is no {name!r}.")
+        refuse_if(name not in stored, f"Within needs a column of timed events, and there is no {name!r}.")
         return stored[name]
 
     def _events_of_stem(self, stem: str) -> str | None:
@@ -218,7 +220,7 @@ class Layout:
 
     def _claim(self, *keys: str) -> None:
         for key in keys:
-            refuse(
+            refuse_if(
                 key in self._taken or key in OWN_KEYS,
                 f"rows= would add the key {key!r}, which the batch already has. Leave that column out of "
                 "columns=, or give the Partner another name.",

@@ -13,7 +13,7 @@ from .._base.errors import DataError
 from .._base.hashing import Ints
 from .._dataset.selection import Selection
 from .._format import RECORD, ClipReader, Held, Page
-from .._format.lent_files import descriptor_of, source_of
+from .._format.kernel_files import descriptor_of, source_of
 from .._format.pages import records_of
 from .._format.reader import page_key
 from .._kernel import IN_MEMORY
@@ -150,13 +150,14 @@ class Locator:
         """
         record, files = clips.record(member), self.files[:, member].tolist()
         shards = np.unique(clips.shards)
-        lent = [
-            self.readers[dataset].lend(shard, files[dataset]) for dataset, shard in self.own_shards(shards)
+        kernel_files = [
+            self.readers[dataset].kernel_file(shard, files[dataset])
+            for dataset, shard in self.own_shards(shards)
         ]
         each = shards.searchsorted(clips.shards)
         descriptors, sources = (
-            np.array(list(map(descriptor_of, lent)))[each],
-            _objects(map(source_of, lent))[each],
+            np.array(list(map(descriptor_of, kernel_files)))[each],
+            _objects(map(source_of, kernel_files))[each],
         )
         offsets = record["offset"].astype(np.int64)
         if clips.held.any():
@@ -166,7 +167,7 @@ class Locator:
                     offsets[at] -= held.offset
         table["descriptor"], table["offset"], table["size"] = descriptors, offsets, record["size"]
         table["hashes_at"] = 8 * record["first_hash"].astype(np.int64)
-        return sources, lent
+        return sources, kernel_files
 
     def tails(self, clips: LocatedClips) -> NDArray[np.bool_]:
         """Which clips are a recording's last window, and shorter than the others."""

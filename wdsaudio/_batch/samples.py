@@ -16,7 +16,7 @@ import numpy as np
 import torch
 import webdataset
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._dataset.columns import CONTEXT_KEYS
@@ -83,7 +83,7 @@ def require_dict(batch: Batch) -> Batch:
 
 
 def checked_stages(stages: Any) -> tuple[Stage, ...]:
-    refuse(
+    refuse_if(
         not isinstance(stages, list | tuple),
         f"stages takes a list, such as [webdataset.select(keep)]; got {stages!r}.",
     )
@@ -91,7 +91,7 @@ def checked_stages(stages: Any) -> tuple[Stage, ...]:
     calls: tuple[Any, ...] = tuple(
         stage if callable(stage) else getattr(stage, "run", None) for stage in stages
     )
-    refuse(
+    refuse_if(
         not all(map(callable, calls)),
         "Each stage must take an iterator of samples and yield samples, as webdataset.map(f) does; got "
         f"{stages!r}.",

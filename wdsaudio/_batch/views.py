@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._base.arguments import positive, refuse
+from .._base.arguments import checked_positive, refuse_if
 from .._plan.rows import RowKind, Rows
 from .fitting import MAX_SECONDS
 
@@ -24,11 +24,11 @@ class Views(RowKind):
     seconds: tuple[float, ...]
 
     def __init__(self, *seconds: float) -> None:
-        refuse(
+        refuse_if(
             not 0 < len(seconds) <= _MOST_VIEWS,
             f"Views takes 1 to {_MOST_VIEWS} lengths in seconds, as in Views(3, 3, 2); got {len(seconds)}.",
         )
-        lengths = tuple(positive("A view's seconds", value, MAX_SECONDS) for value in seconds)
+        lengths = tuple(checked_positive("A view's seconds", value, MAX_SECONDS) for value in seconds)
         object.__setattr__(self, "seconds", lengths)
 
 

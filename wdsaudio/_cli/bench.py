@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .._base.threads import MAX_WORKERS
 from .info import Sources
 from .options import StorageOptions, parse_storage_options
@@ -37,15 +37,15 @@ def bench(
     dataset._require_audio("`wdsaudio bench`")
     crops = batch_seconds is None
     # The Loader checks these too, but its messages name Python's arguments.
-    whole("--batch-size", batch_size)
-    whole("--sample-rate", sample_rate, 1_000, 768_000)
-    whole("--num-workers", num_workers, 0, MAX_WORKERS)
+    checked_int("--batch-size", batch_size)
+    checked_int("--sample-rate", sample_rate, 1_000, 768_000)
+    checked_int("--num-workers", num_workers, 0, MAX_WORKERS)
     if batch_seconds is None:
         to_frames("--seconds", seconds, sample_rate)
     else:
         to_frames("--batch-seconds", batch_seconds, sample_rate)
         longest = dataset.durations.max()
-        refuse(longest > batch_seconds, f"The longest clip takes {longest:.2f} s. Raise --batch-seconds.")
+        refuse_if(longest > batch_seconds, f"The longest clip takes {longest:.2f} s. Raise --batch-seconds.")
     diagnosis = diagnose(
         dataset,
         duration,

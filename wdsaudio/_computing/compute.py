@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .._base.errors import StorageError
 from .._base.escaping import printable
 from .._base.hashing import Ints
@@ -97,15 +97,15 @@ def compute(
     Raises:
         SettingsError: A column exists already, or a value does not fit. The message names the clip.
     """
-    refuse(
+    refuse_if(
         not callable(function), f"compute takes a dataset, then a function of a batch; got {function!r:.80}."
     )
     for name in options.keys() & _NOT_FOR_WHOLE_CLIPS:
-        refuse(True, f"compute gives the function every clip once and whole, so it takes no {name}=.")
+        refuse_if(True, f"compute gives the function every clip once and whole, so it takes no {name}=.")
     rank, size = _own_part(part, *(options.pop(name, None) for name in ("rank", "world_size", "group")))
     fields = dict(fields or {})
     for name, field in fields.items():
-        refuse(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
+        refuse_if(not isinstance(field, Field), f"fields[{name!r}] must be a wdsaudio.Field; got {field!r}.")
     options["batch_size"] = batch_size
     decisive = {name: value for name, value in options.items() if name not in _OF_THE_MACHINE}
     recipe = digest(_described(decisive), _described(fields), str(version))
@@ -125,7 +125,7 @@ def compute(
             timings = {name: timing for name, field in fields.items() if (timing := _timing(field))}
             job = ComputeJob(index, chosen, recipe, list(first[1]), runner.outputs.padded, timings, overwrite)
             for name in fields.keys() - {*job.names, *runner.inputs}:
-                refuse(
+                refuse_if(
                     True, f"fields names {name!r}, and the function returned {job.names}. Correct the name."
                 )
             todo = sorted(
@@ -186,7 +186,7 @@ class _Runner:
         }
         with Loader(self._dataset._with([selection]), **self._options) as loader:
             for batch in loader:
-                refuse(
+                refuse_if(
                     not isinstance(batch, Mapping) or "key" not in batch,
                     'compute needs batches that are dicts with the clips\' "key". Keep it in the collate_fn.',
                 )
@@ -214,24 +214,24 @@ def _own_part(part: Any, rank: int | None, world_size: int | None, group: Any) -
         ranks = Ranks(rank, world_size, group)
         ranks.require_split()
         return ranks.resolve()
-    refuse(
+    refuse_if(
         not isinstance(part, tuple | list) or len(part) != 2 or (rank, world_size, group) != (None,) * 3,
         f"part is a pair such as (0, 8), and takes the place of rank, world_size and group; got {part!r}.",
     )
-    size = whole("The count of parts", part[1])
-    return whole("The part's number", part[0], 0, size - 1), size
+    size = checked_int("The count of parts", part[1])
+    return checked_int("The part's number", part[0], 0, size - 1), size
 
 
 def _whole_clips(dataset: Dataset, options: dict[str, Any]) -> Dataset:
     """Drops long clips here, for all shards at once, since a loader refuses a shard that has only such."""
     if (longest := options.pop("max_seconds", None)) is not None:
-        refuse(
+        refuse_if(
             options.pop("too_long", None) != "drop",
             'compute keeps clips whole, so max_seconds needs too_long="drop". For long recordings, save '
             "their windows and compute on those.",
         )
         dataset = dataset.filter(max_seconds=longest)
-    refuse(not len(dataset), "No clip is chosen. Loosen the filter.")
+    refuse_if(not len(dataset), "No clip is chosen. Loosen the filter.")
     return dataset
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._dataset.excerpts import EXCERPT_KEY
 from .._runtime.ranks import from_each_process
@@ -61,7 +61,7 @@ def _in_time_order(clip: str | tuple[int, str]) -> tuple[Any, ...]:
 
 
 def _rows(result: Mapping[str, Any], by_source: bool) -> Iterator[tuple[Any, dict[str, Any]]]:
-    refuse(
+    refuse_if(
         not isinstance(result, Mapping) or "key" not in result,
         'gather takes a list of dicts, each with its "key", such as {"key": batch["key"], "loss": losses}.',
     )
@@ -69,12 +69,12 @@ def _rows(result: Mapping[str, Any], by_source: bool) -> Iterator[tuple[Any, dic
     columns = {name: [_plain(values)] if one_clip else _plain(values) for name, values in result.items()}
     keys = columns.pop("key")
     for name, values in columns.items():
-        refuse(
+        refuse_if(
             not isinstance(values, list) or len(values) != len(keys),
             f"gather needs one {name!r} for each of the {len(keys)} keys. Do not reduce over the batch.",
         )
     if by_source:
-        refuse(
+        refuse_if(
             "source_index" not in columns,
             'by_source needs "source_index": batch["source_index"] in each result.',
         )
@@ -89,7 +89,7 @@ def _rows(result: Mapping[str, Any], by_source: bool) -> Iterator[tuple[Any, dic
 
 
 def _unpadded(name: str, value: Any, length: Any) -> Any:
-    refuse(
+    refuse_if(
         not (isinstance(value, list) and isinstance(length, int) and 0 <= length <= len(value)),
         f"gather cuts each clip's {name!r} along its first axis, and '{name}_lengths' does not fit that "
         "axis. Put time first, or give the lengths another name.",

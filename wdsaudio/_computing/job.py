@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import NotFoundError, StorageError
 from .._base.hashing import Ints
 from .._dataset.added_arrays import ArrayTar, read_array_tar, with_array_tars, write_array_tar
@@ -94,7 +94,7 @@ class ComputeJob:
         self._base = self._state(index) if overwrite else ""
         self._require_room(index, pending)
         self._done = receipts_in(index)
-        refuse(
+        refuse_if(
             not overwrite and self._of_other_jobs(self._done),
             f"{index.store.locate(_FOLDER)} holds unfinished work on {self.names} with other options or "
             "another version. Give the same ones to finish it, or say overwrite=True to start anew.",
@@ -122,7 +122,7 @@ class ComputeJob:
             differs = any(name in section.fields for section in self._index.sections)
         else:
             differs = first is not None and name in self._index.added_shards
-        refuse(
+        refuse_if(
             differs,
             f"Only one of the dataset's {name!r} and the function's holds arrays. Choose another name.",
         )
@@ -180,7 +180,7 @@ class ComputeJob:
 
     def _require_room(self, index: Index, pending: Mask) -> None:
         for name in self.names:
-            refuse(
+            refuse_if(
                 name in (*_RESERVED, *index.schema.members),
                 f"A computed column cannot be named {name!r}, which is packed or has a meaning of its own. "
                 "Give it another name.",
@@ -190,7 +190,7 @@ class ComputeJob:
                 others = sum(
                     int((read_column(index, each)[: len(pending)] > pending).sum()) for each in earlier
                 )
-                refuse(
+                refuse_if(
                     others,
                     f"{name!r} was computed for {others:,} clips that are not chosen now, and would hold two "
                     "results. Overwrite it for all its clips, or give the new column another name.",
@@ -201,7 +201,7 @@ class ComputeJob:
                 : len(pending)
             ]
             cause = "from other options or another version" if self._others_streams(index, name) else ""
-            refuse(
+            refuse_if(
                 cause or (is_taken & pending).any(),
                 f"{index.location} already has the column {name!r}{cause and ', '}{cause}. Say "
                 "overwrite=True to replace it, or give the new one another name.",
@@ -314,7 +314,7 @@ class _Gone(Exception):
 
 
 def _require_one_form(name: str, forms: Collection[Any]) -> None:
-    refuse(
+    refuse_if(
         len(forms) > 1,
         f"The arrays of {name!r} differ between shards in their dtype or frame: {sorted(map(str, forms))}. "
         "Make the function return one kind, and run it with another version= and overwrite=True.",

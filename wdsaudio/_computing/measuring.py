@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.threads import map_reads, worker_count
 from .._batch.fields import Field
 from .._dataset.clip_source import key_hashes
@@ -65,7 +65,7 @@ def measure(
     """
     dataset = Dataset(dataset, storage_options)
     index, names = dataset._selections[0].index, dataset._columns.audio
-    refuse(not names, f"{index.location} has no audio to measure.")
+    refuse_if(not names, f"{index.location} has no audio to measure.")
     prefixes = ["" if name == "audio" else f"{name}_" for name in names]
     threads = None if num_workers is None and index.remote else worker_count(num_workers)
     # One loader would bring all clips to one rate and hold each whole, so it gives only their keys.

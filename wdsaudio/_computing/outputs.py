@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._batch.fields import Field
 from .._dataset.events import EventError, parse_events
@@ -40,7 +40,7 @@ class Outputs:
             raise SettingsError(
                 f'The function must return a dict of columns, like {{"score": scores}}; got {result!r:.80}.'
             )
-        refuse(
+        refuse_if(
             list(result.get("key", keys)) != list(keys),
             'The function returned other keys than its batch has. Keep the order of batch["key"].',
         )
@@ -52,7 +52,7 @@ class Outputs:
             self._require_no_padding(name, result[name], keys[0])
         lengths = {name: columns.pop(f"{name}_lengths") for name in padded}
         self._names = self._names or sorted(columns)
-        refuse(
+        refuse_if(
             not columns or sorted(columns) != self._names,
             f"The function returned the columns {sorted(columns)} for the batch of {keys[0]!r}. Return at "
             f"least one, and the same for every batch: the first had {self._names}.",
@@ -71,7 +71,7 @@ class Outputs:
         if getattr(values, "ndim", 0) > 1:
             widths = self._widths.setdefault(name, set())
             widths.add(int(values.shape[1]))
-            refuse(
+            refuse_if(
                 len(widths) > 1 and self._met_unequal_clips,
                 f"The function's {name!r} is {values.shape[1]} long for all clips in the batch of {key!r}, "
                 "and had another length before, so it holds padding. Return its true lengths too, as "
@@ -112,7 +112,7 @@ def _rows(name: str, values: Any, keys: Sequence[str]) -> list[Any]:
         values = as_numpy(values)
         values = list(values) if values.ndim > 1 else values.tolist()
     count = len(values) if isinstance(values, list | tuple) else None
-    refuse(
+    refuse_if(
         count != len(keys),
         f"The function's {name!r} has {'no' if count is None else count} rows for the {len(keys)} clips of "
         f"the batch that starts with {keys[0]!r}. Return a tensor, array or list with one row for each clip.",

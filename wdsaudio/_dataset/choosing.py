@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._format import value_hash
@@ -49,7 +49,7 @@ def chosen(selections: Sequence[Selection], clips: Any) -> Mask:
 
 def checked_mask(mask: Any, count: int, subject: str) -> Mask:
     array = np.asarray(mask)
-    refuse(
+    refuse_if(
         array.dtype != bool or array.shape != (count,),
         f"{subject} must hold True or False for each of the {count:,} clips; got {array.dtype} values of "
         f"the shape {array.shape}.",
@@ -68,7 +68,7 @@ def find_keys(selections: Sequence[Selection], clips: Sequence[Any]) -> Ints:
     """The position of each key, or -1. A key that several of the datasets have needs its dataset's place."""
     keys, owners = clips, np.full(len(clips), -1)
     if not all(isinstance(clip, str) for clip in clips):
-        refuse(
+        refuse_if(
             not all(map(is_key, clips)),
             f"select takes booleans, whole numbers or keys, all of one kind; got {clips[:_NAMED]!r:.200}.",
         )
@@ -118,7 +118,7 @@ def matching(selections: Sequence[Selection], column: str, wanted: Any, numeric:
         for value, texts in zip(values, spellings, strict=True)
         if found.isdisjoint(map(value_hash, texts)) and not isinstance(value, bool | np.bool_ | None)
     ]
-    refuse(
+    refuse_if(
         absent,
         f"No clip has the values {absent[:10]} in {column!r}. Check their spelling, or leave them out. To "
         "allow values that may be absent, give a function: lambda values: numpy.isin(values, wanted).",
@@ -127,7 +127,7 @@ def matching(selections: Sequence[Selection], column: str, wanted: Any, numeric:
 
 
 def _spellings(column: str, value: Any, numeric: bool) -> set[Any]:
-    refuse(
+    refuse_if(
         not isinstance(value, str | int | float | list | np.generic | None),
         f"where takes a value or a list of values for {column!r}, or one function of the whole "
         f"column, such as lambda values: values > 10; got {value!r}.",
@@ -153,7 +153,7 @@ def _as_array(clips: Any) -> NDArray[Any]:
     else:  # NumPy would make text of positions that stand among keys.
         items = list(clips)
         array = np.fromiter(items, object) if any(map(is_key, items)) else np.array(items)
-    refuse(array.ndim != 1, f"select takes one row of values, and got the shape {array.shape}.")
+    refuse_if(array.ndim != 1, f"select takes one row of values, and got the shape {array.shape}.")
     if type(clips).__module__.partition(".")[0] in ("pandas", "polars") and len(array):
         return _from_frame(clips, array)
     return array
@@ -165,7 +165,7 @@ def _from_frame(series: Any, array: NDArray[Any]) -> NDArray[Any]:
         return array
     is_mask = all(isinstance(value, bool | np.bool_) for value in array[:_NAMED])
     labels = np.asarray(getattr(series, "index", ()))
-    refuse(
+    refuse_if(
         not (is_mask and len(labels) and is_key(labels[0])),
         "select got a column of a data frame, whose rows need not be in the dataset's order: pack shuffles. "
         'Give the keys, as in frame["key"][mask], or a mask whose index is the keys. If the frame came from '

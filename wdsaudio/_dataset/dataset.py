@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import names, positive, refuse, whole
+from .._base.arguments import checked_int, checked_positive, names, refuse_if
 from .._base.errors import SettingsError
 from .._base.escaping import printable
 from .._base.hashing import Ints
@@ -162,7 +162,7 @@ class Dataset:
         if not isinstance(clip, slice):
             is_several = isinstance(clip, Collection) and not is_key(clip) and getattr(clip, "ndim", 1) != 0
             return self.select(clip) if is_several else self.read(clip)
-        refuse(
+        refuse_if(
             clip.step is not None and clip.step <= 0, "A dataset keeps its order, so a step must be above 0."
         )
         mask = np.zeros(len(self), bool)
@@ -260,7 +260,7 @@ class Dataset:
             by: Clips with the same value in this column, such as "speaker", are in one fold.
             seed: Chooses which values go to which fold.
         """
-        number = whole("The fold's number", number, 0, whole("of", of, 2, 10_000) - 1)
+        number = checked_int("The fold's number", number, 0, checked_int("of", of, 2, 10_000) - 1)
         shares = [done / of for done in range(1, of)]
         train, valid = split(self._selections, shares, number, self._stored_name(by), seed)
         return self._with(train), self._with(valid)
@@ -299,9 +299,11 @@ class Dataset:
             hop: The seconds from one window's start to the next, at least 0.01. `seconds` by default.
         """
         self._require_recordings("windows")
-        seconds = positive("seconds", seconds, _LONGEST_WINDOW)
-        hop = seconds if hop is None else positive("hop", hop, _LONGEST_WINDOW)
-        refuse(min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}.")
+        seconds = checked_positive("seconds", seconds, _LONGEST_WINDOW)
+        hop = seconds if hop is None else checked_positive("hop", hop, _LONGEST_WINDOW)
+        refuse_if(
+            min(seconds, hop) < _SHORTEST_WINDOW, f"seconds and hop must be at least {_SHORTEST_WINDOW}."
+        )
         return self._with([Selection(Windows(each, seconds, hop)) for each in self._selections])
 
     def segments(
@@ -342,8 +344,8 @@ class Dataset:
         from .joining import joined  # Needs pyarrow, which is slow to import.
 
         limits = (
-            positive("max_seconds", max_seconds, _LONGEST_WINDOW),
-            max_gap and positive("max_gap", max_gap),
+            checked_positive("max_seconds", max_seconds, _LONGEST_WINDOW),
+            max_gap and checked_positive("max_gap", max_gap),
         )
         return self._with([joined(selection, *limits) for selection in self._selections])
 
@@ -382,7 +384,7 @@ class Dataset:
             if (position := int(find_keys(self._selections, [clip])[0])) < 0:
                 raise NoSuchKey(f"No clip has the key {clip!r} in {self._selections[0].index.location}.")
         else:
-            refuse(
+            refuse_if(
                 not hasattr(clip, "__index__"), f"A clip is named by its position or key; got {clip!r:.80}."
             )
             if not -len(self) <= (position := operator.index(clip)) < len(self):
@@ -404,7 +406,7 @@ class Dataset:
     def _matching(self, column: str, wanted: Any) -> Mask:
         if callable(wanted):
             # Names compared with ids, or ids with names, are just unequal: either guess would fail silently.
-            refuse(
+            refuse_if(
                 self._columns.is_class(column),
                 "where takes no function for the class labels in 'label', since it might expect names or "
                 "ids. List the classes, as in filter(labels=[name for name in dataset.labels if ...]), or "
@@ -446,11 +448,11 @@ class Dataset:
         stored = columns.by_name(columns.arrays).get(name) or self._stored_name(name)
         if stored in columns.arrays or columns.is_number_list(stored):
             for each in self._selections:
-                refuse(
+                refuse_if(
                     stored in columns.arrays and stored not in each.schema.arrays,
                     f"{each.index.location} has no array {name!r}. Load it apart.",
                 )
-                refuse(
+                refuse_if(
                     stored not in each.source.kinds and each.source.inherits,
                     f"The length of {name!r} is that of a whole recording. Use batch_seconds.",
                 )
@@ -481,7 +483,7 @@ class Dataset:
     def _field(self, name: str) -> str | None:
         """The stored field behind a column, or None for the key."""
         field = self._stored_name(name)
-        refuse(
+        refuse_if(
             field in self._columns.left_out,
             f"{name!r} runs through a whole recording, so its windows and segments do not have it. Read it "
             f"from the recordings, or give a Loader its rate: fields={{{name!r}: wdsaudio.Field(rate=...)}}.",
@@ -506,13 +508,13 @@ class Dataset:
 
     def _require_audio(self, subject: str) -> None:
         for selection in self._selections:
-            refuse(
+            refuse_if(
                 not selection.schema.audio, f"{subject} needs audio, and {selection.index.location} has none."
             )
 
     def _require_recordings(self, method: str) -> None:
         self._require_audio(f"Dataset.{method}")
-        refuse(
+        refuse_if(
             any(selection.source.is_cut for selection in self._selections),
             f"These clips are already windows or segments. Call {method} on the dataset of their recordings.",
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._format import Timing, arrow, read_column
 from .segments import Segments
 from .selection import Selection
@@ -23,7 +23,9 @@ class _Run(NamedTuple):
 
 def joined(selection: Selection, max_seconds: float, max_gap: float) -> Selection:
     source = selection.source
-    refuse(not isinstance(source, Segments), "joined works on what segments() returns, before it is saved.")
+    refuse_if(
+        not isinstance(source, Segments), "joined works on what segments() returns, before it is saved."
+    )
     assert isinstance(source, Segments)
     # Each channel is a stream of its own, in which a segment that a filter removed still breaks a run.
     every = np.arange(source.total)

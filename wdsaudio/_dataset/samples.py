@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._audio import Layout, decode
+from .._audio import AudioLayout, decode
 from .._base.errors import DataError
 from .._format import ClipReader, Page
 from .clip_source import ClipSource
 from .columns import Columns
 
 
-def frames_of_member(layout: Layout, rate: int, start: int, stop: int | None) -> tuple[int, int]:
+def frames_of_member(layout: AudioLayout, rate: int, start: int, stop: int | None) -> tuple[int, int]:
     """Frames at `rate` as this member's own. A further audio field may have another rate."""
     scale = layout.rate / rate
     end = layout.frames if stop is None else min(round(stop * scale), layout.frames)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._audio import Probe
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.hashing import Ints
 from .._base.progress import progress_bar
 from .._format import (
@@ -91,8 +91,8 @@ def _require_room(publisher: Publisher, overwrite: bool) -> None:
     folder, old = publisher.store.locate(""), publisher.index
     if not publisher.occupied:
         return
-    refuse(not (old and old.saved_from), f"{folder} already holds a dataset. Save to another folder.")
-    refuse(not overwrite, f"{folder} already holds a saved dataset. Say overwrite=True to replace it.")
+    refuse_if(not (old and old.saved_from), f"{folder} already holds a dataset. Save to another folder.")
+    refuse_if(not overwrite, f"{folder} already holds a saved dataset. Say overwrite=True to replace it.")
     assert old
     added = {name for section in old.sections for name in section.annotations}
     streams = (stream.split(":", 2) for section in old.sections for stream in section.columns)
@@ -104,11 +104,11 @@ def _require_room(publisher: Publisher, overwrite: bool) -> None:
         if any(t and t.name.startswith("arrays/") for t in tars)
     }
     added |= own - old.timings.keys()
-    refuse(added, f"Replacing {folder} would lose its columns {sorted(added)}. Save to another folder.")
+    refuse_if(added, f"Replacing {folder} would lose its columns {sorted(added)}. Save to another folder.")
 
 
 def _common_plan(selections: Sequence[Selection], columns: Columns) -> _Plan:
-    refuse(not selections, "No clip is chosen. Loosen the filter.")
+    refuse_if(not selections, "No clip is chosen. Loosen the filter.")
     plans = []
     for selection in selections:
         source, packed = selection.source, selection.index.schema
@@ -120,14 +120,14 @@ def _common_plan(selections: Sequence[Selection], columns: Columns) -> _Plan:
             labels=tuple(columns.label_ids),
         )
         plans.append(_Plan(schema, tuple(name for name in kept if name not in packed.arrays + cut), cut))
-        refuse(
+        refuse_if(
             plans[-1] != plans[0] or source.is_cut != selections[0].source.is_cut,
             f"{selections[0].index.location} and {source.index.location} differ in their audio, arrays or "
             "kind of clip. Save them apart, and open them as a list.",
         )
     if len(selections) > 1:
         keys = np.concatenate([selection.value_hashes("key") for selection in selections])
-        refuse(
+        refuse_if(
             len(np.unique(keys)) < len(keys), "These datasets share keys. Save them apart, or pack a copy."
         )
     if columns.left_out:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import hashed, seed_of
 from .._format import Heritage, Index, read_column
@@ -40,7 +40,7 @@ def split(
     aliases = _aliases(recordings, columns)
     sides = [Side(column, aliases, seed, 0, _HIGHEST_SCORE) for column in columns]
     for each, column in zip(recordings, columns, strict=True):
-        refuse(
+        refuse_if(
             gaps := int((each.value_hashes(column) == 0).sum()),
             f"{gaps:,} clips of {each.index.location} have no {by!r}, so a split by it could leak. "
             "Split by a column that every clip has.",
@@ -62,7 +62,7 @@ def split(
         ]
         for lowest, highest in [((high + 1) % 2**64, below % 2**64), (below + 1, high)]
     )
-    refuse(
+    refuse_if(
         not any(train) or not any(valid),
         f"Every {by!r} that the filter keeps falls on one side of this split. Use another seed or "
         "fraction, or loosen the filter.",
@@ -146,11 +146,11 @@ def _recordings(selection: Selection, by: str) -> tuple[Selection, str]:
         "a column of the recordings, which annotate can add, or choose the sides with filter."
     )
     if isinstance(source, Excerpts):
-        refuse(by != "recording" and by in source.kinds, cure)
+        refuse_if(by != "recording" and by in source.kinds, cure)
         return source.recordings, by if by == "key" else source.inherited_from(by) or "key"
     if by not in ("key", "recording"):
         owners, values = map(selection.value_hashes, ("recording", by))
-        refuse(len(np.unique(owners)) < len(np.unique(hashed(0, owners) ^ values)), cure)
+        refuse_if(len(np.unique(owners)) < len(np.unique(hashed(0, owners) ^ values)), cure)
     return selection, "recording" if by == "key" else by
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.wording import command
 from .._dataset.dataset import Dataset
 from .._dataset.sources import names_tars
@@ -23,16 +23,16 @@ _PATIENCE = 120  # Seconds to wait for other writers. Several ranks may annotate
 
 def editable_index(dataset: Location | Dataset, options: Mapping[str, Any] | None) -> Index:
     cure = f"These tars have no index to change. Make one with {command('index')}, and name its folder."
-    refuse(not isinstance(dataset, Dataset) and names_tars(str(dataset)), cure)
+    refuse_if(not isinstance(dataset, Dataset) and names_tars(str(dataset)), cure)
     first, *others = Dataset(dataset, options)._selections
-    refuse(names_tars(first.index.name), cure)
-    refuse(others, "This names several datasets. Change them one at a time.")
-    refuse(
+    refuse_if(names_tars(first.index.name), cure)
+    refuse_if(others, "This names several datasets. Change them one at a time.")
+    refuse_if(
         first.source.inherits,
         "Windows and segments are not stored. Store them with Dataset.save and name that folder, or name the "
         "dataset of their recordings.",
     )
-    refuse(
+    refuse_if(
         first.index.name != INDEX_NAME,
         f"Only a folder's {INDEX_NAME} can be changed. Rename {first.index.location}.",
     )

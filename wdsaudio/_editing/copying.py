@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._base.progress import Show, progress_bar
@@ -46,8 +46,10 @@ def copy_dataset(
     """Clips keep their order, unless `group_by` names a column whose equal values shall lie together."""
     settings = checked_settings(shard_size, shard_clips, codec, sample_rate, 0, False, "raise")
     workers = worker_count(num_workers)
-    refuse(overwrite and append, f"Give {option('overwrite', True)} or {option('append', True)}, not both.")
-    refuse(
+    refuse_if(
+        overwrite and append, f"Give {option('overwrite', True)} or {option('append', True)}, not both."
+    )
+    refuse_if(
         any(selection.excerpts for selection in dataset._selections),
         "Windows and segments have no stored bytes of their own to copy. Load them as they are, or write "
         "them out with wdsaudio.export() and pack that folder.",
@@ -98,7 +100,7 @@ def _grouped(dataset: Dataset, column: str) -> Ints:
 
 def _grown(earlier: Index, schema: Schema) -> Schema:
     require_alike(earlier.schema, schema, earlier.location, "what is added")
-    refuse(
+    refuse_if(
         (earlier.schema.label_kind, schema.label_kind) == ("class", "classes"),
         f"The clips of {earlier.location} have one class each, and the added ones several. Keep them apart.",
     )

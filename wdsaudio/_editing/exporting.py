@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import Error, ManifestError, NotFoundError
 from .._base.escaping import printable
 from .._base.progress import progress_bar
@@ -134,7 +134,7 @@ def _claim(store: Store, description: bytes) -> None:
     with suppress(NotFoundError):
         names = [name for name in store.names() if not Path(name).match(_DRAFTS)]
         begun = bytes(store.read(DESCRIPTION_NAME)) == description
-    refuse(
+    refuse_if(
         names and (MANIFEST_NAME in names or not begun),
         f"{store.locate('')} is not empty. Export to a new folder, or empty this one.",
     )

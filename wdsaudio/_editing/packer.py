@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from .._base.errors import DataError, Error, ManifestError, SettingsError
 from .._base.progress import Show, progress_bar
@@ -184,7 +184,7 @@ def pack(
                 f"its classes, write it out with {command('export')} and pack that folder."
             )
         return copy_dataset(
-            manifest if isinstance(manifest, Dataset) else Dataset(os.fspath(manifest), storage_options),
+            manifest if isinstance(manifest, Dataset) else Dataset(cast(str, manifest), storage_options),
             out,
             shard_size=shard_size,
             shard_clips=shard_clips,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._audio import Layout, agrees_with_index, may_gain_table, probe
+from .._audio import AudioLayout, agrees_with_index, may_gain_table, probe
 from .._base.errors import DataError
 from .._base.progress import progress_bar
 from .._base.threads import map_in_order, worker_count
@@ -79,7 +79,7 @@ def _pages(index: Index) -> Iterator[tuple[tuple[int, int], int]]:
 
 
 def _revise(reader: ClipReader, place: tuple[int, int]) -> _Revision:
-    page, layouts, different = reader.page(*place), dict[int, Layout](), []
+    page, layouts, different = reader.page(*place), dict[int, AudioLayout](), []
     table = page.table
     lacks_table = may_gain_table(table["codec"], table["detail"], table["seek_words"])
     for number in np.flatnonzero(lacks_table & (table["size"] > 0)).tolist():  # Absent audio has size 0.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._audio import Probe, encode_array, probe, transcode
 from .._audio.layout import FLAC, MP3
 from .._audio.probing import describe
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import DataError
 from .._base.hashing import Ints
 from .._base.threads import map_in_order
@@ -49,7 +49,7 @@ class StoredClips:
         sample_rate: int | None = None,
     ) -> None:
         self._codec, self._sample_rate = codec, sample_rate
-        refuse(not len(dataset), "No clip is chosen. Loosen the filter.")
+        refuse_if(not len(dataset), "No clip is chosen. Loosen the filter.")
         self._selections = selections = dataset._selections
         self.schema = _common_schema(dataset)
         self._readers = [
@@ -187,7 +187,7 @@ def require_alike(one: Schema, other: Schema, one_name: str, other_name: str) ->
         labels = "no class labels" if schema.label_kind == "none" else "class labels"
         return f"the audio {sorted(schema.audio)}, the arrays {sorted(schema.arrays)} and {labels}"
 
-    refuse(
+    refuse_if(
         contents(one) != contents(other),
         f"{one_name} has {contents(one)}, and {other_name} has {contents(other)}. Keep them apart.",
     )

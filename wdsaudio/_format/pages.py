@@ -23,7 +23,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._audio import Layout, Probe
+from .._audio import AudioLayout, Probe
 from .._base.errors import DataError, NotFoundError
 from .._base.hashing import Ints
 from .._base.threads import map_in_order
@@ -149,7 +149,7 @@ class SidecarWriter:
         for entry in entries:
             for name in self._members:
                 offset, member = entry.members[name]
-                layout, _, peak, digest = member.probe or (Layout(0, 0, 0, 0, 0, 0, ()), "", 0.0, 0)
+                layout, _, peak, digest = member.probe or (AudioLayout(0, 0, 0, 0, 0, 0, ()), "", 0.0, 0)
                 audio = (layout.codec, layout.frames, layout.rate, layout.channels, layout.detail)
                 if (place := (offset, member.size)) not in places:
                     places[place] = len(hashes) // 8, len(seeks) // 4

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from .._audio import Layout, Read
+from .._audio import AudioLayout, Read
 from .._base.errors import DataError, NotFoundError
 from .._storage import Cache
 from .arrays import array_bytes, empty_array, load_array
 from .checks import read_checked, reread
 from .entries import Shard
 from .index import Index, check_not_replaced
-from .lent_files import Lent, read_ranges
+from .kernel_files import KernelFile, read_ranges
 from .overlay import Overlay
 from .pages import BLOCK_BYTES, CHUNK, Page, chunk_hashes, missing_sidecar, parse_page
 
@@ -93,7 +93,7 @@ class ClipReader:
     def pages(self, places: Sequence[tuple[int, int]]) -> list[Page]:
         """For shards and page numbers. One call reads them, as each would end in a wait for the GIL."""
         wanted = [(sidecar, number) for shard, number in places for sidecar in self._tars(shard) if sidecar]
-        files = {name: self._lend(name) for name in {shard.sidecar for shard, _ in wanted}}
+        files = {name: self._kernel_file(name) for name in {shard.sidecar for shard, _ in wanted}}
         read = read_ranges(
             [(files[shard.sidecar], number * shard.page_size, shard.page_size) for shard, number in wanted]
         )
@@ -122,18 +122,18 @@ class ClipReader:
         """Which of a shard's tars holds one of `index.members`: 0 is its own, then one an added array."""
         return max(0, member + 1 - len(self.index.schema.members))
 
-    def lend(self, shard: int, file: int = 0) -> Lent:
+    def kernel_file(self, shard: int, file: int = 0) -> KernelFile:
         """One of the shard's tars, for the kernel to read. None if its bytes must come through `fetch`."""
         tar = self._tars(shard)[file] if file else self.index.shards[shard]
-        return self._lend(tar.name) if tar else None
+        return self._kernel_file(tar.name) if tar else None
 
-    def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[Layout, Read]:
+    def audio(self, page: Page, row: int, member: int, held: Held | None = None) -> tuple[AudioLayout, Read]:
         """A member's layout, and a function that reads a range of its bytes. `held` must be of its file."""
         file = page.file_of(member)
         record = page.record(row, member)
         offset, size, codec, frames, rate, channels, detail, first_hash, first_seek, words, _, _ = record
         seek = page.seek_table(first_seek, words) if words else ()
-        layout = Layout(codec, size, frames, rate, channels, detail, seek)
+        layout = AudioLayout(codec, size, frames, rate, channels, detail, seek)
 
         def read(start: int, stop: int) -> Bytes:
             chunk = start // CHUNK
@@ -194,9 +194,9 @@ class ClipReader:
             *(tars[shard] if self._arrays is None or name in self._arrays else None for name, tars in added),
         ]
 
-    def _lend(self, name: str) -> Lent:
+    def _kernel_file(self, name: str) -> KernelFile:
         try:
-            return None if self.cached else self._store.lend(name)
+            return None if self.cached else self._store.kernel_file(name)
         except NotFoundError:
             check_not_replaced(self.index)
             raise

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xxhash
 
-from .._audio import Layout
+from .._audio import AudioLayout
 from .._base.errors import DataError
 from .._storage import Store
 from .entries import Shard
@@ -16,7 +16,7 @@ from .index import MAX_PAGE_BYTES
 from .pages import _COUNTS, _HEADER_BYTES, RECORD
 
 
-def revised_body(page: bytes | memoryview, layouts: Mapping[int, Layout]) -> bytes:
+def revised_body(page: bytes | memoryview, layouts: Mapping[int, AudioLayout]) -> bytes:
     """A page without its checksum and padding, with new layouts for the records of these numbers."""
     records, hashes, words, text = _COUNTS.unpack_from(page, 8)
     table = np.frombuffer(page, RECORD, records, _HEADER_BYTES).copy()

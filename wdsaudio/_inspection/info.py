@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.escaping import printable
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
@@ -19,7 +19,7 @@ _MOST_LISTED = 20
 def describe(dataset: Dataset, by: str | None = None, census: Census | None = None) -> dict[str, Any]:
     """The document that `info --json` prints."""
     selections, columns = dataset._selections, dataset._columns
-    refuse(not len(dataset), "No clip is chosen. Loosen the conditions.")
+    refuse_if(not len(dataset), "No clip is chosen. Loosen the conditions.")
     census = census or Census(by_section(selections))
     indexes, seconds = [selection.index for selection in selections], sum(map(_seconds, selections))
     return {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._audio import is_lossless, probe
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import DataError
 from .._base.progress import Show
 from .._dataset.selection import Selection
@@ -20,7 +20,7 @@ _PEAK_TOLERANCE = 1e-5  # Between two decoders of one lossy file.
 def find_overlap(indexes: Sequence[Index], against: Sequence[Index], *, progress: Show) -> Iterator[str]:
     """One line for each clip of `indexes` whose audio is also in `against`."""
     for index in [*indexes, *against]:
-        refuse(not index.schema.audio, f"--against compares audio, and {index.location} has none.")
+        refuse_if(not index.schema.audio, f"--against compares audio, and {index.location} has none.")
     ours, theirs = (ChosenClips(list(map(Selection.of, each))) for each in (indexes, against))
     known = np.concatenate(list(theirs.tables(theirs.shards)))
     digests, firsts = np.unique(known["digest"], return_index=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .._base.arguments import one_of
+from .._base.arguments import checked_choice
 
 VARIABLE = "WDSAUDIO_KERNEL"
 _SCRATCH_BYTES = 24 << 20  # Address space: only what a call touches becomes memory.
@@ -25,7 +25,9 @@ _spare_scratch: deque[mmap.mmap] = deque()
 @cache
 def _chosen() -> tuple[ModuleType | None, str]:
     """The module, and its description."""
-    wanted = one_of(VARIABLE, os.environ.get(VARIABLE, "").lower() or "avx2", ("python", "baseline", "avx2"))
+    wanted = checked_choice(
+        VARIABLE, os.environ.get(VARIABLE, "").lower() or "avx2", ("python", "baseline", "avx2")
+    )
     if wanted == "python":
         return None, f"no C kernel, because {VARIABLE}=python"
     try:

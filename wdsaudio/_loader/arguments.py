@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.arguments import names, refuse
+from .._base.arguments import names, refuse_if
 from .._batch.fields import Field, Fields
 from .._batch.fitting import Fitting
 from .._batch.views import view_seconds
@@ -25,7 +25,7 @@ _log = logging.getLogger("wdsaudio")
 
 def fitting_of(settings: Settings, dataset: Dataset) -> Fitting:
     audio, rates, views = settings.audio, source_rates(dataset._selections), view_seconds(settings.steps.rows)
-    refuse(
+    refuse_if(
         audio.sample_rate is None and settings.reads_audio and len(rates) > 1,
         f"The clips have several sample rates ({rates}). Choose one with sample_rate=.",
     )
@@ -50,16 +50,16 @@ def clips_to_load(settings: Settings, dataset: Dataset) -> Dataset:
         kept = dataset._keep(whole_sequences(dataset, seconds <= audio.max_seconds * slowest, sequences))
         at_speed = "" if slowest == 1 else f" at speed {slowest:g}"
         dataset = _logged(dataset, kept, f"as longer than {audio.max_seconds:g} s{at_speed}")
-    refuse(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
+    refuse_if(not len(dataset), "No clip is left to load. Loosen the filter or max_seconds.")
     # Dropping a clip for one partner can leave another clip alone for a second.
     before = None
     while before != (before := len(dataset)):
         for partner in (each for each in partners if each.alone == "drop"):
             kept = dataset._keep(whole_sequences(dataset, ~_alone(dataset, partner), sequences))
-            refuse(not len(kept), f"No clip has another that could be its {partner.name!r}.")
+            refuse_if(not len(kept), f"No clip has another that could be its {partner.name!r}.")
             dataset = _logged(dataset, kept, f"that have no {partner.name!r}")
     for partner in (each for each in partners if each.alone is None):
-        refuse(
+        refuse_if(
             count := int(_alone(dataset, partner).sum()),
             f"{count:,} clips share their {partner.column or 'dataset'!r} with no other, so each would be "
             f'its own {partner.name!r}. Say Partner(alone="drop") to leave them out, or alone="self".',
@@ -80,7 +80,7 @@ def fields_of(
     stored = {*map(known.output_name, (*known.audio, *known.arrays, *known.kinds)), *OWN_KEYS}
     for name in added:
         is_left_out = name == "source_name" and columns is not None and name not in columns
-        refuse(
+        refuse_if(
             name in stored and not is_left_out,
             f"The Mix would add the column {name!r}, which the clips already have. "
             + ("Name the others in columns=." if name == "source_name" else "Give the tag another name."),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .._base.arguments import names, refuse
+from .._base.arguments import names, refuse_if
 from .._base.errors import SettingsError
 from .._batch.batch import Batch, Step
 from .._batch.buffers import Buffers
@@ -53,7 +53,7 @@ def build_pipeline(
         datasets=1 if constants else len(selections),  # A Mix names its sources instead.
         constants=constants or {},
     )
-    refuse(
+    refuse_if(
         settings.audio.speed != (1,) and any(each.aligned for each in layout.role_fields),
         "speed would shift a partner's audio against its columns that have a rate.",
     )
@@ -137,7 +137,7 @@ def _require_events(selections: Sequence[Selection], column: str) -> None:
         # The index knows which lists are empty. Events that are cut to windows, or are JSON text, need more.
         unsure = each if each.source.inherits else each.keep(each.column(f"length:{column}") == 0)
         count += sum(map(is_empty, Dataset._of([unsure]).column(column))) if len(unsure) else 0
-    refuse(
+    refuse_if(
         count,
         f"Within cannot place the crops of clips without an event in {column!r}: {count:,}. Leave them out "
         f"with dataset.filter(where={{{column!r}: lambda lists: [bool(events) for events in lists]}}).",
@@ -146,12 +146,12 @@ def _require_events(selections: Sequence[Selection], column: str) -> None:
 
 def _packed_column(length: str | None, fields: Fields, joining: Joining | None) -> str:
     packed = "audio" if length is None else fields.sequence_named(length)
-    refuse(
+    refuse_if(
         packed is None,
         f"Packed() lays the column in length= end to end, so {length!r} must be an array or a list of "
         "numbers, and among columns=.",
     )
-    refuse(
+    refuse_if(
         joining and packed in joining.lists,
         f"Packed() lays {packed!r} end to end, so Collate cannot keep it as a list. Leave it out of lists=.",
     )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import StateError
 from .._dataset.selection import Selection
 from .._plan.state import ClassIds, State
@@ -40,7 +40,7 @@ class Numbering:
         """
         if not self._given and self._clash():
             gc.collect()  # A loader that nothing refers to any longer is not open.
-            refuse(clash := self._clash(), clash)
+            refuse_if(clash := self._clash(), clash)
         self._delivers_ids = True
         _OPEN.add(self)
 
@@ -117,19 +117,19 @@ def _classes_before_append(then: Selection, now: Selection) -> int:
 
 def _checked(labels: Any, selections: Sequence[Selection]) -> list[str]:
     if isinstance(labels, Mapping):
-        refuse(
+        refuse_if(
             not all(isinstance(number, Integral) for number in labels.values())
             or sorted(labels.values()) != list(range(len(labels))),
             f"As a mapping, labels takes each class name to its own id, from 0 to {len(labels) - 1}.",
         )
         labels = sorted(labels, key=labels.__getitem__)
-    refuse(
+    refuse_if(
         not isinstance(labels, list | tuple | np.ndarray),
         f"labels takes a list of class names, or a mapping from name to id; got {labels!r}.",
     )
     names = [str(name) for name in labels]
-    refuse(len(known := set(names)) < len(names), "labels names a class twice. Name each once.")
-    refuse(
+    refuse_if(len(known := set(names)) < len(names), "labels names a class twice. Name each once.")
+    refuse_if(
         all(each.schema.label_kind == "none" for each in selections),
         f"{selections[0].index.location} has no classes for labels= to number.",
     )
@@ -137,7 +137,7 @@ def _checked(labels: Any, selections: Sequence[Selection]) -> list[str]:
         if not known.issuperset(each.schema.labels):
             used = np.unique(each.label_pairs()[1])
             missing = [name for at in used[used >= 0] if (name := each.schema.labels[at]) not in known]
-            refuse(
+            refuse_if(
                 missing,
                 f"labels lacks {len(missing)} classes of {each.index.location}, such as {missing[:5]}. Add "
                 "them at its end, or leave their clips out with Dataset.filter(labels=...).",

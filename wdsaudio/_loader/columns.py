@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.hashing import Ints
 from .._dataset.dataset import Dataset
 from .._dataset.selection import Selection
@@ -89,7 +89,7 @@ class PlanColumns:
         name = self.dataset._stored_name(column)
         hashes = np.concatenate([each.value_hashes(name) for each in self.selections])
         if needed_by:
-            refuse(
+            refuse_if(
                 gaps := int((hashes == 0).sum()),
                 f"{gaps:,} clips have no {column!r}, which {needed_by} needs of every clip. "
                 "Give them one with annotate, or leave them out with Dataset.filter.",

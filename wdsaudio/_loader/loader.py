@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, Self
 import torch
 from webdataset.utils import PipelineStage
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .._base.errors import SettingsError, StateError
 from .._base.hashing import seed_of
 from .._batch.fields import Field
@@ -325,7 +325,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         Args:
             step: A step of this epoch, from 0. By default the latest.
         """
-        refuse(
+        refuse_if(
             step is None and not self.step,
             "No batch of this epoch was delivered yet, so there is no latest step. Name one, as in "
             "totals(0).",
@@ -348,7 +348,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         """
         sources = self._sources
         with self._runner.at_next_batch():
-            steps = self.steps_left if steps is None else whole("steps", steps, 0)
+            steps = self.steps_left if steps is None else checked_int("steps", steps, 0)
             found = forecast(self._cursor, steps, len(sources.names), sources.lengths)
         return sources.table(found, self.sample_rate)
 
@@ -385,7 +385,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         Raises:
             StateError: A position was just loaded, and lies in a later epoch. `seek` goes back on purpose.
         """
-        self._runner.set_epoch(whole("epoch", epoch, 0))
+        self._runner.set_epoch(checked_int("epoch", epoch, 0))
 
     def seek(self, epoch: int, step: int = 0) -> None:
         """Move to a place in an epoch that ran with these settings and this world size.

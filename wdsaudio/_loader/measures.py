@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.hashing import Ints
 from .._batch.fitting import Fitting
 from .._plan.lengths import Fit, Frames, Lengths, Speeds, Tokens, WeightedSum
@@ -71,7 +71,9 @@ class Measures:
         if name not in self._tokens:
             parts = self._columns.lengths(name)
             counts = np.concatenate(parts)
-            refuse(counts.min() < 0, f"{name!r} needs lengths of 0 or more, and one clip has {counts.min()}.")
+            refuse_if(
+                counts.min() < 0, f"{name!r} needs lengths of 0 or more, and one clip has {counts.min()}."
+            )
             self._tokens[name] = Tokens(self._columns.by_clip(counts), name), parts
         return self._tokens[name]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
-from .._base.arguments import positive, refuse
+from .._base.arguments import checked_positive, refuse_if
 from .._dataset.dataset import Source
 
 Length = str | Mapping[str, float]
@@ -27,9 +27,9 @@ class Rule:
         known, listed = set(names), f"{list(names)[:20]}{' and more' * (len(names) > 20)}"
         for argument in ("weights", "repeats", "tags"):
             unknown = [name for name in getattr(self, argument) or () if name not in known]
-            refuse(unknown, f"{argument} names {unknown[:5]}, but the sources here are {listed}.")
+            refuse_if(unknown, f"{argument} names {unknown[:5]}, but the sources here are {listed}.")
         missing = [name for name in names if name not in self.weights] if self.weights else []
-        refuse(missing, f"weights lacks {missing[:5]}. Give every source a weight; 0 leaves it out.")
+        refuse_if(missing, f"weights lacks {missing[:5]}. Give every source a weight; 0 leaves it out.")
 
 
 class Mix:
@@ -59,7 +59,7 @@ class Mix:
         unit: Length = "seconds",
         tags: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        refuse(
+        refuse_if(
             not (isinstance(sources, Mapping) and sources and all(isinstance(n, str) and n for n in sources)),
             f'Mix takes a dict from names to sources, as in Mix({{"libri": "shards/"}}); got {sources!r}.',
         )
@@ -91,8 +91,8 @@ class Mix:
             unit: As for `Mix`.
             tags: As for `Mix`, by value.
         """
-        refuse(isinstance(source, Mix), "Mix.by divides a dataset, and not a Mix. Put it inside the Mix.")
-        refuse(not isinstance(column, str), f"Mix.by needs the name of a column; got {column!r}.")
+        refuse_if(isinstance(source, Mix), "Mix.by divides a dataset, and not a Mix. Put it inside the Mix.")
+        refuse_if(not isinstance(column, str), f"Mix.by needs the name of a column; got {column!r}.")
         mix = cls.__new__(cls)
         mix._sources, mix._rule = source, _checked_rule(weights, temperature, repeats, unit, tags, column)
         return mix
@@ -109,7 +109,7 @@ class Mix:
 
 
 def checked_temperature(name: str, value: Any) -> float:
-    refuse(positive(name, value) < 0.1, f"{name} must be at least 0.1; got {value}.")
+    refuse_if(checked_positive(name, value) < 0.1, f"{name} must be at least 0.1; got {value}.")
     return float(value)
 
 
@@ -117,22 +117,23 @@ def checked_length(name: str, value: Any) -> Length:
     """The name of a column, or a weighted sum of such and of "seconds"."""
     if isinstance(value, str):
         return value
-    refuse(
+    refuse_if(
         not (isinstance(value, Mapping) and value and all(isinstance(column, str) for column in value)),
         f'{name} takes the name of a column, or a weighted sum such as {{"seconds": 50, "text_tokens": 1}}; '
         f"got {value!r}.",
     )
     return {
-        column: positive(f"The weight of {column!r} in {name}", each, 1e6) for column, each in value.items()
+        column: checked_positive(f"The weight of {column!r} in {name}", each, 1e6)
+        for column, each in value.items()
     }
 
 
 def _checked_rule(weights: Any, temperature: Any, repeats: Any, unit: Any, tags: Any, column: Any) -> Rule:
-    refuse(
+    refuse_if(
         sum(each is not None for each in (weights, temperature, repeats)) > 1,
         "A Mix takes one of weights, temperature and repeats. To have two, put one Mix inside another.",
     )
-    refuse(
+    refuse_if(
         not isinstance(tags, Mapping | None)
         or not all(
             isinstance(own, Mapping) and all(isinstance(name, str) for name in own)
@@ -148,16 +149,16 @@ def _checked_rule(weights: Any, temperature: Any, repeats: Any, unit: Any, tags:
         {str(name): dict(own) for name, own in (tags or {}).items()},
         column,
     )
-    refuse(rule.weights is not None and not any(rule.weights.values()), "weights needs a weight above 0.")
+    refuse_if(rule.weights is not None and not any(rule.weights.values()), "weights needs a weight above 0.")
     return rule
 
 
 def _numbers(argument: str, given: Any) -> dict[str, float] | None:
     if given is None:
         return None
-    refuse(
+    refuse_if(
         not isinstance(given, Mapping)
-        or not all(isinstance(value, Real) and 0 <= value < math.inf for value in given.values()),
+        or not all(isinstance(value, Real) and 0 <= float(value) < math.inf for value in given.values()),
         f"{argument} takes a dict from names to numbers of 0 or more; got {given!r}.",
     )
     return {str(name): float(value) for name, value in given.items()}

@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import Ints, seed_of
 from .._plan.clips import (
@@ -56,7 +56,7 @@ class Leaves:
         self._parts: list[tuple[range, tuple[Ints, Ints] | None]] = []
         self._sums: dict[tuple[str, bool], Floats] = {}
         self._add(tree, "", {})
-        refuse(
+        refuse_if(
             len(set(self.names)) < len(self.names),
             "Two sources of the Mix come to the same name. Use names without a slash.",
         )
@@ -80,7 +80,7 @@ class Leaves:
             draws[own] *= np.repeat(weights / np.where(given > 0, given, 1), np.diff(level.bounds))
             if total := math.fsum(draws[own]):
                 draws[own] *= sizes[own][draws[own] > 0].sum() / total
-        refuse(not draws.any(), "The Mix has no clip to give. Raise some source's repeats above 0.")
+        refuse_if(not draws.any(), "The Mix has no clip to give. Raise some source's repeats above 0.")
         return draws
 
     def weights(self, level: _Level | None = None, drawn: Any = True) -> Floats:
@@ -154,7 +154,7 @@ class Leaves:
     def _divided(self, datasets: range, column: str) -> tuple[tuple[Ints, Ints], list[str]]:
         """The datasets' clips value by value, how many each value has, and the values' names."""
         own = PlanColumns([self._columns.selections[number] for number in datasets])
-        refuse(not len(own.dataset), f"Mix.by has no clips left to divide by {column!r}. Take it out.")
+        refuse_if(not len(own.dataset), f"Mix.by has no clips left to divide by {column!r}. Take it out.")
         by_class = column == "label" and has_classes(own.dataset)
         values = own.rarest_classes() if by_class else own.kinds(column, "Mix.by" if self._named else None)
         sizes = np.bincount(values)
@@ -232,7 +232,7 @@ def _by_source(level: _Level, values: NDArray[Any]) -> Floats:
 
 def by_clip_weights(columns: PlanColumns, name: str, count: int, seed: int, shuffle: bool) -> Mixture:
     weights = columns.dataset.column(name)
-    refuse(
+    refuse_if(
         weights.dtype.kind not in "biuf" or weights.ndim != 1 or (name == "label" and columns.dataset.labels),
         f"weights={name!r} needs a column of numbers. To even out its values, say balance={name!r}.",
     )
@@ -243,7 +243,7 @@ def by_clip_weights(columns: PlanColumns, name: str, count: int, seed: int, shuf
             f"such as {columns.dataset.select(unfit[:1]).column('key')[0]!r}. Correct them with annotate, "
             "or leave them out with Dataset.filter.",
         )
-    refuse(not weights.any(), f"weights={name!r} is 0 for every clip, so none could be drawn.")
+    refuse_if(not weights.any(), f"weights={name!r} is 0 for every clip, so none could be drawn.")
     columns.record("weights", weights)
     if weights.all():
         return ClipMixture(columns.datasets(), weights, count, seed, shuffle)

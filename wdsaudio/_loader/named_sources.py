@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._dataset.selection import Selection
 from .._plan.clips import ByDataset, Lookup
 from .._plan.forecast import Forecast
@@ -31,7 +31,9 @@ class NamedSources(NamedTuple):
     ) -> "NamedSources":
         if leaves and tree.rule:
             unit, tags = tree.rule.unit, dict.fromkeys(name for own in leaves.tags for name in own)
-            refuse("source_name" in tags, 'Every Mix adds "source_name" itself. Give the tag another name.')
+            refuse_if(
+                "source_name" in tags, 'Every Mix adds "source_name" itself. Give the tag another name.'
+            )
             columns: dict[str, list[Any]] = {"source_name": leaves.names}
             columns |= {name: [own.get(name) for own in leaves.tags] for name in tags}
             lengths = None if unit in ("seconds", "clips") else measures.lengths(unit)

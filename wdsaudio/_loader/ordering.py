@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._batch.fitting import Fitting, to_frames
@@ -104,10 +104,11 @@ class Ordering:
             settings["speed"] = list(self.speed)
         if steps.length is not None:
             settings["length"] = steps.length
-        if (groups := steps.rows.groups) or steps.rows.packed:
-            settings["rows"] = ["Groups", groups.column, groups.size] if groups else ["Packed"]
-        if sequences := steps.rows.sequences:
-            settings["rows"] = ["Sequences", sequences.column, sequences.order, *settings.get("rows", ())]
+        groups, sequences = steps.rows.groups, steps.rows.sequences
+        rows: list[Any] = ["Sequences", sequences.column, sequences.order] if sequences else []
+        rows += ["Groups", groups.column, groups.size] if groups else ["Packed"] if steps.rows.packed else []
+        if rows:
+            settings["rows"] = rows
         return settings
 
     def buffer(self, selections: Sequence[Selection]) -> int:
@@ -121,7 +122,7 @@ class Ordering:
         )
         measures = Measures(clips, self.fitting, Speeds(self.speed, sampling.seed), table)
         tree = self.tree if self.tree.rule else as_mix(self.tree, columns.dataset, sampling)
-        leaves = tree and Leaves(tree, columns, measures, named=tree is self.tree)
+        leaves = Leaves(tree, columns, measures, named=tree is self.tree) if tree else None
         mixture = self._mixture(columns, leaves, order)
         self._require_listable(mixture.count, len(columns.dataset))
         lengths = measures.audio if steps.length is None else measures.lengths(steps.length)
@@ -178,7 +179,7 @@ class Ordering:
         leaves.record()
         if self.tree.rule:
             count = sampling.num_samples or max(1, round(min(draws.sum(), 2 * _MOST_DRAWS)))
-            refuse(
+            refuse_if(
                 count > _MOST_DRAWS, f"An epoch can hold at most {_MOST_DRAWS:,} clips. Lower the repeats."
             )
         else:
@@ -249,16 +250,16 @@ class Ordering:
 
     def _require_listable(self, draws: int, clips: int) -> None:
         steps, most = self.steps, max(_MOST_LISTED_DRAWS, 4 * clips)
-        refuse(
+        refuse_if(
             min(steps.batch_size or 0, draws) > _LARGEST_BATCH,
             f"A batch can hold at most {_LARGEST_BATCH:,} clips. Lower batch_size.",
         )
-        refuse(
+        refuse_if(
             min(self.sampling.shuffle_buffer or 0, draws) > most,
             f"The shuffle buffer can hold at most {most:,} clips. Lower shuffle_buffer.",
         )
         looks_at_each = steps.budgeted or steps.bucket or steps.rows.groups
-        refuse(
+        refuse_if(
             draws > most and (looks_at_each or isinstance(self.sampling.weights, str)),
             "Batches by length, Groups and weights from a column look at each draw of an epoch, so "
             f"num_samples can be at most {most:,} here. For a longer run, use more epochs or endless().",

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack
 from copy import copy
 from typing import Any
 
-from .._base.arguments import one_of
+from .._base.arguments import checked_choice
 from .._base.errors import SettingsError, StateError
 from .._plan.cursor import Cursor
 from .._runtime.agreement import RollCall
@@ -76,7 +76,7 @@ class Runner:
     def peek(self, which: str, pipeline: Pipeline, packed: bool) -> Any:
         """`pipeline` is a copy of `self.pipeline`."""
         cursor = self._cursor
-        is_next = one_of("which", which, ("next", "largest")) == "next"
+        is_next = checked_choice("which", which, ("next", "largest")) == "next"
         with self.at_next_batch(), ExitStack() as resources:
             planned = (
                 next(cursor.batches(more_epochs=False), None) if is_next else cursor.largest_batch(packed)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import Ints
 from .._dataset.dataset import Dataset
@@ -53,8 +53,8 @@ def _require_whole(dataset: Dataset, column: str) -> None:
     for each in dataset._selections:
         if each.clips is not None and _has(each, name):
             hashes, chosen = each.unfiltered.value_hashes(name), each.mask()
-            broken += np.count_nonzero(np.intersect1d(hashes[chosen], hashes[~chosen]))
-    refuse(
+            broken += int(np.count_nonzero(np.intersect1d(hashes[chosen], hashes[~chosen])))
+    refuse_if(
         broken,
         f"The chosen clips hold only a part of {broken:,} of the sequences. Split with by={column!r}, "
         f"and filter by {column!r} alone. If the parts are meant, make them a dataset with Dataset.save.",
@@ -72,7 +72,7 @@ def _in_order(dataset: Dataset, kind: Sequences, numbers: Ints, has_company: Mas
     if has_company.any():
         sharing = dataset._keep(has_company)
         found = Dataset._of([each for each in sharing._selections if len(each)]).column(kind.order)
-        refuse(
+        refuse_if(
             found.dtype.kind not in "iuf" or found.ndim != 1 or np.isnan(found).any(),
             f"Sequences needs a number in {kind.order!r} for every clip that shares its {kind.column!r}. "
             "Give them one with annotate.",

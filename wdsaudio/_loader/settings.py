@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
-from .._base.arguments import one_of, positive, refuse, whole
+from .._base.arguments import checked_choice, checked_int, checked_positive, refuse_if
 from .._base.errors import SettingsError
 from .._base.threads import MAX_WORKERS
 from .._plan.position import MAX_RANKS, MAX_STEP_MULTIPLE
@@ -52,16 +52,16 @@ class StepSettings(_Group):
 
     def __post_init__(self) -> None:
         self._store(
-            batch_size=_optional(whole, "batch_size", self.batch_size),
-            batch_seconds=_optional(positive, "batch_seconds", self.batch_seconds),
-            batch_tokens=_optional(whole, "batch_tokens", self.batch_tokens, 1, 2**36),
+            batch_size=_optional(checked_int, "batch_size", self.batch_size),
+            batch_seconds=_optional(checked_positive, "batch_seconds", self.batch_seconds),
+            batch_tokens=_optional(checked_int, "batch_tokens", self.batch_tokens, 1, 2**36),
             length=_optional(checked_length, "length", self.length),
             rows=Rows.checked(self.rows),
             bucket=bool(self.bucket),
             drop_last=bool(self.drop_last),
             even=bool(self.even),
-            step_multiple=whole("step_multiple", self.step_multiple, 1, MAX_STEP_MULTIPLE),
-            virtual_ranks=_optional(whole, "virtual_ranks", self.virtual_ranks, 1, MAX_RANKS),
+            step_multiple=checked_int("step_multiple", self.step_multiple, 1, MAX_STEP_MULTIPLE),
+            virtual_ranks=_optional(checked_int, "virtual_ranks", self.virtual_ranks, 1, MAX_RANKS),
         )
 
     @property
@@ -105,15 +105,15 @@ class Sampling(_Group):
     balance: bool | str
 
     def __post_init__(self) -> None:
-        refuse(
+        refuse_if(
             not isinstance(self.balance, str | Real | np.bool_ | None),
             f"balance takes True for the classes, or the name of one column; got {self.balance!r}.",
         )
         self._store(
             shuffle=bool(self.shuffle),
-            shuffle_buffer=_optional(whole, "shuffle_buffer", self.shuffle_buffer, 0),
-            seed=whole("seed", self.seed, -(2**64), 2**64),
-            num_samples=_optional(whole, "num_samples", self.num_samples, 1, 2**40),
+            shuffle_buffer=_optional(checked_int, "shuffle_buffer", self.shuffle_buffer, 0),
+            seed=checked_int("seed", self.seed, -(2**64), 2**64),
+            num_samples=_optional(checked_int, "num_samples", self.num_samples, 1, 2**40),
             weights=self.weights if isinstance(self.weights, str | None) else _weights(self.weights),
             temperature=_optional(checked_temperature, "temperature", self.temperature),
             balance=(self.balance or False) if isinstance(self.balance, str) else bool(self.balance),
@@ -122,8 +122,9 @@ class Sampling(_Group):
 
 def _weights(given: Any) -> list[float]:
     weights = list(given) if np.iterable(given) and not isinstance(given, Mapping) else []
-    refuse(
-        not all(isinstance(weight, Real) and 0 <= weight < np.inf for weight in weights) or not any(weights),
+    refuse_if(
+        not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in weights)
+        or not any(weights),
         f"weights needs a number of 0 or more for each dataset, or the name of a column; got {given!r}.",
     )
     return [float(weight) for weight in weights]
@@ -146,12 +147,14 @@ class Audio(_Group):
 
     def __post_init__(self) -> None:
         given: Any = self.speed
-        factors = tuple(positive("speed", each, 4) for each in (given if np.iterable(given) else [given]))
-        refuse(
+        factors = tuple(
+            checked_positive("speed", each, 4) for each in (given if np.iterable(given) else [given])
+        )
+        refuse_if(
             not 0 < len(factors) <= 64 or min(factors) < 0.25,
             f"speed takes 1 to 64 factors from 0.25 to 4; got {given!r}.",
         )
-        one_of("too_long", self.too_long, (None, "crop", "drop"))
+        checked_choice("too_long", self.too_long, (None, "crop", "drop"))
         self._store(audio=bool(self.audio), speed=factors)
 
 
@@ -170,17 +173,17 @@ class Processing(_Group):
     max_skips: int
 
     def __post_init__(self) -> None:
-        refuse(
+        refuse_if(
             not (self.collate_fn is None or callable(self.collate_fn)),
             f"collate_fn must be callable; got {self.collate_fn!r}.",
         )
-        refuse(
+        refuse_if(
             self.collate_fn is torch.utils.data.default_collate,
             "default_collate cannot batch a sample's generator. Leave collate_fn out: Collate stacks too.",
         )
-        one_of("sort", self.sort, (None, "ascending", "descending"))
-        one_of("on_error", self.on_error, ("raise", "skip"))
-        self._store(exact_crops=bool(self.exact_crops), max_skips=whole("max_skips", self.max_skips, 0))
+        checked_choice("sort", self.sort, (None, "ascending", "descending"))
+        checked_choice("on_error", self.on_error, ("raise", "skip"))
+        self._store(exact_crops=bool(self.exact_crops), max_skips=checked_int("max_skips", self.max_skips, 0))
 
 
 @dataclass(frozen=True)
@@ -194,10 +197,10 @@ class Workers(_Group):
     device: torch.device | str | int | None
 
     def __post_init__(self) -> None:
-        one_of("worker_type", self.worker_type, ("thread", "process"))
+        checked_choice("worker_type", self.worker_type, ("thread", "process"))
         self._store(
-            num_workers=whole("num_workers", self.num_workers, 0, MAX_WORKERS),
-            prefetch=whole("prefetch", self.prefetch, 0, 1024),
+            num_workers=checked_int("num_workers", self.num_workers, 0, MAX_WORKERS),
+            prefetch=checked_int("prefetch", self.prefetch, 0, 1024),
         )
 
     @property
@@ -220,7 +223,7 @@ class Fetching(_Group):
     cache_size: int | str | None
 
     def __post_init__(self) -> None:
-        one_of("fetch", self.fetch, ("auto", "blocks", "windows"))
+        checked_choice("fetch", self.fetch, ("auto", "blocks", "windows"))
 
 
 @dataclass(frozen=True)
@@ -239,8 +242,9 @@ class Settings:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Settings":
-        groups: Any = StepSettings, Sampling, Audio, Processing, Workers, Fetching
-        return cls(*(group.of(arguments) for group in groups), isinstance(arguments["source"], Mix))
+        kinds = StepSettings, Sampling, Audio, Processing, Workers, Fetching
+        groups: Any = [kind.of(arguments) for kind in kinds]
+        return cls(*groups, is_mix=isinstance(arguments["source"], Mix))  # type: ignore[misc]
 
     def require_no_clash(self) -> None:
         for clash in CLASHES:

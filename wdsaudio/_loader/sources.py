@@ -7,7 +7,7 @@ from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.threads import map_reads
 from .._dataset.dataset import Dataset, Source
 from .._dataset.sources import names_tars
@@ -38,7 +38,7 @@ def opened(source: Source | Mix, storage_options: Mapping[str, Any] | None) -> t
     """All datasets as one, and their tree. A list has no rule, and a branch for each of its places."""
     is_list = isinstance(source, list | tuple) and not all(map(_is_tar, source))
     items: list[Any] = list(_leaves(source) if isinstance(source, Mix) else source if is_list else [source])  # type: ignore[arg-type]
-    refuse(
+    refuse_if(
         any(isinstance(item, Mix) for item in items),
         "A Mix cannot stand in a list. Put it in another Mix, with a name for each source.",
     )
@@ -71,7 +71,7 @@ def as_mix(places: Branch, dataset: Dataset, sampling: Sampling) -> Branch | Non
     count, weights, temperature = len(places.datasets), sampling.weights, sampling.temperature
     each_dataset = tuple(Branch(str(number), range(number, number + 1)) for number in range(count))
     if sampling.balance:
-        refuse(
+        refuse_if(
             sampling.balance is True and not has_classes(dataset),
             'balance=True needs class labels in every dataset. For another column, say balance="speaker".',
         )
@@ -79,14 +79,14 @@ def as_mix(places: Branch, dataset: Dataset, sampling: Sampling) -> Branch | Non
         return Branch("", places.datasets, Rule(temperature=temperature or math.inf, column=column))
     if isinstance(weights, list):
         branches = each_dataset if len(weights) == count else places.branches
-        refuse(
+        refuse_if(
             len(weights) != len(branches),
             f"weights needs a number of 0 or more for each of the {len(branches)} datasets, or the name of a "
             f"column; got {weights!r}.",
         )
         by_name = {branch.name: weight for branch, weight in zip(branches, weights, strict=True)}
         return replace(places, rule=Rule(by_name), branches=branches)
-    refuse(
+    refuse_if(
         temperature and count == 1,
         "temperature evens out several datasets, or the classes with balance=True. This has neither.",
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._batch.fields import Field, ImpliedField
 from .._batch.fitting import Fitting
 from .._dataset.dataset import Dataset
@@ -89,7 +89,7 @@ def delivery(
     if not candidates:
         return Delivery(columns, fields)
     transcripts = list(filter(is_transcript, candidates))
-    refuse(
+    refuse_if(
         transcripts and audio and fitting.max_frames and not fitting.frames and too_long is None,
         'These clips have text, which a crop would falsify. With max_seconds, say too_long="drop" or "crop".',
     )
@@ -109,10 +109,10 @@ def delivery(
 
     steps = [step for given in transforms for step in steps_of(given)]
     for step, name in columns_needed(steps):
-        refuse(name in withheld, f"The transform {step} needs {name!r}. {withheld.get(name)}")
+        refuse_if(name in withheld, f"The transform {step} needs {name!r}. {withheld.get(name)}")
     delivered = [name for name in transcripts if known.output_name(name) not in withheld]
     if delivered and audio and any(isinstance(step, WhisperFeatures) for step in leaves(steps)):
-        refuse(
+        refuse_if(
             (longest := lengths.longest_row()) > WHISPER_SECONDS + 0.5 / fitting.sample_rate,
             f"WhisperFeatures keeps the first {WHISPER_SECONDS} s of a clip, and the longest has {longest:g} "
             f"s, whose {delivered[0]!r} would no longer match. Give the Loader max_seconds={WHISPER_SECONDS} "

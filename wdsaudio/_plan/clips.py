@@ -46,7 +46,7 @@ class ByDataset:
         self._values = values
 
     def __call__(self, clips: Ints) -> Ints:
-        return self._values[clips >> SOURCE_SHIFT]
+        return self._values.take(clips >> SOURCE_SHIFT)
 
 
 class FlatLookup:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .epoch import EpochPlan, PlannedBatch
 from .planner import Planner
 from .position import Phase, Position, StepShape
@@ -63,12 +63,12 @@ class Cursor:
 
     def totals(self, step: int) -> tuple[int, int]:
         first = self.step - self._here().phases[-1].steps
-        step = whole("step", step, first, self.step + self.steps_left() - 1)
+        step = checked_int("step", step, first, self.step + self.steps_left() - 1)
         return self.plan().totals(step - first)
 
     def require_step(self, epoch: int, step: int) -> None:
-        whole("epoch", epoch, 0)
-        whole("step", step, 0, self._full_steps(self._later) if step else 0)
+        checked_int("epoch", epoch, 0)
+        checked_int("step", step, 0, self._full_steps(self._later) if step else 0)
 
     def move_to(self, epoch: int, step: int = 0) -> None:
         """To a step of an epoch that had steps of the present shape from its start."""
@@ -110,7 +110,7 @@ class Cursor:
         self.position = position = self._here()
         rank, shape = self._locate()
         rules = self.planner.batching.rules
-        refuse(
+        refuse_if(
             rules.drop_last and not self.epoch_steps(),
             f"With drop_last=True, {rules.mixture.count} clips do not fill one step of "
             f"{shape.stretches} ranks. Lower batch_size or step_multiple, or keep the last batch.",

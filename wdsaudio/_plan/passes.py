@@ -166,7 +166,8 @@ class PassMixture(QuotaMixture):
         passes, places = np.divmod(firsts + draws, sizes)
         lows, highs = firsts * (passes == 0), np.minimum(sizes, firsts + arcs.draws[pools] - passes * sizes)
         keys = hashed(seed_of(self._seed, arcs.epoch), self._cycles.seeds[pools] + passes.view(np.uint64))
-        return lows + self._cycles.scrambled(keys, highs - lows, places - lows)
+        shuffled: Ints = lows + self._cycles.scrambled(keys, highs - lows, places - lows)
+        return shuffled
 
     def _large_runs(self, arcs: _Arcs, pool: int, first_draw: int, draws: int) -> tuple[Ints, Ints]:
         size, low = int(self.pools.sizes[pool]), int(arcs.firsts[pool]) + first_draw

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
-from .._base.arguments import names, one_of, positive, refuse, whole
+from .._base.arguments import checked_choice, checked_int, checked_positive, names, refuse_if
 
 _LARGEST_GROUP = 1 << 16
 
@@ -32,8 +32,8 @@ class Groups(RowKind):
     size: int
 
     def __post_init__(self) -> None:
-        refuse(not isinstance(self.column, str), f"Groups needs a column's name; got {self.column!r}.")
-        object.__setattr__(self, "size", whole("The size of Groups", self.size, 1, _LARGEST_GROUP))
+        refuse_if(not isinstance(self.column, str), f"Groups needs a column's name; got {self.column!r}.")
+        object.__setattr__(self, "size", checked_int("The size of Groups", self.size, 1, _LARGEST_GROUP))
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,16 @@ class Partner(RowKind):
     alone: Literal["drop", "self"] | None = None
 
     def __post_init__(self) -> None:
-        refuse(
+        refuse_if(
             not isinstance(self.column, str | None),
             f"Partner needs a column's name, or None for any clip; got {self.column!r}.",
         )
-        refuse(not (isinstance(self.name, str) and self.name), f"A Partner needs a name; got {self.name!r}.")
+        refuse_if(
+            not (isinstance(self.name, str) and self.name), f"A Partner needs a name; got {self.name!r}."
+        )
         if self.seconds is not None:
-            positive("A Partner's seconds", self.seconds)
-        one_of("A Partner's alone", self.alone, (None, "drop", "self"))
+            checked_positive("A Partner's seconds", self.seconds)
+        checked_choice("A Partner's alone", self.alone, (None, "drop", "self"))
         if self.columns is not None:
             object.__setattr__(self, "columns", names(self.columns))
 
@@ -102,11 +104,11 @@ class Stems(RowKind):
     remix: float
 
     def __init__(self, *names: str, remix: float = 0.0) -> None:
-        refuse(
+        refuse_if(
             not all(isinstance(name, str) for name in names) or not 0 < len(set(names)) == len(names),
             f'Stems names each audio field once, as in Stems("drums", "vocals"); got {names!r}.',
         )
-        refuse(
+        refuse_if(
             not (isinstance(remix, Real) and 0 <= float(remix) <= 1),
             f"remix is the share of rows that are remixed, from 0 to 1; got {remix!r}.",
         )
@@ -131,7 +133,7 @@ class Sequences(RowKind):
     order: str
 
     def __post_init__(self) -> None:
-        refuse(
+        refuse_if(
             not (isinstance(self.column, str) and isinstance(self.order, str)),
             f'Sequences takes names of columns, as in Sequences("dialogue", order="turn"); got {self!r}.',
         )
@@ -150,14 +152,14 @@ class Rows(NamedTuple):
     @classmethod
     def checked(cls, rows: Any) -> "Rows":
         kinds = list(rows) if isinstance(rows, list | tuple) else [] if rows is None else [rows]
-        refuse(
+        refuse_if(
             not all(isinstance(kind, RowKind) for kind in kinds),
             "rows takes Views(...), Groups(...), Partner(...), Packed(), Sequences(...), Stems(...) or a "
             f"list of them; got {rows!r}.",
         )
         partners = tuple(kind for kind in kinds if isinstance(kind, Partner))
         names = [kind.name if isinstance(kind, Partner) else type(kind) for kind in kinds]
-        refuse(
+        refuse_if(
             len(set(names)) < len(names),
             f"rows takes each kind once, and Partners with different names; got {rows!r}.",
         )

@@ -146,8 +146,8 @@ def _entries(entries: Any) -> Entries:
 
 
 def _phase(world_size: Any, per_rank: Any, batch: Any, step_multiple: Any, steps: Any, *limits: Any) -> Phase:
-    counts = map(_count, (world_size, per_rank, batch, step_multiple))
-    shape = StepShape(*counts, tuple(_count(limit, least=0) for limit in limits))  # type: ignore[call-arg]
+    counts = _count(world_size), _count(per_rank), _count(batch), _count(step_multiple)
+    shape = StepShape(*counts, tuple(_count(limit, least=0) for limit in limits))
     if shape.stretches > MAX_RANKS or shape.stretches * shape.step_multiple > MAX_RANK_STEPS:
         raise ValueError(f"it has more than {MAX_RANKS:,} ranks, or too large a step_multiple for them")
     return Phase(shape, _count(steps))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch.distributed as dist
 from torch.utils.data import get_worker_info
 
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._plan.position import MAX_RANKS
@@ -46,8 +46,8 @@ class Ranks:
 
     def __post_init__(self) -> None:
         given = self.rank is not None, self.world_size is not None
-        refuse(self.group is not None and any(given), "Give either group, or rank and world_size.")
-        refuse(given[0] != given[1] and self.world_size != 1, "Give both rank and world_size, or neither.")
+        refuse_if(self.group is not None and any(given), "Give either group, or rank and world_size.")
+        refuse_if(given[0] != given[1] and self.world_size != 1, "Give both rank and world_size, or neither.")
         if self.world_size is not None:
             self.rank, self.world_size = _checked(self.rank or 0, self.world_size)
         self.resolve()
@@ -60,7 +60,7 @@ class Ranks:
             return replica
         if self.group is not None or distributed():
             rank, size = dist.get_rank(self.group), dist.get_world_size(self.group)
-            refuse(rank < 0, "This process is not a member of the group that was passed as group=.")
+            refuse_if(rank < 0, "This process is not a member of the group that was passed as group=.")
             return rank, size
         if "RANK" not in os.environ:
             # WORLD_SIZE alone is not believed: Lightning sets it in all of its processes but the first.
@@ -78,7 +78,7 @@ class Ranks:
 
     def require_split(self) -> None:
         """For a loop that really runs: several tasks must have been told their ranks by now."""
-        refuse(doubt := self._doubt(), f"{doubt} {_HOW_TO_SPLIT}")
+        refuse_if(doubt := self._doubt(), f"{doubt} {_HOW_TO_SPLIT}")
 
     def require_own_process(self) -> None:
         """A DataLoader gives each worker a copy of the loader, and throws the copy away after each epoch."""
@@ -126,7 +126,7 @@ class Ranks:
         """Each rank's value. Processes that stand for the same rank count once."""
         rank, size = self.resolve()
         values = dict(from_each_process((rank, value), self.group)) if size > 1 else {rank: value}
-        refuse(
+        refuse_if(
             len(values) < size, f"Only {len(values)} of the loader's {size} ranks are in the process group."
         )
         return [values[rank] for rank in range(size)]
@@ -153,8 +153,8 @@ def from_each_process(value: T, group: Any) -> list[T]:
 
 
 def _checked(rank: Any, size: Any) -> tuple[int, int]:
-    size = whole("world_size", size, 1, MAX_RANKS)
-    return whole("rank", rank, 0, size - 1), size
+    size = checked_int("world_size", size, 1, MAX_RANKS)
+    return checked_int("rank", rank, 0, size - 1), size
 
 
 def _launch_doubt() -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._base.sizes import parse_size
+from .._base.arguments import parse_size
 from .._batch.layout import Layout
 from .._batch.locate import Locator
 from .._dataset.selection import Selection

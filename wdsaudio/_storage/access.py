@@ -99,7 +99,7 @@ def _public_location(location: Any, keep: bool = False) -> Any:
 
 
 def _public_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    public = {}
+    public: dict[str, Any] = {}
     for name, value in options.items():
         known = str(name).lower()
         if isinstance(value, Mapping):

@@ -344,7 +344,7 @@ class _ZipMember(zipfile.ZipExtFile):
         except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
             raise DataError(f"the zip's member {self.name!r} is damaged ({error}). Copy it again.") from None
 
-    read1 = read  # type: ignore[assignment]
+    read1 = read
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

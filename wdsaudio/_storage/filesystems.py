@@ -172,7 +172,7 @@ class HubClient(FsspecClient):
     def _resolve(self, path: str) -> None:
         with self._place(path) as (fs, place):
             from huggingface_hub import hf_hub_url
-            from huggingface_hub.utils import build_hf_headers
+            from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
             found = fs.resolve_path(place)
             if hasattr(found, "repo_id"):

@@ -206,7 +206,7 @@ class LocalDisk:
             descriptor = None  # The traceback would hold it open.
             raise _explain(error, "read", path) from error
 
-    def lend(self, path: str) -> Descriptor | bytes:
+    def kernel_file(self, path: str) -> Descriptor | bytes:
         """The open file, or its path as C takes it if too many are open or it cannot be opened now."""
         descriptor = _descriptors.get((self._owner, path))
         if descriptor is None and _make_room():

@@ -85,10 +85,10 @@ class Store:
         backend, path = self._routes.get(name) or self._route(name)
         return backend.read(path, start, stop, size)
 
-    def lend(self, name: str) -> Descriptor | bytes | None:
+    def kernel_file(self, name: str) -> Descriptor | bytes | None:
         """For the kernel: a local file, open or by its path. None for a remote one."""
         backend, path = self._routes.get(name) or self._route(name)
-        return self._disk.lend(path) if backend is self._disk else None
+        return self._disk.kernel_file(path) if backend is self._disk else None
 
     def size(self, name: str) -> int:
         return self.status(name).size

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._batch.batch import Batch
 from .._dataset.dataset import Dataset
 from . import _arguments as check
@@ -121,7 +121,7 @@ class Reverb(Rewrite):
         pool_seconds: float = 1800.0,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        refuse(
+        refuse_if(
             not isinstance(early, Mapping | None),
             f"early maps an audio field to seconds, as in early={{'clean': 0.05}}; got {early!r}.",
         )
@@ -134,7 +134,7 @@ class Reverb(Rewrite):
 
     def _reads(self) -> list[str]:
         both = self._early.keys() & self._columns
-        refuse(
+        refuse_if(
             both, f"Reverb gives {both} the whole room, so early cannot name it too. Name a copy from Keep."
         )
         return [*self._columns, *self._early]

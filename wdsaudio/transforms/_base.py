@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 import torch
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._batch.batch import Batch, Sample, Step, send, sum_of_stems
 from .._batch.column import AUDIO, NUMBER, Column
@@ -46,7 +46,7 @@ class Transform:
         if "present" in batch and self._columns:
             first, *others = (name in batch and _has_stems(batch.padded(name)) for name in self._columns)
             if first:
-                refuse(
+                refuse_if(
                     not all(others),
                     f"Each stem draws for itself, so {self._columns} have no one draw to share. Put the "
                     "column without stems first.",
@@ -134,7 +134,7 @@ def _has_stems(column: Column) -> bool:
 
 def _on_each_stem(batch: Batch, step: Transform, scope: Scope) -> Batch:
     """Each stem draws for itself. The audio stays their sum."""
-    refuse(step._output, f"{step._name} works on one signal a row, and not on stems. Use it on 'audio'.")
+    refuse_if(step._output, f"{step._name} works on one signal a row, and not on stems. Use it on 'audio'.")
     read = {name: batch.padded(name)._replace(is_private=False) for name in step._reads() if name in batch}
     split = {name: column.values.unbind(1) for name, column in read.items() if _has_stems(column)}
     rngs, results = batch.generators(), []

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from .._base.arguments import refuse
+from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
 from .._batch.batch import Batch, Sample, Step
 from .._batch.samples import require_dict
@@ -158,7 +158,7 @@ def _refuse_lost_outputs(steps: Iterable[Transform]) -> None:
         if not leaf._reads():  # A function of the dict may have moved any column.
             sources.clear()
         elif leaf._output and sources.setdefault(leaf._output, source := leaf._columns[0]) != source:
-            refuse(
+            refuse_if(
                 source != leaf._output,
                 f"{leaf._name} on {source!r} would replace the {leaf._output!r} of "
                 f"{sources[leaf._output]!r}. Give it another name, as in output='{source}_{leaf._output}'.",
@@ -170,7 +170,7 @@ def _refuse_lost_mixtures(steps: Iterable[Transform]) -> None:
     for leaf in leaves(steps):
         if leaf._output or leaf._copy:
             continue
-        refuse(
+        refuse_if(
             changer and leaf._columns[:1] == ("stems",),
             f"{leaf._name} on 'stems' makes the audio their sum again, which would undo {changer}. Put the "
             "steps on the stems first.",

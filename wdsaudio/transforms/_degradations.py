@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from .._base.arguments import one_of, refuse
+from .._base.arguments import checked_choice, refuse_if
 from .._batch.batch import Batch
 from . import _arguments as check
 from ._base import sample_rate
@@ -129,13 +129,15 @@ class Codec(_Degradation):
     def __init__(
         self, codec: str, kbps: check.Span | None = None, *, p: float = 1.0, record: str | None = None
     ) -> None:
-        self._encoder = encoder = _ENCODERS.get(one_of("codec", codec, (*_ENCODERS, "mulaw")))
-        refuse(not encoder and (kbps or record), "mulaw has no bit rate to draw. Leave kbps and record out.")
+        self._encoder = encoder = _ENCODERS.get(checked_choice("codec", codec, (*_ENCODERS, "mulaw")))
+        refuse_if(
+            not encoder and (kbps or record), "mulaw has no bit rate to draw. Leave kbps and record out."
+        )
         limits = encoder and check.span("kbps", kbps or encoder.usual_kbps, *encoder.kbps_limits)
         super().__init__(limits or (0, 0), p, record)
 
     def _plainly(self, clips: SignalRows, draws: list[_Setting], measured: Measured) -> Array:
-        refuse(
+        refuse_if(
             clips.xp is not np,
             "Codec runs on the CPU, and has no gradient. Move it from batch_transform= to transform=.",
         )
@@ -191,4 +193,4 @@ def _round_trip(codec: _Encoder, wave: Wave, kbps: float, rate: int) -> Wave:
     frames = frames[int.from_bytes(encoder.extradata[10:12], "little") if is_opus else _MP3_DELAY :]
     frames = frames if decoded[0].sample_rate == rate else soxr.resample(frames, decoded[0].sample_rate, rate)
     nearest = min(_MP3_GAINS, key=lambda own: abs(own - kbps * (own_rate >= 32000)))
-    return frames[: wave.shape[1]].T / np.float32(1 if is_opus else _MP3_GAINS[nearest])
+    return np.asarray(frames[: wave.shape[1]].T / np.float32(1 if is_opus else _MP3_GAINS[nearest]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arguments import one_of, whole
+from .._base.arguments import checked_choice, checked_int
 from .._batch.batch import Batch
 from . import _arguments as check
 from ._mel import Analysis, MelFeatures, centred_windows, hann, triangles, windows
@@ -61,11 +61,15 @@ class LogMel(MelFeatures):
         output: str = "features",
     ) -> None:
         super().__init__(bins, window_ms, hop_ms, low_hz, high_hz, output)
-        self._win_length = None if win_length is None else whole("win_length", win_length, 2, _MOST_SAMPLES)
-        self._hop_length = None if hop_length is None else whole("hop_length", hop_length, 1, _MOST_SAMPLES)
-        self._style = "centred" if one_of("power", power, (1, 2)) == 2 else "magnitudes"
-        self._n_fft = None if n_fft is None else whole("n_fft", n_fft, 2, _MOST_SAMPLES)
-        self._mel_scale = one_of("mel_scale", mel_scale, ("htk", "slaney"))
+        self._win_length = (
+            None if win_length is None else checked_int("win_length", win_length, 2, _MOST_SAMPLES)
+        )
+        self._hop_length = (
+            None if hop_length is None else checked_int("hop_length", hop_length, 1, _MOST_SAMPLES)
+        )
+        self._style = "centred" if checked_choice("power", power, (1, 2)) == 2 else "magnitudes"
+        self._n_fft = None if n_fft is None else checked_int("n_fft", n_fft, 2, _MOST_SAMPLES)
+        self._mel_scale = checked_choice("mel_scale", mel_scale, ("htk", "slaney"))
         self._floor = check.number("floor", floor, 1e-30)
 
     def _window(self, size: int) -> NDArray[Any]:
@@ -116,7 +120,7 @@ class Fbank(MelFeatures):
         output: str = "features",
     ) -> None:
         super().__init__(bins, window_ms, hop_ms, low_hz, high_hz, output)
-        self._shape = one_of("window", window, _KALDI_WINDOWS)
+        self._shape = checked_choice("window", window, _KALDI_WINDOWS)
         self._dither = check.number("dither", dither, 0)
 
     def _window(self, size: int) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base.arguments import one_of, refuse
+from .._base.arguments import checked_choice, refuse_if
 from .._batch.batch import Batch
 from . import _arguments as check
 from ._base import sample_rate
@@ -103,10 +103,10 @@ class Normalize(Rewrite):
         silence_db: float | None = -60.0,
         record: str | None = None,
     ) -> None:
-        self._mode = one_of("mode", mode, ("standard", "mean", *_USUAL_LEVELS))
+        self._mode = checked_choice("mode", mode, ("standard", "mean", *_USUAL_LEVELS))
         self._is_gain = mode in _USUAL_LEVELS
         self._has_kernel, self._audio_only = not self._is_gain, mode == "lufs"
-        refuse(
+        refuse_if(
             not self._is_gain and (db or max_peak_db is not None or record),
             f"db, max_peak_db and record go with the modes 'peak', 'rms' and 'lufs', not with {mode!r}.",
         )
@@ -116,7 +116,7 @@ class Normalize(Rewrite):
         self._record = check.record_column(record)
 
     def _on(self, columns: tuple[str, ...]) -> Self:
-        refuse(
+        refuse_if(
             len(columns) > 1 and not self._is_gain,
             f"Normalize({self._mode!r}) has no one gain for {columns} to share. Put it under each of them.",
         )

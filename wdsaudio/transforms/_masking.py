@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arguments import whole
+from .._base.arguments import checked_int
 from .._batch.batch import Batch
 from . import _arguments as check
 from ._signal import Array, Measured, Rewrite, Signal, SignalRows
@@ -45,10 +45,10 @@ class SpecAugment(Rewrite):
         fill: float | None = None,
         p: float = 1.0,
     ) -> None:
-        self._freq_masks = whole("freq_masks", freq_masks, 0)
-        self._freq_width = whole("freq_width", freq_width, 0)
-        self._time_masks = whole("time_masks", time_masks, 0)
-        self._time_width = whole("time_width", time_width, 0)
+        self._freq_masks = checked_int("freq_masks", freq_masks, 0)
+        self._freq_width = checked_int("freq_width", freq_width, 0)
+        self._time_masks = checked_int("time_masks", time_masks, 0)
+        self._time_width = checked_int("time_width", time_width, 0)
         self._time_fraction = check.number("time_fraction", time_fraction, 0, 1)
         self._fill = None if fill is None else check.number("fill", fill)
         self._p = check.probability(p)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernel
-from .._base.arguments import refuse, whole
+from .._base.arguments import checked_int, refuse_if
 from .._base.errors import SettingsError
 from .._batch.batch import Batch
 from .._batch.column import Column, Entry
@@ -47,7 +47,7 @@ class MelFeatures(Transform):
     def __init__(
         self, bins: int, window_ms: float, hop_ms: float, low_hz: float, high_hz: float | None, output: str
     ) -> None:
-        self._bins = whole("bins", bins, 4)
+        self._bins = checked_int("bins", bins, 4)
         self._window_ms = check.number("window_ms", window_ms, 0.1, 10_000)
         self._hop_ms = check.number("hop_ms", hop_ms, 0.1, 10_000)
         self._low_hz = check.number("low_hz", low_hz, 0)
@@ -88,7 +88,9 @@ class MelFeatures(Transform):
     def _audio(self, batch: Batch) -> Signal:
         (name,) = self._columns
         signal = Signal(batch, name, self._name, to_write=False, audio_only=True)
-        refuse(signal.values.ndim > 3, f"{self._name} needs [channels, frames], and {name!r} has more axes.")
+        refuse_if(
+            signal.values.ndim > 3, f"{self._name} needs [channels, frames], and {name!r} has more axes."
+        )
         return signal
 
     def _in_kernel(

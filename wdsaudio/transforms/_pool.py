@@ -12,7 +12,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from .._base.arguments import whole
+from .._base.arguments import checked_int
 from .._base.errors import DataError, SettingsError
 from .._base.extensions import is_audio_name
 from .._base.threads import map_reads
@@ -69,7 +69,7 @@ class Pool:
         if isinstance(source, Dataset) and storage_options:
             raise SettingsError("The source is already a Dataset. Pass storage_options to that Dataset.")
         self._access = Access(source, storage_options)
-        self._most_waves = None if clips is None else whole("pool_clips", clips, 1)
+        self._most_waves = None if clips is None else checked_int("pool_clips", clips, 1)
         self._most_seconds = check.number("pool_seconds", seconds, 0.01)
         self._empty()
 
@@ -93,7 +93,8 @@ class Pool:
         try:
             dataset = self._opened()
             durations, rows, found = dataset.durations, list(range(len(generators))), {}
-            needs = list(zip(generators, lengths or [None] * len(rows), strict=True))
+            wanted: Sequence[int | None] = lengths or [None for _ in rows]
+            needs = list(zip(generators, wanted, strict=True))
             for _ in range(_MOST_DRAWS):
                 pieces = [_piece(durations, *needs[row], rate, channels) for row in rows]
                 for row, piece, wave in zip(rows, pieces, self._waves_of(dataset, pieces), strict=True):
@@ -145,7 +146,7 @@ class Pool:
 
 def _refuse_loose_files(source: Any) -> None:
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        files = (name for _, _, names in os.walk(source) for name in names)
+        files = (name for _, _, names in os.walk(Path(source)) for name in names)
         if not os.path.exists(os.path.join(source, INDEX_NAME)) and any(map(is_audio_name, files)):
             raise SettingsError(
                 f"{source} holds audio files, and noises or impulse responses must be packed. Pass "

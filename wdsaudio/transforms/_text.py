@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._base.arguments import whole
+from .._base.arguments import checked_int
 from .._base.errors import SettingsError
 from .._batch.batch import Batch
 from .._batch.column import Column, Entry
@@ -132,7 +132,7 @@ class Vocabulary(_TextTransform):
                         f"The vocabulary lists {token!r} {count} times. List each token once."
                     )
             tokens = {token: position for position, token in enumerate(listed)}
-        self._ids = {token: whole(f"The id of {token!r}", id_, 0) for token, id_ in tokens.items()}
+        self._ids = {token: checked_int(f"The id of {token!r}", id_, 0) for token, id_ in tokens.items()}
         if not self._ids:
             raise SettingsError("The vocabulary is empty. Give it at least one token.")
         if unknown is not None and unknown not in self._ids:

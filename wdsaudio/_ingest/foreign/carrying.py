@@ -174,7 +174,8 @@ def _identities(part: Index, keys: Sequence[str]) -> Ints:
     """A number for each clip, from its tar's content and its key."""
     tars = np.repeat([np.uint64(int(shard.checksum, 16)) for shard in part.shards], part.of_shards("clips"))
     found = tars ^ np.fromiter((value_hash(_TAR_IN_KEY.sub("", key)) for key in keys), np.uint64, len(keys))
-    return (found + earlier_equals(found)).view(np.int64)
+    identities: Ints = (found + earlier_equals(found)).view(np.int64)
+    return identities
 
 
 def _annotated_keys(part: Index) -> list[str]:

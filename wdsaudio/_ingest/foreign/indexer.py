@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from ..._base.arguments import one_of
+from ..._base.arguments import checked_choice
 from ..._base.errors import DataError, ManifestError, NotFoundError, SettingsError
 from ..._base.escaping import printable
 from ..._base.progress import progress_bar
@@ -115,7 +115,7 @@ def index(
         DataError: A tar or a sample is damaged or past a limit. The message names it.
         SettingsError: `out` already holds a dataset, or an argument cannot work.
     """
-    one_of(option_name("on_error"), on_error, ("raise", "skip"))
+    checked_choice(option_name("on_error"), on_error, ("raise", "skip"))
     options = IndexOptions(
         worker_count(num_workers), audio_column, label_column, label_type, labels, on_error == "skip"
     )

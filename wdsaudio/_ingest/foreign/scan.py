@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._audio import Layout, Probe
+from ..._audio import AudioLayout, Probe
 from ..._audio.layout import MAX_BYTES
 from ..._base.errors import DataError, NotFoundError
 from ..._base.escaping import printable
@@ -102,7 +102,7 @@ def _load(store: Store, name: str) -> Scan | None:
         if probe:
             *numbers, seek = probe[0]
             table = np.frombuffer(base64.b64decode(seek), "<u4") if isinstance(seek, str) else seek
-            probe = Probe(Layout(*numbers, table), *probe[1:])  # type: ignore[call-arg]
+            probe = Probe(AudioLayout(*numbers, table), *probe[1:])  # type: ignore[call-arg]
         return Member(size, base64.b64decode(hashes), probe, None if shape is None else tuple(shape))
 
     with suppress(NotFoundError, zlib.error, ValueError, TypeError):

@@ -87,7 +87,7 @@ class ClipMaker:
     @contextmanager
     def _recording(self, content: Any, fetched: _AtHand) -> Iterator[IO[bytes]]:
         if isinstance(content, str | ParquetCell) and isinstance(found := fetched.get(content), io.IOBase):
-            yield found  # type: ignore[misc]
+            yield found
             return
         with ExitStack() as stack:
             if not isinstance(content, str) or content in fetched:

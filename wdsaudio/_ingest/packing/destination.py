@@ -157,7 +157,7 @@ class Destination:
             self.store.delete(RECEIPT_NAME)
         elif self._mode != "append" and (index := self._publisher.index):
             summary = journal.summary(self.store)
-            receipt = {"input": [journal.job, journal.stamps], "dataset": index.content_id}
+            receipt: dict[str, Any] = {"input": [journal.job, journal.stamps], "dataset": index.content_id}
             receipt |= {"seconds": summary.seconds, "skipped": summary.skipped}
             self.store.write(RECEIPT_NAME, json.dumps(receipt).encode())
         journal.delete(self.store)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._audio.layout import MAX_RATE, MIN_RATE
-from ..._base.arguments import one_of, whole
+from ..._base.arguments import checked_choice, checked_int, parse_size
 from ..._base.errors import SettingsError
-from ..._base.sizes import parse_size
 from ..._base.wording import option, option_name
 
 DEFAULT_SHARD_SIZE = "256MB"
@@ -62,14 +61,14 @@ def checked_settings(
         raise SettingsError(f"Give {option('shard_size')} or {option('shard_clips')}, not both.")
     return PackSettings(
         shard_size=size,
-        shard_clips=None if shard_clips is None else whole(option_name("shard_clips"), shard_clips),
-        codec=one_of(option_name("codec"), codec, ("keep", "flac", "wav", "opus")),
+        shard_clips=None if shard_clips is None else checked_int(option_name("shard_clips"), shard_clips),
+        codec=checked_choice(option_name("codec"), codec, ("keep", "flac", "wav", "opus")),
         sample_rate=None
         if sample_rate is None
-        else whole(option_name("sample_rate"), sample_rate, MIN_RATE, MAX_RATE),
-        seed=whole(option_name("seed"), seed, -(2**64), 2**64),
+        else checked_int(option_name("sample_rate"), sample_rate, MIN_RATE, MAX_RATE),
+        seed=checked_int(option_name("seed"), seed, -(2**64), 2**64),
         shuffle=bool(shuffle),
-        on_error=one_of(option_name("on_error"), on_error, ("raise", "skip")),
+        on_error=checked_choice(option_name("on_error"), on_error, ("raise", "skip")),
         scratch_size=parse_size(scratch_size, option_name("scratch_size")),
         group_by=None if group_by is None else str(group_by),
     )

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base.arguments import refuse
+from ..._base.arguments import refuse_if
 from ..._base.frames import round_up
 from ..._base.hashing import Ints, seed_of
 from ..clips import AT_ONCE, bounds_of, counted, pieces, tabulate
@@ -76,7 +76,7 @@ class Budgeted(Batching):
                 for clips in map(members.clips, pieces(members.count))
                 for epoch in range(lengths.period)
             )
-        refuse(self._longest_clip > budget, lengths.over_budget(self._longest_clip, budget))
+        refuse_if(self._longest_clip > budget, lengths.over_budget(self._longest_clip, budget))
         return self._longest_clip
 
 

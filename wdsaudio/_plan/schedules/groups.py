@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..._base.arguments import refuse
+from ..._base.arguments import refuse_if
 from ..._base.hashing import Ints, hashed, seed_of
 from ..clips import Lookup, bounds_of, counted, equal_runs, holding, pieces, stable_order, tabulate, tally
 from ..position import StepShape
@@ -52,7 +52,7 @@ class InGroups(Batching):
         fewest, most = mixture.draws_by_value(
             tabulate(members.count, lambda at: self.values(members.clips(at)))
         )
-        refuse(
+        refuse_if(
             not self.rules.even and (fewest < most).any(),
             "Sampling changes the number of groups from epoch to epoch, so Groups needs even=True with it.",
         )

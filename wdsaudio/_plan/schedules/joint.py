@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._base.arguments import refuse
+from ..._base.arguments import refuse_if
 from ..._base.hashing import Ints
 from ..lengths import Lengths
 from ..position import StepShape
@@ -37,14 +37,15 @@ class _JointLengths:
         fitting, parts = np.full(len(clips), self.most_clips), np.zeros(len(clips))
         for lengths, budget in self.budgets:
             each = lengths.padded(clips, epoch)
-            refuse((longest := int(each.max(initial=0))) > budget, lengths.over_budget(longest, budget))
+            refuse_if((longest := int(each.max(initial=0))) > budget, lengths.over_budget(longest, budget))
             fitting, parts = np.minimum(fitting, budget // each), np.maximum(parts, each / budget)
         least: Ints = JOINT_BUDGET // (fitting + 1) + 1  # So that one more does not fit.
         if self.packed:
             return np.clip((parts * JOINT_BUDGET).astype(np.int64) + 1, least, JOINT_BUDGET)
         # Clips of which equally many fit still differ a little, so that like ones are sorted together.
-        leeway = np.maximum(JOINT_BUDGET // fitting - least, 0)
-        return least + (leeway * np.minimum(parts * fitting, 1)).astype(np.int64)
+        leeway: Ints = np.maximum(JOINT_BUDGET // fitting - least, 0)
+        joint: Ints = least + (leeway * np.minimum(parts * fitting, 1)).astype(np.int64)
+        return joint
 
     def over_budget(self, longest: int, budget: int) -> str:
         return "A clip fits no batch."  # `padded` has named the limit before this can be used.

@@ -7,18 +7,20 @@ import numpy as np
 from .. import _kernel
 from .._storage.local import Descriptor
 
-Lent = Descriptor | bytes | None  # An open file or its path. None where the kernel cannot read the file.
+KernelFile = (
+    Descriptor | bytes | None
+)  # An open file or its path. None where the kernel cannot read the file.
 
 
-def descriptor_of(file: Lent) -> int:
+def descriptor_of(file: KernelFile) -> int:
     return _kernel.IN_MEMORY if file is None else _kernel.BY_PATH if isinstance(file, bytes) else file.number
 
 
-def source_of(file: Lent) -> bytes:
+def source_of(file: KernelFile) -> bytes:
     return file if isinstance(file, bytes) else b""
 
 
-def read_ranges(ranges: Sequence[tuple[Lent, int, int]]) -> list[memoryview | None]:
+def read_ranges(ranges: Sequence[tuple[KernelFile, int, int]]) -> list[memoryview | None]:
     """Unchecked bytes for each file, offset and size. None for a range that the kernel did not read whole."""
     if not _kernel.available() or all(file is None for file, _, _ in ranges):
         return [None] * len(ranges)
