@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 import wdsaudio
-from tests.packing.helpers import encoded, keys, rows, run, snapshot
+from tests.packing.helpers import RECEIPT_NAME, encoded, keys, rows, run, snapshot
 from tests.packing.test_resume import stopped_at
 from tests.storage.servers import S3Server
 from wdsaudio._storage import Store
@@ -23,6 +23,7 @@ def objects(server, prefix):
             Bucket=server.bucket, Key=item["Key"]
         )["Body"].read()
         for item in listed
+        if not item["Key"].endswith(RECEIPT_NAME)  # As in `snapshot`.
     }
 
 
@@ -48,8 +49,9 @@ def test_resume_append_and_overwrite(server, manifest, out):
     wdsaudio.pack(manifest, url, **options)
     wdsaudio.pack(manifest, out, shard_clips=4)
     assert objects(server, "long") == snapshot(out)
+    assert wdsaudio.pack(manifest, url, **options).clips == 12
     with pytest.raises(wdsaudio.SettingsError, match="already holds a dataset"):
-        wdsaudio.pack(manifest, url, **options)
+        wdsaudio.pack(manifest, url, seed=1, **options)
     wdsaudio.pack(rows("ab"), url, append=True, **options)
     assert len(keys(url, storage_options=server.options)) == 14
     wdsaudio.pack(rows("a"), url, overwrite=True, **options)

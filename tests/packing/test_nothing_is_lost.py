@@ -36,7 +36,7 @@ def test_a_losing_append_deletes_nothing_where_locks_do_not_hold(out, monkeypatc
     old, new = rows("ab"), rows("abcdef")[2:]
     wdsaudio.pack(old, out)
 
-    def stop(self, journal):
+    def stop(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

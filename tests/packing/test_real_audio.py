@@ -41,5 +41,7 @@ def test_every_format_packs_and_loads_whole(out):
         row = expected.pop(clip["path"])
         channels, frames = clip["audio"].shape
         assert channels == int(row["channels"]), row
-        assert frames / clip["sample_rate"] == pytest.approx(float(row["seconds"]), abs=0.03), row
+        # The table is of a full decode, and an M4A ends where its container says, inside its last packet.
+        slack = max(0.03, 1024 / clip["sample_rate"] * clip["path"].endswith(".m4a"))
+        assert frames / clip["sample_rate"] == pytest.approx(float(row["seconds"]), abs=slack), row
     assert not expected

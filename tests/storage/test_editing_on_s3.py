@@ -7,20 +7,19 @@ import pytest
 
 import wdsaudio
 from tests.editing.data import assert_same_clips, key, make
-from wdsaudio._editing import annotating
-from wdsaudio._format import annotations
+from wdsaudio._format import annotations, values
 
 
 def test_a_writer_that_is_overtaken_keeps_both_updates(bucket, monkeypatch):
     make(bucket.url, 3, storage_options=bucket.options)
-    write = annotating.write_annotation
+    write = values.write_annotation
 
     def overtaken(*arguments):
-        monkeypatch.setattr(annotating, "write_annotation", write)
+        monkeypatch.setattr(values, "write_annotation", write)
         wdsaudio.annotate(bucket.url, {key(1): {"take": 11}}, storage_options=bucket.options)
         return write(*arguments)
 
-    monkeypatch.setattr(annotating, "write_annotation", overtaken)
+    monkeypatch.setattr(values, "write_annotation", overtaken)
     wdsaudio.annotate(bucket.url, {key(0): {"take": 10}}, storage_options=bucket.options)
     assert wdsaudio.Dataset(bucket.url, bucket.options).column("take").tolist() == [10, 11, 2]
 

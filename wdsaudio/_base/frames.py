@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .hashing import Ints
 
 _MAX_EXACT_PHASES = 2048
+EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
 
 
 @overload

@@ -41,27 +41,27 @@ def progress_bar() -> Iterator[Show]:
     with _in_notebook(bar) if screen.is_jupyter else bar as redraw:
 
         def show(stage: str, done: int, total: int | None) -> None:
-            if [task.description for task in bar.tasks] != [stage]:
+            if is_new := [task.description for task in bar.tasks] != [stage]:
                 for task in bar.task_ids:
                     bar.remove_task(task)
                 bar.add_task(stage, total=total, completed=done)
             bar.update(bar.task_ids[0], completed=done, total=total)
             if callable(redraw):
-                redraw()
+                redraw(is_new)
 
         yield show
 
 
 @contextmanager
-def _in_notebook(bar: Progress) -> Iterator[Callable[[], None]]:
+def _in_notebook(bar: Progress) -> Iterator[Callable[[bool], None]]:
     """Gives a function that redraws the bar. Rich's own display would need ipywidgets."""
     from IPython.display import display
 
     output, drawn_at = display({"text/plain": ""}, raw=True, display_id=True), 0.0
 
-    def redraw() -> None:
+    def redraw(at_once: bool) -> None:
         nonlocal drawn_at
-        if time.monotonic() - drawn_at > _NOTEBOOK_PAUSE_SECONDS:
+        if at_once or time.monotonic() - drawn_at > _NOTEBOOK_PAUSE_SECONDS:
             drawn_at = time.monotonic()
             output.update(bar.make_tasks_table(bar.tasks))
 

@@ -11,14 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from .._base.hashing import Ints
+from .._dataset.columns import narrowed
 
 Join = Literal["pad", "concatenate", "pack", "list"]
 
 _PROMOTABLE = {torch.uint16: torch.int32, torch.uint32: torch.int64}  # torch promotes neither by itself.
-_FLOAT32_LIMIT = 2**17  # From here on float32 cannot hold hundredths, and a Unix time loses minutes.
 
 
 class Entry(NamedTuple):
@@ -118,13 +117,6 @@ def picked(values: Sequence[Any], rows: Sequence[int]) -> list[Any]:
         found.append(value)
         seen.add(row)
     return found
-
-
-def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
-    """Floats as float32, unless they are so large that it would lose digits that matter."""
-    if numbers.dtype.kind != "f" or ((abs(numbers) >= _FLOAT32_LIMIT) & np.isfinite(numbers)).any():
-        return numbers
-    return numbers.astype(np.float32)
 
 
 def padding_bytes(pad: float, dtype: np.dtype[Any]) -> bytes | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._base.arguments import checked_choice, checked_int, checked_positive, names, refuse_if
 from .._base.errors import DataError, SettingsError
+from .._base.frames import EDGE_FRAMES
 from .._dataset.columns import Columns, Fielded
 from .._dataset.events import EventError
 from .._dataset.transcripts import is_transcript
@@ -21,7 +22,6 @@ from .events import EventColumn
 
 # Columns of seconds. Far into a recording, float32 would be off by many frames.
 _TIME_COLUMNS = {"offset", "onset", "begin", "start", "end", "start_time", "end_time", "time", "timestamp"}
-_EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
 _MOST_CLASSES = 1 << 16
 
 
@@ -231,7 +231,7 @@ class Fields:
         if cut is None or name not in self._hops:
             return array
         hop, total = self._hops[name], cut.recording
-        if not array.ndim or not len(array) or abs(len(array) - total / hop) > _EDGE_FRAMES:
+        if not array.ndim or not len(array) or abs(len(array) - total / hop) > EDGE_FRAMES:
             raise _broken(
                 name,
                 f"has shape {array.shape}, but at rate={field.rate:g} the audio has "

@@ -21,11 +21,12 @@ from .._audio.layout import PCM
 from .._base.errors import DataError, Error
 from .._base.frames import round_up, sped_rates
 from .._base.hashing import Ints, hashed, seed_of
+from .._dataset.columns import narrowed
 from .._dataset.events import EventError
 from .._format import header_of
 from .._plan import CLIP_MASK, PlannedBatch
 from .batch import BatchCounts
-from .column import Column, Entry, narrowed, padding_bytes
+from .column import Column, Entry, padding_bytes
 from .cropping import Crops, Cut, Draws, aim, clip_frames, crops_of, cuts_of, source_frames, start_within
 from .events import EventColumn
 from .layout import ColumnSource, Crop, Layout

@@ -11,7 +11,7 @@ from .terminal import say
 
 def index(
     shards: Annotated[
-        list[str], typer.Argument(metavar="SHARDS...", help="Tars: paths, URLs or 'shard-{000..099}.tar'.")
+        list[str], typer.Argument(metavar="SHARDS", help="Tars: paths, URLs or 'shard-{000..099}.tar'.")
     ],
     out: Annotated[str, typer.Argument(metavar="OUT", help="The folder or URL to write the index to.")],
     manifest: Annotated[

@@ -11,7 +11,7 @@ from .terminal import say
 
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="SOURCE...", help="A dataset's folder, index.json or URL, or a brace pattern."),
+    typer.Argument(metavar="SOURCE", help="A dataset's folder, index.json or URL, or a brace pattern."),
 ]
 By = Annotated[
     str | None,

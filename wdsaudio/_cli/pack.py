@@ -8,6 +8,7 @@ import typer
 
 from .._base.errors import DataError, ManifestError, NotFoundError, SettingsError
 from .._base.wording import option
+from .._ingest.manifests import FORMATS, AmbiguityError
 from .._storage import redact
 from .choosing import Where, chosen
 from .options import StorageOptions, parse_storage_options
@@ -20,7 +21,9 @@ def _option(metavar: str, help: str) -> Any:
 
 # The options that describe a list, which `annotate` and `index` take too. A list shows one that comes twice.
 Given = list[str] | None
-Format = Annotated[Given, _option("NAME", "The list's format, if it is not recognised.")]
+Format = Annotated[
+    Given, _option("NAME", f"The list's format, if it is not recognised: {', '.join(FORMATS)}.")
+]
 Header = Annotated[Given, _option("NAME,...", "The columns of a list that has no header.")]
 Separator = Annotated[Given, _option("CHARACTER|tab|blanks", "What parts the columns.")]
 Records = Annotated[Given, _option("KEY.KEY", "Where a JSON document keeps its rows.")]
@@ -91,7 +94,6 @@ def pack(
     If a pack is interrupted, the same command goes on from its finished shards.
     """
     from .._editing import packer
-    from .._ingest.manifests import AmbiguityError
     from .._ingest.packing import preview
 
     options = parse_storage_options(storage_options)

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from .._base.arguments import refuse_if
 from .._base.errors import SettingsError
+from .._base.frames import EDGE_FRAMES
 from .._batch.fields import Field
 from .._dataset.events import EventError, parse_events
 from .._editing.array_columns import as_numpy
 from .._ingest.manifests import RowError
 from .._ingest.manifests.values import is_array, json_value
-
-_EDGE_FRAMES = 3  # As in the loader: feature extractors add or drop this many frames at a clip's ends.
 
 
 class _BadValue(Exception):
@@ -169,7 +168,7 @@ def _array(value: Any, field: Field | None, seconds: float) -> NDArray[Any]:
         pairs = zip(field.shape, array.shape, strict=False)
         if len(field.shape) != array.ndim or any(size not in (None, found) for size, found in pairs):
             raise _BadValue(f"has the shape {array.shape}, not the declared {field.shape}")
-    if field and field.rate and seconds and abs(len(array) - seconds * field.rate) > _EDGE_FRAMES:
+    if field and field.rate and seconds and abs(len(array) - seconds * field.rate) > EDGE_FRAMES:
         raise _BadValue(
             f"has the shape {array.shape}, but at rate={field.rate:g} its audio has "
             f"{round(seconds * field.rate)} frames. Put time first, and cut off padding with NAME_lengths"

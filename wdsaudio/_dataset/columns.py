@@ -24,7 +24,7 @@ _TYPES: list[tuple[set[str], type]] = [
     ({"ints", "floats"}, list),
 ]
 EXACT_IN_FLOAT32 = 2**24
-_FLOAT32_LIMIT = 2**17  # From here on float32 loses the hundredths, which timestamps need.
+_FLOAT32_LIMIT = 2**17  # From here on float32 cannot hold hundredths, and a Unix time loses minutes.
 
 
 class Fielded(Protocol):
@@ -159,7 +159,9 @@ class Columns:
         if self.is_class(name):
             return self._labels(values)
         if self.is_number_list(name):
-            return [np.array(value, np.int64) if kinds == {"ints"} else _floats(value) for value in values]
+            return [
+                narrowed(np.array(value, np.int64 if kinds == {"ints"} else np.float64)) for value in values
+            ]
         if kinds == {"int", "float"}:
             return [float(value) for value in values]
         return deepcopy(values) if kinds & {"other", "ints", "floats"} else values
@@ -181,9 +183,11 @@ class Columns:
         return list(rows)
 
 
-def _floats(numbers: list[float]) -> NDArray[Any]:
-    exact = np.array(numbers, np.float64)
-    return exact if abs(exact).max(initial=0) >= _FLOAT32_LIMIT else exact.astype(np.float32)
+def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Floats as float32, unless they are so large that it would lose digits that matter."""
+    if numbers.dtype.kind != "f" or ((abs(numbers) >= _FLOAT32_LIMIT) & np.isfinite(numbers)).any():
+        return numbers
+    return numbers.astype(np.float32)
 
 
 def _require_exact(name: str, values: list[Any]) -> None:

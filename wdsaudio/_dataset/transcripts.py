@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.frames import EDGE_FRAMES
 from .._format import ClipReader
 from .selection import Selection
 
@@ -23,7 +24,6 @@ _TRANSCRIPT = re.compile(rf"(?:.*_)?{_SPOKEN}(?:_(?:{_VARIANT}|ids))?")
 # These describe the sound as a whole, another stretch of it, or a count.
 _NOT_OF_THE_CLIP = re.compile(r"(?:recording|previous|next|prompt|n|num)_.*|.*(?:caption|description).*")
 
-_EDGE_FRAMES = 3  # Feature extractors add or drop this many frames at a clip's ends.
 _USUAL_RATES = (25, 50, 75, 100)  # Frames a second of video, of speech models, of EnCodec and of spectra.
 _LEAST_CORRELATION = 0.7  # The tokens of read speech have about 0.9 with its duration, and tags about 0.
 _PAGES_TO_SAMPLE = 8
@@ -80,14 +80,14 @@ def _growth(lengths: NDArray[np.float64], seconds: NDArray[np.float64]) -> Growt
     if not len(lengths):
         return None
     # Where clips are equally long, only the number itself tells 500 frames from an embedding of 512.
-    if usual := [rate for rate in _USUAL_RATES if lengths.min() >= rate and fits(rate, _EDGE_FRAMES - 1)]:
+    if usual := [rate for rate in _USUAL_RATES if lengths.min() >= rate and fits(rate, EDGE_FRAMES - 1)]:
         return Growth(usual[0])
     if not np.ptp(lengths) or not np.ptp(seconds):
         return None
     if np.corrcoef(lengths, seconds)[0, 1] < _LEAST_CORRELATION:
         return None
     rate = float(np.polyfit(seconds, lengths, 1)[0])
-    return Growth(rate if fits(rate, _EDGE_FRAMES) else None)
+    return Growth(rate if fits(rate, EDGE_FRAMES) else None)
 
 
 def _is_event(value: Any) -> bool:

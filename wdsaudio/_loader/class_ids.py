@@ -84,12 +84,15 @@ class Numbering:
                 [(source, _classes_before_append(then, now)) for source, (then, now) in pairs]
             )
         names, ids = self._merged([entry for entry in saved.merged if entry[0] < len(self._selections)])
-        if self._delivers_ids and _hash(names[: saved.classes]) != saved.hash:
+        if _hash(names[: saved.classes]) == saved.hash:
+            return names, ids
+        if self._delivers_ids:
             raise StateError(
                 f"The state was saved with other ids for its {saved.classes} classes, and the model knows "
                 "them by those. Pass the labels= that it was saved with, with any new classes at the end."
             )
-        return names, ids
+        # No id reaches the model now. The saved ones are kept for a later mix that has classes again.
+        return self.names, saved
 
     def _merged(self, first: Iterable[tuple[int, int]]) -> tuple[list[str], ClassIds]:
         own = [each.schema.labels for each in self._selections]

@@ -13,7 +13,7 @@ import torch
 from webdataset.utils import PipelineStage
 
 from .._base.arguments import checked_int, refuse_if
-from .._base.errors import SettingsError, StateError
+from .._base.errors import SettingsError
 from .._base.hashing import seed_of
 from .._batch.fields import Field
 from .._batch.fitting import Within
@@ -221,7 +221,6 @@ class Loader(PipelineStage):  # type: ignore[misc]
         warn_of_scattered_values(self._dataset, settings.steps.rows)
         for selection in selections:
             selection.index.store.close()
-        self._delivers_classes = wanted.has_classes
         if wanted.has_classes:
             self._numbering.open()
 
@@ -413,13 +412,7 @@ class Loader(PipelineStage):  # type: ignore[misc]
         """
         now = self.dataset._selections
         found = resumed(State.checked(state), now, self._ordering, self._fresh_planner, new_mix)
-        try:
-            names, ids = self._numbering.resumed(found.state, found.data)
-        except StateError:
-            if self._delivers_classes or found.state.class_ids is None:
-                raise
-            # No id reaches the model now. The saved ones are kept for a later mix that has classes again.
-            names, ids = self._numbering.names, found.state.class_ids
+        names, ids = self._numbering.resumed(found.state, found.data)
         self._cursor.load(found.state.position, found.planner, found.later, found.state.steps_before)
         self._runner.resume()
         if names != self.dataset.labels:
