@@ -4,11 +4,24 @@ BIN := $(abspath $(VENV))/bin
 # The benchmarks need real audio: docs/benchmarks.md says which.
 AUDIO ?= ../shared/audio
 
-.PHONY: test test-gpu lint docs demo bench clean
+# Tests that need a server, a browser, a compiler or a framework, or that start many processes.
+SLOW := tests/crashes tests/gpu tests/storage tests/training tests/whisper \
+	tests/computing/test_manual.py tests/computing/test_stops.py \
+	tests/inspection/test_report.py tests/inspection/test_show.py \
+	tests/kernel/test_installation.py tests/kernel/test_instruction_sets.py \
+	tests/loading/test_distributed.py tests/loading/test_workers.py \
+	tests/manual/test_docstrings.py tests/manual/test_tutorial.py \
+	tests/packing/test_bucket.py tests/packing/test_command.py tests/packing/test_parts.py \
+	tests/packing/test_sources.py tests/transforms/test_whisper.py
+
+.PHONY: test test-quick test-gpu lint docs demo bench clean
 .PRECIOUS: $(VENV)/installed-%
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-quick: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(addprefix --ignore=,$(SLOW))
 
 test-gpu: $(VENV)/installed-test
 	$(BIN)/python -m pytest tests/gpu -rs
