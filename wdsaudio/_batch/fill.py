@@ -21,7 +21,7 @@ from .locate import LocatedClips, Locator, Map
 from .resolve import BatchJob, Copies, JobGroup, Reads
 
 Damage = dict[int, DataError]  # By row of the batch.
-_DECODED_AT_ONCE = 16
+_DECODED_AT_ONCE = 8
 
 
 class Filler:
@@ -99,21 +99,22 @@ class Filler:
                 return self._blamed(group, role, at, error)
             return samples if channel < 0 else samples[:, channel : channel + 1]
 
-        # A few at a time: they share the resampler's lanes, and their frames need not all be in memory.
-        for first in range(0, len(left), _DECODED_AT_ONCE):
-            some = left[first : first + _DECODED_AT_ONCE]
+        def carry_out(some: Sequence[int]) -> None:
             here = [at for at in some if group.clips[roles[at % len(roles)]].held[table[at]["clip"]]]
             away = [at for at in some if at not in here]
-            found, decoded = (
-                dict(zip(here + away, [*map(decode, here), *each(decode, away)], strict=True)),
-                {},
-            )
+            found = dict(zip(here + away, [*map(decode, here), *each(decode, away)], strict=True))
+            decoded = {}
             for number in some:
                 if isinstance(found[number], DataError):
                     damage.setdefault(number // len(roles), found[number])
                 elif found[number] is not None:
                     decoded[number] = found[number]
             render_reads(table[list(decoded)], list(decoded.values()), outputs, rate)
+
+        # Enough at a time to fill the resampler's lanes. Each lot is freed before the next is decoded, since
+        # glibc returns larger amounts of freed memory to the system, and fresh pages cost a third of AAC.
+        for first in range(0, len(left), _DECODED_AT_ONCE):
+            carry_out(left[first : first + _DECODED_AT_ONCE])
 
     def _copied(self, copies: Copies) -> NDArray[Any] | None:
         """None if the kernel leaves any array, for damage or for another dtype."""

@@ -142,7 +142,8 @@ static bool queue_resampled(Job *job, size_t at, Member *member) {
 
 static bool queue_read(Job *job, size_t at) {
     const Read *read = &job->reads[at];
-    if (!is_possible(job, read)) return false;
+    // Another codec must be left at once, since a piece that was queued is resampled even if its decoding fails.
+    if (!(within(read->codec, PCM, MP3) || read->codec == OPUS) || !is_possible(job, read)) return false;
     if (!job->filter && read->source_stop - read->source_start != read->count) return false;
     Member member;
     Buffer page = job->pages.buffers[at], source = job->sources.buffers[at];
