@@ -5,7 +5,7 @@
 The corpus is FLAC speech, sorted by speaker, and its list is given apart from the tar.gz. Each pack runs in a
 process of its own. It is compared with decompressing and decoding the same bytes from the same server, on
 as many threads, which writes nothing. Scratch space is the size of the process's open files under TMPDIR,
-looked at 50 times a second. Shuffling is the mean count of distinct speakers in a default loader's batch of
+looked at 10 times a second. Shuffling is the mean count of distinct speakers in a default loader's batch of
 32, beside what a perfect shuffle gives. It needs Linux, and three times the size in free disk.
 """
 
@@ -113,7 +113,7 @@ def _pack(kind: str, folder: Path, url: str, out: Path, scratch_size: str) -> tu
 
     def watch() -> None:
         nonlocal peak
-        while not is_over.wait(0.02):
+        while not is_over.wait(0.1):
             peak = max(peak, sum(map(size_of, Path("/proc/self/fd").iterdir())))
 
     WebClient.get, pack = counted, wdsaudio.pack

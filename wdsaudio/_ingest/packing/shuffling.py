@@ -72,9 +72,9 @@ def _by_rounds(survey: Survey, make: Make, ranks: Ints, start: int, room: int) -
     current = int(bounds[cuts].searchsorted(start, "right")) - 1
     first = cuts[current]
     with closing(make(_runs(numbers, bounds[first:]))) as made, closing(_Shuffler(ranks, room)) as shuffler:
-        rounds = (shuffler.shuffled(islice(made, size)) for size in np.diff(bounds[cuts[current:]]).tolist())
+        shuffled = shuffler.shuffled(made, np.diff(bounds[cuts[current:]]).tolist())
         # A tar's checksum comes after its last clip, so the passes must end before the pack does.
-        yield from islice(chain(chain.from_iterable(rounds), made), start - int(bounds[first]), None)
+        yield from islice(chain(shuffled, made), start - int(bounds[first]), None)
 
 
 class _Shuffler:
@@ -93,25 +93,38 @@ class _Shuffler:
     def close(self) -> None:
         self._file.close()
 
-    def shuffled(self, made: Iterator[Made]) -> Iterator[Made]:
-        while waiting := self._filled(made):
-            for rank in sorted(waiting):
-                item = waiting.pop(rank)
-                yield self._load(item) if isinstance(item, _Extent) else item
+    def shuffled(self, made: Iterator[Made], rounds: list[int]) -> Iterator[Made]:
+        """`rounds` has the number of clips in each."""
+        leaving: list[Made | _Extent] = []
+        for count in rounds:
+            clips = islice(made, count)
+            while waiting := (yield from self._filled(clips, leaving)):
+                leaving = [waiting.pop(rank) for rank in sorted(waiting, reverse=True)]
+        while leaving:
+            yield self._load(leaving.pop())
 
-    def _filled(self, made: Iterator[Made]) -> dict[int, "Made | _Extent"]:
+    def _filled(
+        self, made: Iterator[Made], leaving: list["Made | _Extent"]
+    ) -> Generator[Made, None, dict[int, "Made | _Extent"]]:
+        """Takes in a spaceful, and meanwhile gives out the last one, so that the workers need not stand idle.
+
+        The first clips come into memory as the old ones leave it. The file is free only when all have left.
+        """
         waiting: dict[int, Made | _Extent] = {}
-        size = 0
+        size, count, in_memory = 0, len(leaving), min(self._room // 3, _IN_MEMORY)
         self._file.seek(0)
         for number, clip in made:
             # Not what is really written: the size of a pickle may differ between two runs.
             size += _CLIP_OVERHEAD // 3 + (clip.size + clip.size // 100 if isinstance(clip, Clip) else 0)
-            stays = isinstance(clip, str) or size + _CLIP_OVERHEAD * len(waiting) < min(
-                self._room // 3, _IN_MEMORY
-            )
+            free = in_memory - size - _CLIP_OVERHEAD * len(waiting)
+            while leaving and len(leaving) * in_memory > count * free:
+                yield self._load(leaving.pop())
+            stays = isinstance(clip, str) or free > 0
             waiting[int(self._ranks[number])] = (number, clip) if stays else self._store(number, clip)
             if size >= self._room:
                 break
+        while waiting and leaving:
+            yield self._load(leaving.pop())
         with temporary_space():
             self._file.flush()
         return waiting
@@ -122,10 +135,12 @@ class _Shuffler:
             self._file.writelines([described, *clip.pieces])
         return _Extent(start, len(described), clip.size)
 
-    def _load(self, extent: "_Extent") -> Made:
-        data = memoryview(read_range(self._file.fileno(), extent.start, sum(extent)))
-        number, clip = pickle.loads(data[: extent.described])
-        return number, clip._replace(pieces=[data[extent.described :]])
+    def _load(self, item: "Made | _Extent") -> Made:
+        if not isinstance(item, _Extent):
+            return item
+        data = memoryview(read_range(self._file.fileno(), item.start, sum(item)))
+        number, clip = pickle.loads(data[: item.described])
+        return number, clip._replace(pieces=[data[item.described :]])
 
 
 class _Extent(NamedTuple):
