@@ -71,4 +71,7 @@ def _least_error(row: NDArray[np.float64], clip: NDArray[np.float64]) -> float:
     energy = np.cumsum(np.pad(clip, (1, 0)) ** 2)
     stretches = (energy[len(row) :] - energy[: -len(row)]).repeat(STEPS_A_FRAME)
     products = STEPS_A_FRAME * np.fft.irfft(spectrum, STEPS_A_FRAME * size)[: len(stretches)]
-    return float(np.min((row @ row + stretches - 2 * products) / stretches))
+    # A pause may hold nothing but hiss, which DALI aliases, so it counts as a hundredth of the loudest part.
+    return float(
+        np.min((row @ row + stretches - 2 * products) / np.maximum(stretches, stretches.max() / 100))
+    )

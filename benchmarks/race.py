@@ -2,7 +2,7 @@
 
     python -m benchmarks.race [--jobs flac wav] [--contenders wdsaudio litdata]
 
-The first run prepares about 14 GB under .bench/. Files are read from the page cache.
+The first run prepares about 12 GB under .bench/. Files are read from the page cache.
 """
 
 import argparse

@@ -25,7 +25,7 @@ def check(job: str, features: torch.Tensor) -> None:
     shapes = {"speaker": [(198, jobs.BINS), (200, jobs.BINS)], "whisper": [(jobs.BINS, 3000)]}
     shapes["enhancement"] = [(1, jobs.PAIR_SECONDS * jobs.RATE)]
     is_shaped = features.shape[1:] in shapes.get(job, [(features.shape[1], jobs.BINS)])
-    if not (is_shaped and features[0].isfinite().all() and features[0].std() > 0.01):
+    if not (is_shaped and features.isfinite().all() and features.std() > 0.01):
         raise ValueError(f"A batch of shape {list(features.shape)} does not hold the {job} job's features.")
 
 
