@@ -98,7 +98,7 @@ def _decode_alone(kind: str, url: str) -> float:
 
 def _pack(kind: str, folder: Path, url: str, out: Path, scratch_size: str) -> tuple[float, ...]:
     """Seconds, and the peaks of scratch space and of memory, and the bytes fetched."""
-    tempfile.tempdir = os.environ["SQLITE_TMPDIR"] = scratch = tempfile.mkdtemp(dir=out.parent)
+    tempfile.tempdir = os.environ["SQLITE_TMPDIR"] = scratch = tempfile.mkdtemp(dir=out.parent.resolve())
     fetched, peak, get, is_over = [], 0, WebClient.get, threading.Event()
 
     def counted(*arguments):

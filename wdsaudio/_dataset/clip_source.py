@@ -204,8 +204,14 @@ def runs(firsts: Ints, counts: Ints) -> Ints:
     return numbers
 
 
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """`np.unique` by sorting. NumPy uses a hash table, which is far slower on millions of keys."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def positions_in(known: NDArray[Any], wanted: NDArray[Any]) -> Ints:
-    """A place in `known` of each wanted value, or -1."""
+    """A place in `known` of each wanted value, or -1. Where `known` is large, `np.isin` is far slower."""
     positions = np.full(len(wanted), -1)
     if len(wanted) == 1:
         hits = np.flatnonzero(known == wanted[0])

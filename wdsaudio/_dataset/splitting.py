@@ -24,7 +24,7 @@ from .._base.errors import SettingsError
 from .._base.hashing import hashed, seed_of
 from .._format import Heritage, Index, read_column
 from .._format.streams import read_numbers, with_streams
-from .clip_source import Mask, positions_in
+from .clip_source import Mask, distinct, positions_in
 from .excerpts import Excerpts
 from .selection import Hashes, Selection, Side, stream_of
 
@@ -150,7 +150,7 @@ def _recordings(selection: Selection, by: str) -> tuple[Selection, str]:
         return source.recordings, by if by == "key" else source.inherited_from(by) or "key"
     if by not in ("key", "recording"):
         owners, values = map(selection.value_hashes, ("recording", by))
-        refuse_if(len(np.unique(owners)) < len(np.unique(hashed(0, owners) ^ values)), cure)
+        refuse_if(len(distinct(owners)) < len(distinct(hashed(0, owners) ^ values)), cure)
     return selection, "recording" if by == "key" else by
 
 
@@ -227,7 +227,7 @@ def _aliases(selections: Sequence[Selection], columns: Sequence[str], warn: bool
     groups = _grouped(values, stored)[firsts[inverse]]
     # Sections that lack the stream "file" were packed when these were two groups, and must keep their sides.
     is_older = np.concatenate([each.column("file") == 0 for each, _ in pairs])
-    kept = np.isin(values, all_values[is_older])
+    kept = positions_in(all_values[is_older], values) >= 0
     if warn and (kept & (values != groups)).any() and kinds:
         logging.getLogger("wdsaudio").warning(
             "%r holds one number both as 1 and as 1.0. So that its clips keep the sides that they have "

@@ -28,7 +28,7 @@ from .._ingest.manifests.spans import time_value
 from .._ingest.manifests.timed import recording_of
 from .._ingest.manifests.values import json_value
 from .._storage import Folder, split
-from .selection import Mask
+from .clip_source import Mask, positions_in
 
 _KEYS_NAMED = 5
 _NUMERAL = re.compile(r"[-+]?[0-9]*\.?[0-9]*")
@@ -59,7 +59,7 @@ class Table:
     def matched(self, indexes: Sequence[Index]) -> "Table":
         """With the clips' own keys in the place of their ids and file names."""
         hashes = arrow.hashes(self.keys)
-        unknown = ~np.any([np.isin(hashes, read_column(index, "key")) for index in indexes], axis=0)
+        unknown = np.all([positions_in(read_column(index, "key"), hashes) < 0 for index in indexes], axis=0)
         if self.keys.type != arrow.TEXT or not unknown.any():
             return self
         found = _clips_called(set(arrow.to_python(pc.unique(self.keys.filter(unknown)))), indexes)
