@@ -23,7 +23,9 @@ STYLE = {
 
 
 def draw_job(axes: Axes, title: str, results: dict[str, dict[str, Any]]) -> None:
-    names = sorted(results, key=lambda name: (name in FLOORS, -results[name].get("median", 0)))
+    # That a peer cannot do a job is a finding. That a floor is for another codec is not.
+    names = [name for name, result in results.items() if name not in FLOORS or "absent" not in result]
+    names.sort(key=lambda name: (name in FLOORS, -results[name].get("median", 0)))
     peer = fastest_peer(results)
     widest = max((rate for result in results.values() for rate in result.get("repeats", ())), default=1)
     for row, name in enumerate(names):
@@ -39,7 +41,7 @@ def draw_job(axes: Axes, title: str, results: dict[str, dict[str, Any]]) -> None
         weight = "bold" if name == OURS else "normal"
         axes.text(max(result["repeats"]) + 0.02 * widest, row, label, va="center", weight=weight)
     axes.set_yticks(range(len(names)), [CONTENDERS[name].title for name in names])
-    axes.set(xlim=(0, 1.45 * widest), ylim=(len(names) - 0.5, -0.6), xticks=[])
+    axes.set(xlim=(0, 1.65 * widest), ylim=(len(names) - 0.5, -0.6), xticks=[])
     axes.set_title(title, loc="left", weight="bold", size=10.5)
     axes.tick_params(length=0, pad=6, labelcolor=INK)
     axes.spines[:].set_visible(False)
