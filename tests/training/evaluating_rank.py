@@ -4,11 +4,11 @@ import sys
 from functools import partial
 from unittest import mock
 
+import accelerate
 import numpy as np
 import torch
 import torch.distributed as dist
 import transformers
-from accelerate import Accelerator, ParallelismConfig
 
 import wdsaudio
 from wdsaudio.transformers import Trainer
@@ -102,7 +102,7 @@ def check_exchange_in_pieces(accelerator):
 
 def check_tensor_parallelism(dataset, accelerator):
     """Accelerate refuses it on CPUs, so the test puts its real configuration in place."""
-    accelerator.state.parallelism_config = ParallelismConfig(tp_size=accelerator.num_processes)
+    accelerator.state.parallelism_config = accelerate.ParallelismConfig(tp_size=accelerator.num_processes)
     keys = [key for batch in wdsaudio.Loader(dataset, 2, num_workers=0) for key in batch["key"]]
     accelerator.state.parallelism_config = None
     assert keys == [key for batch in wdsaudio.Loader(dataset, 2, world_size=1) for key in batch["key"]]
@@ -141,7 +141,7 @@ def check_generating(dataset):
 
 
 def main():
-    dataset, accelerator = wdsaudio.Dataset(sys.argv[1]), Accelerator(cpu=True)
+    dataset, accelerator = wdsaudio.Dataset(sys.argv[1]), accelerate.Accelerator(cpu=True)
     loader = wdsaudio.Loader(dataset, 4, even=False, device=accelerator.device)
     gathered = wdsaudio.gather({"key": batch["key"], "label": batch["label"]} for batch in loader)
     assert gathered == {clip["key"]: {"label": clip["label"]} for clip in dataset}
@@ -149,7 +149,8 @@ def main():
     check_losses_that_are_not_finite(dataset)
     check_generating(dataset)
     check_exchange_in_pieces(accelerator)
-    check_tensor_parallelism(dataset, accelerator)
+    if hasattr(accelerate, "ParallelismConfig"):  # The lowest version that we allow has none.
+        check_tensor_parallelism(dataset, accelerator)
     print(f"Rank {accelerator.process_index} of {accelerator.num_processes} found what a plain loop does.")
     accelerator.end_training()
 
