@@ -1,10 +1,10 @@
 """The clips of all tars. They wait on disk until labels, keys and the schema are settled."""
 
 import logging
-import os
 from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -185,7 +185,9 @@ class DistinctKeys:
 
     def __init__(self, locations: Sequence[str]) -> None:
         # Less the folders that all share, so that keys are the same wherever the tars are mounted.
-        shared = os.path.commonprefix(list(locations)).rfind("/") + 1  # noqa: RUF071  # URLs too.
+        # `os.path.commonpath` would fold the two slashes of a URL into one.
+        levels = zip(*(location.split("/")[:-1] for location in locations), strict=False)
+        shared = sum(len(names[0]) + 1 for names in takewhile(lambda names: len(set(names)) == 1, levels))
         self._prefixes = [location[shared:] for location in locations]
         self._hashes = array("Q")
 
