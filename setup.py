@@ -1,6 +1,7 @@
 """Builds the C kernel, once for each instruction set. All else is in pyproject.toml."""
 
 import platform
+import re
 import sysconfig
 from copy import copy
 from pathlib import Path
@@ -29,6 +30,10 @@ class BuildApart(build_ext):
         apart = copy(self)
         apart.build_temp = str(Path(self.build_temp, extension.name))
         build_ext.build_extension(apart, extension)
+
+    def get_ext_filename(self, fullname):
+        # Python 3.15 adds the platform to the suffix, and older Pythons would not find the kernel under it.
+        return re.sub(r"\.abi3-[\w-]+\.so$", ".abi3.so", super().get_ext_filename(fullname))
 
 
 setup(
