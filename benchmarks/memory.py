@@ -57,7 +57,7 @@ def main() -> None:
     rows = [
         [f"{title}, {way}", *in_own_process(watch, folder, options.epochs, settings)]
         for title, folder in folders.items()
-        for way, settings in {"windows": {}, "blocks within 128 MB": BLOCKS}.items()
+        for way, settings in {"crop by crop": {}, "blocks within 128 MB": BLOCKS}.items()
     ]
     epochs = [f"epoch {epoch}" for epoch in (1, options.epochs // 5, options.epochs)]
     print_table("MB, with 3 s crops in batches of 32", ["Clips", *epochs, "peak", "clips/s"], rows)
