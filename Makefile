@@ -21,7 +21,7 @@ test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-quick: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(addprefix --ignore=,$(SLOW))
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --cases 2 $(addprefix --ignore=,$(SLOW))
 
 test-gpu: $(VENV)/installed-test
 	$(BIN)/python -m pytest tests/gpu -rs
