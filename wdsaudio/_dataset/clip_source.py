@@ -204,10 +204,10 @@ def runs(firsts: Ints, counts: Ints) -> Ints:
     return numbers
 
 
-def distinct(values: NDArray[Any]) -> NDArray[Any]:
-    """`np.unique` by sorting. NumPy uses a hash table, which is far slower on millions of keys."""
+def count_distinct(values: NDArray[Any]) -> int:
+    """By sorting. `np.unique` uses a hash table, which is far slower on millions of keys."""
     ordered = np.sort(values)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    return len(ordered) - int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
 def positions_in(known: NDArray[Any], wanted: NDArray[Any]) -> Ints:

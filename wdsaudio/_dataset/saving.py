@@ -35,7 +35,7 @@ from .._ingest.packing.publishing import Publisher, exclusive
 from .._storage import Store, open_store
 from .._storage.locations import Location
 from .added_arrays import ArrayTar, with_array_tars, write_array_tar
-from .clip_source import distinct
+from .clip_source import count_distinct
 from .columns import Columns
 from .selection import Selection
 from .splitting import heritage_of
@@ -129,7 +129,7 @@ def _common_plan(selections: Sequence[Selection], columns: Columns) -> _Plan:
     if len(selections) > 1:
         keys = np.concatenate([selection.value_hashes("key") for selection in selections])
         refuse_if(
-            len(distinct(keys)) < len(keys), "These datasets share keys. Save them apart, or pack a copy."
+            count_distinct(keys) < len(keys), "These datasets share keys. Save them apart, or pack a copy."
         )
     if columns.left_out:
         logging.getLogger("wdsaudio").warning(

@@ -24,7 +24,7 @@ from .._base.errors import SettingsError
 from .._base.hashing import hashed, seed_of
 from .._format import Heritage, Index, read_column
 from .._format.streams import read_numbers, with_streams
-from .clip_source import Mask, distinct, positions_in
+from .clip_source import Mask, count_distinct, positions_in
 from .excerpts import Excerpts
 from .selection import Hashes, Selection, Side, stream_of
 
@@ -150,7 +150,7 @@ def _recordings(selection: Selection, by: str) -> tuple[Selection, str]:
         return source.recordings, by if by == "key" else source.inherited_from(by) or "key"
     if by not in ("key", "recording"):
         owners, values = map(selection.value_hashes, ("recording", by))
-        refuse_if(len(distinct(owners)) < len(distinct(hashed(0, owners) ^ values)), cure)
+        refuse_if(count_distinct(owners) < count_distinct(hashed(0, owners) ^ values), cure)
     return selection, "recording" if by == "key" else by
 
 
